@@ -1,0 +1,40 @@
+"""A PyTorch Geometric model zoo for materials."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Resolved on first use, so that `gnnzoo --help` imports no torch and `load` no Lightning.
+_HOMES = {
+    "Encoder": "models.encoder",
+    "Features": "models.encoder",
+    "GnnzooError": "errors",
+    "Graph": "models.encoder",
+    "GraphDataModule": "train.datamodule",
+    "GraphSpec": "graph.spec",
+    "Predictor": "predictor.predictor",
+    "PropertyModule": "train.module",
+    "Readout": "models.encoder",
+    "StructureDataset": "data.dataset",
+    "Target": "data.targets",
+    "architectures": "models.registry",
+    "benchmark": "workflows.benchmark",
+    "check": "testing.checks",
+    "create": "predictor.creation",
+    "fit": "workflows.fit",
+    "load": "predictor.predictor",
+    "load_plugin": "models.registry",
+    "register": "models.registry",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gnnzoo' has no attribute {name!r}")
+    return getattr(import_module(f"gnnzoo.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Readers and sources, the dataset, splits and batching."""

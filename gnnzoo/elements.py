@@ -1,0 +1,28 @@
+"""The packaged element table, which `scripts/make_element_table.py` generates."""
+
+import csv
+import math
+from collections.abc import Mapping
+from importlib.resources import files
+
+import numpy as np
+
+_ROWS = list(csv.DictReader(files("gnnzoo").joinpath("elements.csv").read_text().splitlines()))
+
+SYMBOLS = ("X", *(row["symbol"] for row in _ROWS))  # indexed by atomic number
+ATOMIC_NUMBERS = {symbol: number for number, symbol in enumerate(SYMBOLS) if number}
+BLOCKS = ("", *(row["block"] for row in _ROWS))
+
+
+def element_property(name: str) -> np.ndarray:
+    """A numeric column of the table, indexed by atomic number. [119]; NaN where unknown."""
+    return np.array([math.nan, *(float(row[name]) for row in _ROWS)])
+
+
+_ELECTRONEGATIVITY = np.nan_to_num(element_property("electronegativity"), nan=math.inf)
+
+
+def format_formula(amounts: Mapping[int, float]) -> str:
+    """Write amounts by atomic number as `Na4 Cl4`, in order of electronegativity."""
+    order = sorted(amounts, key=lambda number: (_ELECTRONEGATIVITY[number], SYMBOLS[number]))
+    return " ".join(f"{SYMBOLS[number]}{round(amounts[number], 4):.10g}" for number in order)

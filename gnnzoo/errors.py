@@ -1,0 +1,25 @@
+"""Errors whose message is written for the user, and is all that the command line prints."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class GnnzooError(ValueError):
+    """A mistake in the input, or a condition that the user can put right."""
+
+
+class StructureError(GnnzooError):
+    """A structure that cannot be used. `formula` is set where its atoms could be read."""
+
+    def __init__(self, reason: str, formula: str = "") -> None:
+        super().__init__(reason)
+        self.formula = formula
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> GnnzooError:
+    """The error for a name that is not among `known`, with the nearest one suggested."""
+    by_lower_case = {option.lower(): option for option in known}
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1)
+    if nearest:
+        return GnnzooError(f"unknown {kind} {name!r}; did you mean {by_lower_case[nearest[0]]!r}?")
+    return GnnzooError(f"unknown {kind} {name!r}; choose from: {', '.join(by_lower_case.values())}")

@@ -1,0 +1,1 @@
+"""From geometry to graphs: neighbour search, folding and triplets."""
