@@ -23,7 +23,7 @@ def describe(element: Element) -> dict[str, object]:
         "electronegativity": element.X,
         "covalent_radius": None if radius == missing else radius,
         "ionization_energy": element.ionization_energy,
-        "electron_affinity": element.electron_affinity,
+        "electron_affinity": element.data.get("Electron affinity"),
         "molar_volume": element.molar_volume,
     }
     return {
