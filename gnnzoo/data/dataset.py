@@ -1,0 +1,129 @@
+"""The PyG dataset: structures and their labels as graphs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from torch_geometric.data import InMemoryDataset
+
+from gnnzoo.data.batching import GraphData, GraphStore
+from gnnzoo.data.cache import cached_graphs
+from gnnzoo.data.structures.disorder import Ordering, orderings
+from gnnzoo.data.structures.material import Material
+from gnnzoo.data.targets import Target
+from gnnzoo.errors import GnnzooError
+from gnnzoo.graph.building import build_graphs
+from gnnzoo.graph.spec import GraphSpec
+
+
+class StructureDataset(InMemoryDataset):
+    """Graphs of `structures`: pymatgen or ASE objects, or paths.
+
+    `labels` maps a `Target`, or just the name of a number, to one label for each structure (for
+    an atom target, one array); None and NaN are masked. Labels are the columns of `y` and
+    `atom_y`. An ordered structure is one graph. A disordered one is a graph for each of its
+    orderings, so split by structure with `rows`.
+    """
+
+    def __init__(
+        self,
+        structures: Iterable[Any],
+        graph: GraphSpec,
+        labels: Mapping[Any, Sequence[Any]] | None = None,
+        *,
+        cache: bool = True,
+        workers: int = 1,
+    ) -> None:
+        super().__init__()
+        self.graph = graph
+        self.materials = [_material(structure) for structure in structures]
+        if not self.materials:
+            raise GnnzooError("a dataset needs at least one structure")
+        self.labels: dict[Target, Any] = {}
+        for key, values in (labels or {}).items():
+            target = Target(name=key) if isinstance(key, str) else key
+            self.labels[target] = _encoded(target, list(values), self.materials)
+
+        by_row = [orderings(material) for material in self.materials]
+        self.orderings = [ordering for row in by_row for ordering in row]
+        self.graph_rows = np.repeat(np.arange(len(by_row)), [len(row) for row in by_row])
+        geometries = [ordering.geometry for ordering in self.orderings]
+        packed = (cached_graphs if cache else build_graphs)(geometries, graph, workers)
+        self.store = GraphStore(packed | self._row_fields(), graph.key)
+
+    @property
+    def targets(self) -> list[Target]:
+        return list(self.labels)
+
+    @property
+    def graph_indices(self) -> np.ndarray:
+        """The graphs of the store that this dataset, which may be a subset, consists of."""
+        return np.asarray(self.indices(), dtype=np.int64)
+
+    @property
+    def row_indices(self) -> np.ndarray:
+        """Which of the original structures it consists of, ascending."""
+        return np.unique(self.graph_rows[self.graph_indices])
+
+    def rows(self, rows: Sequence[int] | np.ndarray) -> Self:
+        """The subset that holds all graphs of these structures, in their original order."""
+        return self.index_select(np.flatnonzero(np.isin(self.graph_rows[self.graph_indices], rows)))
+
+    def len(self) -> int:
+        return len(self.store)
+
+    def get(self, idx: int) -> GraphData:
+        data = self.store.batch(np.array([idx]))
+        del data.batch
+        data.spec_key = self.store.spec_key
+        return data
+
+    def __getattr__(self, key: str) -> Any:
+        """A field of all graphs, such as `dataset.y`."""
+        if "store" in self.__dict__ and key in self.store.tensors:
+            return self.store.batch(self.graph_indices)[key]
+        raise AttributeError(f"{type(self).__name__} has no attribute {key!r}")
+
+    def _row_fields(self) -> dict[str, np.ndarray]:
+        rows = self.graph_rows
+        fields = {
+            "row_weight": (1 / np.bincount(rows)[rows]).astype(np.float32),
+            "cell_size": np.array([m.atom_count for m in self.materials], np.float64)[rows],
+        }
+        columns: dict[str, list[np.ndarray]] = {}
+        for target, values in self.labels.items():
+            if target.level == "structure":
+                columns.setdefault("y", []).append(values[rows])
+            else:
+                columns.setdefault("atom_y", []).append(_by_atom(values, rows, self.orderings))
+        return fields | {name: np.stack(column, axis=1) for name, column in columns.items()}
+
+
+def _material(structure: Any) -> Material:
+    if isinstance(structure, Material):
+        return structure
+    from gnnzoo.data.structures.objects import as_material
+
+    return as_material(structure)
+
+
+def _encoded(target: Target, labels: list[Any], materials: Sequence[Material]) -> Any:
+    if len(labels) != len(materials):
+        raise GnnzooError(
+            f"{target.name!r} has {len(labels)} labels for {len(materials)} structures"
+        )
+    if target.level == "structure":
+        return target.encode(labels)
+    arrays = []
+    for row, (values, material) in enumerate(zip(labels, materials, strict=True)):
+        atoms = len(material.sites)
+        arrays.append(np.full(atoms, np.nan) if values is None else target.encode(values))
+        if len(arrays[-1]) != atoms:
+            raise GnnzooError(
+                f"{target.name!r} has {len(values)} labels for the {atoms} atoms of row {row}"
+            )
+    return arrays
+
+
+def _by_atom(values: list[np.ndarray], rows: np.ndarray, graphs: list[Ordering]) -> np.ndarray:
+    return np.concatenate([values[row][g.sites] for row, g in zip(rows, graphs, strict=True)])

@@ -1,0 +1,91 @@
+"""Geometries in, packed graphs out."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from gnnzoo.graph.fields import FIELDS, Packed, join
+from gnnzoo.graph.folding import fold
+from gnnzoo.graph.geometry import Geometry
+from gnnzoo.graph.neighbors import Edges, find_edges
+from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.graph.triplets import find_triplets
+from gnnzoo.parallel import map_in_order
+from gnnzoo.progress import progress_bar
+
+CHUNK_ATOMS = 2048  # enough to hide NumPy's overhead, few enough to stay in the CPU's cache
+
+
+def build_graphs(geometries: Sequence[Geometry], spec: GraphSpec, workers: int = 1) -> Packed:
+    chunks = list(_chunks(geometries))
+    workers = min(workers, len(chunks) // 32)  # starting a process costs as much as many chunks
+    parts = []
+    with progress_bar("Building graphs", len(geometries), show=len(chunks) > 8) as advance:
+        for part in map_in_order(partial(_build_chunk, spec), chunks, workers):
+            parts.append(part)
+            advance(len(part["atom_counts"]))
+    return join(parts)
+
+
+def _chunks(geometries: Sequence[Geometry]) -> Iterator[Sequence[Geometry]]:
+    start = atoms = 0
+    for stop, geometry in enumerate(geometries, 1):
+        atoms += len(geometry)
+        if atoms >= CHUNK_ATOMS or stop == len(geometries):
+            yield geometries[start:stop]
+            start, atoms = stop, 0
+
+
+def _build_chunk(spec: GraphSpec, geometries: Sequence[Geometry]) -> Packed:
+    sizes = np.array([len(geometry) for geometry in geometries])
+    numbers = np.concatenate([geometry.numbers for geometry in geometries])
+    owners = {"cell_atom": np.repeat(np.arange(len(sizes)), sizes)}
+    edges = _joined_edges([find_edges(geometry, spec) for geometry in geometries], sizes)
+
+    if spec.fold:
+        folded = fold(numbers, owners["cell_atom"], edges.senders, edges.receivers, edges.lengths)
+        owners["atom"] = owners["cell_atom"][folded.kept]
+        fields = {
+            "z": numbers[folded.kept],
+            "atom_weight": folded.class_sizes.astype(np.float32),
+            "atom_class": folded.atom_class,
+            "edge_index": np.stack([folded.senders, folded.receivers]),
+            "edge_length": folded.lengths.astype(np.float32),
+            "edge_weight": folded.counts.astype(np.float32),
+        }
+    else:
+        owners["atom"] = owners["cell_atom"]
+        fields = _whole_fields(numbers, edges, spec)
+
+    owners["edge"] = owners["atom"][fields["edge_index"][1]]
+    if spec.triplets:
+        owners["triplet"] = owners["edge"][fields["triplet_index"][1]]
+    counts = {item: np.bincount(owner, minlength=len(sizes)) for item, owner in owners.items()}
+    for name, values in fields.items():
+        if target := FIELDS[name].points_to:
+            values -= (np.cumsum(counts[target]) - counts[target])[owners[FIELDS[name].item]]
+    return fields | {f"{item}_counts": count for item, count in counts.items()}
+
+
+def _joined_edges(parts: Sequence[Edges], sizes: np.ndarray) -> Edges:
+    edges = Edges._make(np.concatenate(field) for field in zip(*parts, strict=True))
+    offsets = np.repeat(np.cumsum(sizes) - sizes, [len(part.lengths) for part in parts])
+    return edges._replace(senders=edges.senders + offsets, receivers=edges.receivers + offsets)
+
+
+def _whole_fields(numbers: np.ndarray, edges: Edges, spec: GraphSpec) -> Packed:
+    edges = edges.select(np.argsort(edges.receivers, kind="stable"))
+    fields = {
+        "z": numbers,
+        "atom_weight": np.ones(len(numbers), np.float32),
+        "atom_class": np.arange(len(numbers)),
+        "edge_index": np.stack([edges.senders, edges.receivers]),
+        "edge_length": edges.lengths.astype(np.float32),
+        "edge_weight": np.ones(len(edges.lengths), np.float32),
+    }
+    if spec.vectors:
+        fields["edge_vector"] = edges.vectors.astype(np.float32)
+    if spec.triplets:
+        fields["triplet_index"] = find_triplets(edges.senders, edges.receivers)
+    return fields

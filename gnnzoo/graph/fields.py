@@ -1,0 +1,45 @@
+"""The arrays that make up packed graphs.
+
+Packed graphs are a dict of flat arrays: each field of all graphs joined along its item axis, with
+indices local to each graph, and `<item>_counts` [graphs] for each kind of item.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+Packed = dict[str, np.ndarray]
+
+
+class Field(NamedTuple):
+    item: str  # what it has one entry for; "cell_atom" is an atom before folding
+    points_to: str | None = None  # the item that its values index
+    axis: int = 0
+
+
+FIELDS = {
+    "z": Field("atom"),
+    "atom_weight": Field("atom"),
+    "atom_class": Field("cell_atom", points_to="atom"),
+    "edge_index": Field("edge", points_to="atom", axis=1),
+    "edge_length": Field("edge"),
+    "edge_weight": Field("edge"),
+    "edge_vector": Field("edge"),
+    "triplet_index": Field("triplet", points_to="edge", axis=1),
+    # Labels and bookkeeping, which the dataset adds and the cache never holds.
+    "y": Field("graph"),
+    "atom_y": Field("cell_atom"),
+    "row_weight": Field("graph"),
+    "cell_size": Field("graph"),
+}
+
+
+def join(parts: Sequence[Packed]) -> Packed:
+    """Concatenate packed graphs. The parts are emptied on the way, to bound memory."""
+    return {
+        name: np.concatenate(
+            [part.pop(name) for part in parts], FIELDS[name].axis if name in FIELDS else 0
+        )
+        for name in list(parts[0])
+    }

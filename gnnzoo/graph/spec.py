@@ -1,0 +1,40 @@
+"""The settings that decide a graph."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from gnnzoo.settings import Settings
+
+MAX_CUTOFF = 20.0  # A; a dense solid has thousands of neighbours an atom by then
+
+
+class GraphSpec(Settings):
+    """Which atoms are joined, and what the edges carry.
+
+    `cutoff` alone is a radius graph. `neighbors` joins each atom to its nearest ones and the rest
+    of their last shell, within `cutoff` if that is set too. Neither joins all pairs of a molecule.
+    """
+
+    cutoff: float | None = Field(None, gt=0, le=MAX_CUTOFF)
+    neighbors: int | None = Field(None, ge=1, le=1000)
+    fold: bool = False
+    vectors: bool = False
+    triplets: bool = False
+    # Exactly `neighbors` edges an atom, as imported CGCNN checkpoints expect.
+    strict_cut: bool = False
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.fold and (self.vectors or self.triplets):
+            raise ValueError("a graph with vectors or triplets cannot be folded")
+        if self.strict_cut and (self.cutoff is None or self.neighbors is None or self.vectors):
+            raise ValueError("strict_cut needs a cutoff and neighbors, and gives no vectors")
+        if self.triplets and not self.vectors:
+            raise ValueError("triplets need vectors too, for their angles")
+        return self
+
+    @property
+    def key(self) -> str:
+        """Equal for two specs exactly when they build the same graphs."""
+        return self.model_dump_json()

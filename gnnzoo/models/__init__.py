@@ -1,0 +1,1 @@
+"""The encoder contract, the registry, and one file for each architecture."""

@@ -1,0 +1,114 @@
+"""The contract between an architecture and the rest of gnnzoo."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch_geometric.utils import scatter
+
+from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.settings import Settings
+
+
+@dataclass(frozen=True)
+class Graph:
+    """All that an encoder sees of a batch: no positions and no labels. Lengths are in angstroms.
+
+    Its reductions give the whole cell's value, whether or not the graph is folded.
+    """
+
+    z: Tensor  # [atoms]: atomic numbers
+    batch: Tensor  # [atoms]: the structure of each atom, ascending
+    num_graphs: int
+    edge_index: Tensor  # [2, edges]: sender, receiver
+    edge_length: Tensor  # [edges]
+    atom_weight: Tensor  # [atoms]: how many atoms of the cell each stands for
+    edge_weight: Tensor  # [edges]: how many edges into its receiver each stands for
+    edge_vector: Tensor | None = None  # [edges, 3]: from the receiver to the sender
+    triplet_index: Tensor | None = None  # [2, triplets]: the edges k -> j and j -> i
+
+    @cached_property
+    def senders(self) -> Tensor:
+        return self.edge_index[0]
+
+    @cached_property
+    def receivers(self) -> Tensor:
+        return self.edge_index[1]
+
+    @cached_property
+    def edge_cell_weight(self) -> Tensor:
+        """[edges]: how many edges of the whole cell each stands for."""
+        return self.edge_weight * self.atom_weight[self.receivers]
+
+    def sum_messages(self, messages: Tensor) -> Tensor:
+        """Sum the edges into each atom. [edges, ...] -> [atoms, ...]"""
+        return _weighted_sum(messages, self.edge_weight, self.receivers, len(self.z))
+
+    def mean_messages(self, messages: Tensor) -> Tensor:
+        """Average the edges into each atom; zero where it has none."""
+        return _weighted_mean(messages, self.edge_weight, self.receivers, len(self.z))
+
+    def mean_atoms(self, values: Tensor) -> Tensor:
+        """Average over each structure's atoms. [atoms, ...] -> [structures, ...]"""
+        return _weighted_mean(values, self.atom_weight, self.batch, self.num_graphs)
+
+    def mean_edges(self, values: Tensor) -> Tensor:
+        """Average over each structure's edges. [edges, ...] -> [structures, ...]"""
+        structures = self.batch[self.receivers]
+        return _weighted_mean(values, self.edge_cell_weight, structures, self.num_graphs)
+
+    def triplet_cosines(self) -> Tensor:
+        """[triplets]: the cosine of the angle k-j-i."""
+        assert self.edge_vector is not None and self.triplet_index is not None
+        directions = self.edge_vector / self.edge_length[:, None]
+        incoming, outgoing = directions[self.triplet_index]
+        return -torch.linalg.vecdot(incoming, outgoing)
+
+
+def _weighted_sum(values: Tensor, weights: Tensor, index: Tensor, size: int) -> Tensor:
+    return scatter(values * weights.view(-1, *[1] * (values.dim() - 1)), index, 0, size)
+
+
+def _weighted_mean(values: Tensor, weights: Tensor, index: Tensor, size: int) -> Tensor:
+    return _weighted_sum(values, weights / scatter(weights, index, 0, size)[index], index, size)
+
+
+@dataclass(frozen=True)
+class Features:
+    """What an encoder returns. A bare tensor stands for `Features(atoms=tensor)`."""
+
+    atoms: Tensor  # [atoms, any width]
+    structure: Tensor | None = None  # [structures, any width]; replaces the pooled atoms
+
+
+class Readout(Settings):
+    """The head of each target: pooling, then `depth` hidden layers, then a linear map."""
+
+    pool: Literal["mean", "max"] = "mean"
+    width: int = Field(128, ge=1)
+    depth: int = Field(1, ge=0)
+    activation: Literal["softplus", "silu", "ssp"] = "silu"
+    activate_input: bool = False
+
+
+class Encoder(nn.Module):
+    """An architecture: it turns a `Graph` into features.
+
+    The typed keyword arguments of `__init__` are its `model.*` settings, except that one named
+    `cutoff` is given the graph's.
+    """
+
+    default_graph: ClassVar[GraphSpec] = GraphSpec(cutoff=5.0)
+    default_readout: ClassVar[Readout] = Readout()
+    default_recipe: ClassVar[Mapping[str, Any]] = {}  # values for the `train.*` keys
+    # True promises that it reads only elements and lengths, and weights every reduction.
+    foldable: ClassVar[bool] = False
+    # True promises that its output is continuous as an edge crosses the cutoff.
+    smooth: ClassVar[bool] = False
+
+    def forward(self, graph: Graph) -> Tensor | Features:
+        raise NotImplementedError

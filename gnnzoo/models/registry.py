@@ -1,0 +1,104 @@
+"""Architectures by name: the built-in ones, those of plug-in files and those of entry points."""
+
+import hashlib
+import inspect
+import re
+import sys
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import TypeVar
+
+from gnnzoo.errors import GnnzooError, unknown
+from gnnzoo.models.encoder import Encoder
+
+BUILT_IN = ("cgcnn", "graphconv", "schnet")
+DEFAULT_ARCHITECTURE = "cgcnn"
+ENTRY_POINT_GROUP = "gnnzoo.models"
+
+EncoderClass = TypeVar("EncoderClass", bound=type[Encoder])
+_registry: dict[str, type[Encoder]] = {}
+_plugin_files: list[Path] = []
+
+
+def register(name: str) -> Callable[[EncoderClass], EncoderClass]:
+    """Enrol an `Encoder` subclass under `name`, by which configs and model files refer to it."""
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]*", name):
+        raise GnnzooError('register needs a name of letters, digits, _ or -: @register("my_net")')
+
+    def enrol(encoder: EncoderClass) -> EncoderClass:
+        if not (isinstance(encoder, type) and issubclass(encoder, Encoder)):
+            raise GnnzooError(f"architecture {name!r} must be a subclass of gnnzoo.Encoder")
+        # The same module may register again, as when a notebook's cell is rerun.
+        owner = _registry[name].__module__ if name in _registry else encoder.__module__
+        if name in BUILT_IN:
+            owner = f"gnnzoo.models.{name}"
+        if owner != encoder.__module__:
+            raise GnnzooError(f"the architecture name {name!r} is taken by {owner}")
+        _registry[name] = encoder
+        return encoder
+
+    return enrol
+
+
+def architectures() -> list[str]:
+    _load_entry_points()
+    return sorted({*BUILT_IN, *_registry})
+
+
+def get_architecture(name: str) -> type[Encoder]:
+    if name in BUILT_IN:
+        import_module(f"gnnzoo.models.{name}")
+    elif name not in architectures():
+        error = unknown("architecture", name, architectures())
+        raise GnnzooError(f"{error} (one of your own needs --plugin FILE.py)")
+    return _registry[name]
+
+
+def load_plugin(path: str | Path) -> None:
+    """Run a Python file, so that it registers its architectures."""
+    path = Path(path).resolve()
+    if path in _plugin_files:
+        return
+    name = f"gnnzoo_plugin_{path.stem}_{len(_plugin_files)}"
+    spec = spec_from_file_location(name, path)
+    if spec is None or spec.loader is None or not path.is_file():
+        raise GnnzooError(f"plug-in {path}: no such Python file")
+    # PyG's layers and dataclasses look their module up by name.
+    sys.modules[name] = module = module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        lines = [f.lineno for f in inspect.trace() if f.filename == str(path)]
+        where = f"{path}, line {lines[-1]}" if lines else path
+        raise GnnzooError(f"plug-in {where}: {type(error).__name__}: {error}") from error
+    _plugin_files.append(path)
+
+
+def plugin_files() -> tuple[Path, ...]:
+    """The files that a worker process must load to know the same architectures."""
+    return tuple(_plugin_files)
+
+
+def outside_source_hash(name: str) -> str | None:
+    """A hash of the file that defines an outside architecture, which tells when it was edited."""
+    if name in BUILT_IN:
+        return None
+    forward = get_architecture(name).forward
+    source = Path(getattr(sys.modules[get_architecture(name).__module__], "__file__", ""))
+    code = source.read_bytes() if source.is_file() else forward.__code__.co_code
+    return hashlib.sha256(code).hexdigest()
+
+
+@cache
+def _load_entry_points() -> None:
+    for entry_point in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            loaded = entry_point.load()
+        except Exception as error:
+            raise GnnzooError(f"entry point {entry_point.value}: {error!r}") from error
+        if isinstance(loaded, type) and loaded not in _registry.values():
+            register(entry_point.name)(loaded)

@@ -1,0 +1,61 @@
+"""SchNet: Schuett et al., J. Chem. Phys. 148, 241722 (2018), in the form entered in Matbench."""
+
+import math
+
+from pydantic import NonNegativeInt, PositiveInt
+from torch import Tensor, nn
+
+from gnnzoo.elements import SYMBOLS
+from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.models.encoder import Encoder, Graph, Readout
+from gnnzoo.models.registry import register
+from gnnzoo.nn import GaussianBasis, ShiftedSoftplus
+
+
+@register("schnet")
+class SchNet(Encoder):
+    """Continuous-filter convolutions (Schuett et al. 2018)."""
+
+    foldable = True
+    default_graph = GraphSpec(cutoff=5.0)
+    # A linear map of the mean is the mean of the paper's per-atom outputs.
+    default_readout = Readout(depth=0)
+    default_recipe = {"epochs": 100, "batch_size": 32, "learning_rate": 3e-3}
+
+    def __init__(
+        self,
+        cutoff: float,
+        width: PositiveInt = 128,
+        depth: NonNegativeInt = 4,
+        gaussians: PositiveInt = 25,
+    ) -> None:
+        super().__init__()
+        half, spacing = math.ceil(width / 2), cutoff / gaussians
+        self.embedding = nn.Sequential(nn.Embedding(len(SYMBOLS), half), nn.Linear(half, width))
+        nn.init.uniform_(self.embedding[0].weight, -0.05, 0.05)
+        sigma = 2 * spacing
+        self.basis = GaussianBasis(0, cutoff - spacing, gaussians, scale=math.sqrt(2) * sigma)
+        self.interactions = nn.ModuleList(Interaction(width, gaussians) for _ in range(depth))
+        self.atomwise = nn.Sequential(_two_layers(width, width, half), ShiftedSoftplus())
+
+    def forward(self, graph: Graph) -> Tensor:
+        atoms, edges = self.embedding(graph.z), self.basis(graph.edge_length)
+        for interaction in self.interactions:
+            atoms = atoms + interaction(atoms, edges, graph)
+        return self.atomwise(atoms)
+
+
+class Interaction(nn.Module):
+    def __init__(self, width: int, edge_width: int) -> None:
+        super().__init__()
+        self.filter = _two_layers(edge_width, width, width)
+        self.before = nn.Linear(width, width, bias=False)
+        self.after = _two_layers(width, width, width)
+
+    def forward(self, atoms: Tensor, edges: Tensor, graph: Graph) -> Tensor:
+        sent = self.before(atoms).index_select(0, graph.senders)
+        return self.after(graph.sum_messages(sent * self.filter(edges)))
+
+
+def _two_layers(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), ShiftedSoftplus(), nn.Linear(hidden, outputs))

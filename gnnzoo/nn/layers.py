@@ -1,0 +1,32 @@
+"""Small layers that several architectures share."""
+
+import math
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class ShiftedSoftplus(nn.Module):
+    """Softplus moved to pass through the origin."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.softplus(x) - math.log(2)
+
+
+class EdgeLinear(nn.Linear):
+    """A linear map of [receiver, sender, edge] on each edge.
+
+    The atoms' share is computed before they are gathered, since edges far outnumber them.
+    """
+
+    def __init__(self, atom_width: int, edge_width: int, width: int) -> None:
+        super().__init__(2 * atom_width + edge_width, width)
+        self.sections = (atom_width, atom_width, edge_width)
+
+    def forward(self, atoms: Tensor, edges: Tensor, edge_index: Tensor) -> Tensor:  # type: ignore[override]
+        """[atoms, atom_width], [edges, edge_width], [2, edges] -> [edges, width]"""
+        of_receiver, of_sender, of_edge = self.weight.split(self.sections, dim=1)
+        senders, receivers = edge_index
+        ends = functional.linear(atoms, of_receiver, self.bias).index_select(0, receivers)
+        ends += functional.linear(atoms, of_sender).index_select(0, senders)
+        return ends.addmm(edges, of_edge.t())

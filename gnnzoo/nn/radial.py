@@ -1,0 +1,30 @@
+"""Functions of an edge's length."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+
+class GaussianBasis(nn.Module):
+    """exp(-(x - centre)^2 / scale^2) at `count` centres from `start` to `stop`. [n] -> [n, count]
+
+    `scale` defaults to the spacing of the centres.
+    """
+
+    centres: Tensor
+
+    def __init__(self, start: float, stop: float, count: int, scale: float | None = None) -> None:
+        super().__init__()
+        self.scale = scale or (stop - start) / max(count - 1, 1)
+        self.register_buffer("centres", torch.linspace(start, stop, count), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        exponent = (x[:, None] - self.centres).square() * (-1 / self.scale**2)
+        # Denormal tails would slow every matrix product after this on many processors.
+        return exponent.clamp(min=-30).exp()
+
+
+def cosine_envelope(lengths: Tensor, cutoff: float) -> Tensor:
+    """Falls from 1 to 0 at the cutoff, with zero slope there."""
+    return 0.5 * (torch.cos(lengths.clamp(max=cutoff) * (math.pi / cutoff)) + 1)

@@ -1,0 +1,70 @@
+"""Worker processes that keep input order, hold little in flight, and die with their parent."""
+
+import multiprocessing
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from typing import TypeVar
+
+from gnnzoo.errors import GnnzooError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def available_cores() -> int:
+    """The cores that this process may use. OMP_NUM_THREADS lowers it."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores, int(limit))) if limit.isdigit() else cores
+
+
+@contextmanager
+def process_pool(workers: int, runs_torch: bool) -> Iterator[ProcessPoolExecutor]:
+    # Forking saves seconds of imports, but is unsafe for torch's threads, and outside Linux.
+    method = "fork" if sys.platform == "linux" and not runs_torch else "spawn"
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context(method), _die_with_parent)
+    try:
+        yield pool
+    except BrokenProcessPool:
+        raise GnnzooError("a worker process died, perhaps out of memory; lower --jobs") from None
+    except BaseException:
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.kill()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def map_in_order(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int
+) -> Iterator[Result]:
+    """`map` over processes, for functions that use no torch."""
+    if workers <= 1:
+        yield from map(function, items)
+        return
+    with process_pool(workers, runs_torch=False) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _die_with_parent() -> None:
+    """An orphan would go on training, and hold its folder's lock against the resumed run."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
