@@ -1,26 +1,71 @@
 """pymatgen's dictionary form of a structure, read as data: no class that it names is built."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from gnnzoo.data.structures.material import Material
-from gnnzoo.elements import ATOMIC_NUMBERS
+from gnnzoo.data.structures.symbols import NUMBERS, isotope_notes
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.geometry import Geometry
 
 
 def material_from_dict(structure: Mapping[str, Any]) -> Material:
+    """A Structure's or Molecule's `as_dict()`, as it stands: see `as_material` for the checks."""
     try:
-        cell = np.array(structure["lattice"]["matrix"], dtype=np.float64).reshape(3, 3)
-        sites = [(site, species) for site in structure["sites"] for species in site["species"]]
-        numbers = np.array([ATOMIC_NUMBERS[species["element"]] for _, species in sites])
-        fractional = np.array([site["abc"] for site, _ in sites], dtype=np.float64).reshape(-1, 3)
-        occupancies = np.array([species["occu"] for _, species in sites], dtype=np.float64)
-    except (KeyError, TypeError, ValueError) as error:
-        raise StructureError(f"not a pymatgen structure ({error!r})") from None
-    return Material(
-        Geometry(numbers, fractional @ cell, cell),
-        None if (occupancies == 1).all() else occupancies,
-    )
+        sites = [site for site in structure["sites"] for _ in site["species"]]
+        species = [entry for site in structure["sites"] for entry in site["species"]]
+        symbols = [entry["element"] for entry in species]
+        if unknown := set(symbols) - NUMBERS.keys():
+            raise StructureError(f"it has the dummy species {min(unknown)!r}, which is no element")
+        numbers = np.array([NUMBERS[symbol] for symbol in symbols], dtype=np.int64)
+        shares = [entry.get("occu", 1) for entry in species]
+        return Material(
+            _geometry(numbers, sites, structure.get("lattice")),
+            None if shares.count(1) == len(shares) else np.array(shares, dtype=np.float64),
+            isotope_notes(symbols) if 1 in numbers else (),
+            dict(structure.get("properties") or {}),
+            _site_properties(sites),
+        )
+    except StructureError:
+        raise
+    except KeyError as error:
+        raise StructureError(f"not a pymatgen structure: {error} is missing") from None
+    except (AttributeError, TypeError, ValueError) as error:
+        raise StructureError(f"not a pymatgen structure ({error})") from None
+
+
+def _geometry(
+    numbers: np.ndarray, sites: Sequence[Mapping[str, Any]], lattice: Mapping[str, Any] | None
+) -> Geometry:
+    if lattice is None:
+        if sites and "abc" in sites[0]:  # a crystal that lost its cell is not a molecule
+            raise KeyError("lattice")
+        return Geometry(numbers, _vectors(sites, "xyz"), np.zeros((3, 3)), (False, False, False))
+    cell = np.array(lattice["matrix"], dtype=np.float64).reshape(3, 3)
+    a, b, c = lattice.get("pbc", (True, True, True))
+    return Geometry(numbers, _vectors(sites, "abc") @ cell, cell, (bool(a), bool(b), bool(c)))
+
+
+def _vectors(sites: Sequence[Mapping[str, Any]], key: str) -> np.ndarray:
+    return np.array([site[key] for site in sites], dtype=np.float64).reshape(len(sites), 3)
+
+
+def _site_properties(sites: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
+    """The properties that make an array. A number that a site lacks is NaN."""
+    stored = [site.get("properties") or {} for site in sites]
+    arrays = {}
+    for name in dict.fromkeys(name for properties in stored for name in properties):
+        values = [_plain(properties.get(name)) for properties in stored]
+        try:
+            array = np.array(values)
+            arrays[name] = array.astype(np.float64) if array.dtype == object else array
+        except (TypeError, ValueError):
+            continue
+    return arrays
+
+
+def _plain(value: Any) -> Any:
+    """An array that was saved to JSON is a dictionary around its `data`."""
+    return value.get("data", value) if isinstance(value, dict) else value

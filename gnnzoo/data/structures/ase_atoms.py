@@ -1,0 +1,70 @@
+"""ASE's layout of a structure, which its objects, its databases and extended XYZ share."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gnnzoo.data.structures.checks import checked
+from gnnzoo.data.structures.material import Material
+from gnnzoo.data.structures.symbols import element_of
+from gnnzoo.errors import StructureError
+from gnnzoo.graph.geometry import Geometry
+
+PER_ATOM_RESULTS = (
+    "forces",
+    "charges",
+    "magmoms",
+    "energies",
+    "stresses",
+    "born_effective_charges",
+)
+_VOIGT = [[0, 5, 4], [5, 1, 3], [4, 3, 2]]
+
+
+def material_from_arrays(
+    sites: Geometry,
+    info: Mapping[str, Any],
+    arrays: Mapping[str, np.ndarray],
+    notes: tuple[str, ...] = (),
+) -> Material:
+    """A checked material from per-structure `info` and per-atom `arrays`."""
+    properties, arrays = dict(info), dict(arrays)
+    for name in ("stress", "virial"):
+        tensor = properties.get(name)
+        if isinstance(tensor, np.ndarray) and tensor.size in (6, 9):
+            properties[name] = tensor.ravel()[_VOIGT] if tensor.size == 6 else tensor.reshape(3, 3)
+    if not any(sites.periodic) and sites.cell.any():
+        notes += ("it has a cell but is not periodic, so it is read as a molecule",)
+
+    shares = None
+    if isinstance(properties.get("occupancy"), Mapping):
+        atoms, numbers, shares = _mixed_sites(sites.numbers, properties.pop("occupancy"), arrays)
+        sites = replace(sites, numbers=numbers, positions=sites.positions[atoms])
+        arrays = {name: values[atoms] for name, values in arrays.items()}
+    elif (column := arrays.get("occupancy")) is not None and column.ndim == 1:
+        shares = column.astype(np.float64)
+    return checked(Material(sites, shares, notes, properties, arrays))
+
+
+def _mixed_sites(
+    numbers: np.ndarray, occupancy: Mapping[Any, Any], arrays: Mapping[str, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Atom, element and share of each site. ASE's atoms show only the main element of each."""
+    by_kind = {
+        str(kind): [(element_of(symbol), share) for symbol, share in mix.items()]
+        for kind, mix in occupancy.items()
+    }
+    ordered = all([share for _, share in mix] == [1] for mix in by_kind.values())
+    kinds = arrays.get("spacegroup_kinds", arrays.get("tags", range(len(numbers))))
+    rows = []
+    for atom, (number, kind) in enumerate(zip(numbers, kinds, strict=True)):
+        mix = by_kind.get(str(kind), [])
+        if ordered or [share for _, share in mix] == [1]:
+            mix = [(number, 1)]  # the atom may have been substituted since it was read
+        elif number not in dict(mix):
+            raise StructureError(f"info['occupancy'] does not describe the atom at index {atom}")
+        rows += [(atom, element, share) for element, share in mix]
+    table = np.array(rows, dtype=np.float64).reshape(-1, 3)
+    return table[:, 0].astype(np.int64), table[:, 1].astype(np.int64), table[:, 2]

@@ -1,0 +1,100 @@
+"""Pairs of sites that lie very close, through every periodic image.
+
+The graphs' neighbour search is not used here: it expects a sound structure, and imports torch.
+"""
+
+from itertools import permutations, product
+from typing import NamedTuple
+
+import numpy as np
+
+from gnnzoo.errors import StructureError
+from gnnzoo.graph.geometry import Geometry
+
+SAME_POSITION = 0.03  # angstroms; coordinates of three decimals differ by this much
+_DENSE_SITES = 128  # up to here, a table of all distances is faster than a tree
+_MAX_CONTACTS = 200  # a site, on average; past it the list of pairs could fill the memory
+_SHORTEST_REPEAT = 0.5
+
+
+class Contacts(NamedTuple):
+    first: np.ndarray  # [pairs]; first <= second, and equal for a site and its own image
+    second: np.ndarray
+    distances: np.ndarray
+
+
+def overlap_distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """How near atoms of these atomic numbers can be. H2 has 0.74 A, and NO+ 1.06 A."""
+    return np.where((first == 1) | (second == 1), 0.5, 0.8)
+
+
+def close_pairs(sites: Geometry, cutoff: float) -> Contacts:
+    """The pairs within `cutoff` angstroms. The cell's periodic rows must be independent."""
+    if all(sites.periodic) and len(sites) <= _DENSE_SITES:
+        inverse = np.linalg.inv(sites.cell)
+        # In a cell thicker than twice the cutoff, rounding finds the one image in reach.
+        if (inverse * inverse).sum(axis=0).max() * (2 * cutoff) ** 2 < 1:
+            return _pairs_from_table(sites.positions @ inverse, sites.cell, cutoff)
+    return _pairs_from_tree(sites, cutoff)
+
+
+def position_groups(count: int, contacts: Contacts) -> np.ndarray:
+    """For each site, the first site that shares its position. [count]"""
+    same = contacts.distances < SAME_POSITION
+    first, second = contacts.first[same], contacts.second[same]
+    groups = np.arange(count)
+    while (groups[first] != groups[second]).any():
+        np.minimum.at(groups, second, groups[first])
+        np.minimum.at(groups, first, groups[second])
+    return groups
+
+
+def _pairs_from_table(fractional: np.ndarray, cell: np.ndarray, cutoff: float) -> Contacts:
+    steps = (fractional[:, None] - fractional).reshape(-1, 3)
+    vectors = (steps - np.rint(steps)) @ cell
+    squares = np.einsum("ij,ij->i", vectors, vectors)
+    close = np.flatnonzero(squares <= cutoff**2)
+    first, second = np.divmod(close, len(fractional))
+    once = first < second
+    return Contacts(first[once], second[once], np.sqrt(squares[close[once]]))
+
+
+def _pairs_from_tree(sites: Geometry, cutoff: float) -> Contacts:
+    from scipy.spatial import KDTree
+
+    home = points = sites.positions
+    owners = np.arange(len(sites))
+    if any(sites.periodic):
+        basis = _shortened(sites.cell[list(sites.periodic)])
+        dual = np.linalg.pinv(basis)
+        home = home - np.floor(home @ dual) @ basis
+        reach = cutoff * np.linalg.norm(dual, axis=0) + 1e-9
+        shifts = np.array(list(product(*(range(-n, n + 1) for n in np.ceil(reach).astype(int)))))
+        images = home @ dual + shifts[:, None]
+        shift, owners = np.nonzero((np.abs(images - 0.5) <= 0.5 + reach).all(axis=2))
+        points = home[owners] + shifts[shift] @ basis
+    near, far = KDTree(home), KDTree(points)
+    if near.count_neighbors(far, cutoff) > _MAX_CONTACTS * len(sites):
+        raise StructureError("atoms overlap: hundreds of them lie at one place")
+    pairs = near.sparse_distance_matrix(far, cutoff, output_type="ndarray")
+    first, second, distances = pairs["i"], owners[pairs["j"]], pairs["v"]
+    once = (first < second) | ((first == second) & (distances > SAME_POSITION))
+    return Contacts(first[once], second[once], distances[once])
+
+
+def _shortened(basis: np.ndarray) -> np.ndarray:
+    """The same lattice in short vectors, so that a sheared cell needs few images."""
+    basis = basis.copy()
+    while True:
+        before = (basis**2).sum(axis=1)
+        if before.min() < _SHORTEST_REPEAT**2:
+            raise StructureError(
+                f"atoms overlap: the cell repeats every {before.min() ** 0.5:.2g} A"
+            )
+        for i, j in permutations(range(len(basis)), 2):
+            others = np.delete(basis, i, axis=0)
+            for step in (basis[j], others.sum(axis=0), others[0] - others[-1]):
+                if step.any():
+                    basis[i] -= np.rint(basis[i] @ step / (step @ step)) * step
+        if (basis**2).sum() > before.sum() * (1 - 1e-9):
+            return basis

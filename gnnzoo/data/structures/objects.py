@@ -1,0 +1,75 @@
+"""Structures that are already in memory. Types are told by their attributes, without imports."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gnnzoo.data.structures.ase_atoms import PER_ATOM_RESULTS, material_from_arrays
+from gnnzoo.data.structures.checks import checked
+from gnnzoo.data.structures.limits import check_site_count
+from gnnzoo.data.structures.material import Material
+from gnnzoo.data.structures.pymatgen_dict import material_from_dict
+from gnnzoo.data.structures.pymatgen_json import material_from_record
+from gnnzoo.errors import StructureError
+from gnnzoo.graph.geometry import Geometry
+
+
+def as_material(obj: Any) -> Material:
+    """A checked Material from a pymatgen structure, molecule or dictionary, or from ASE Atoms."""
+    with np.errstate(all="ignore"):  # infinities are refused by name, not warned about
+        if isinstance(obj, Material):
+            return checked(obj)
+        if isinstance(obj, Mapping):
+            return material_from_record(obj)
+        if hasattr(obj, "arrays") and hasattr(obj, "pbc"):
+            return _from_ase(obj)
+        if hasattr(obj, "sites") and hasattr(obj, "cart_coords"):
+            return _from_pymatgen(obj)
+    raise StructureError(
+        f"a {type(obj).__name__} is not a structure; pass a pymatgen Structure or ASE Atoms"
+    )
+
+
+def _from_pymatgen(structure: Any) -> Material:
+    check_site_count(len(structure))
+    # `as_dict` is several times slower, for the sake of much that is not needed here.
+    lattice = getattr(structure, "lattice", None)
+    sites = [
+        {
+            "species": [{"element": kind.symbol, "occu": n} for kind, n in site.species.items()],
+            "properties": site.properties,
+            **({"xyz": site.coords} if lattice is None else {"abc": site.frac_coords}),
+        }
+        for site in structure
+    ]
+    record = {"sites": sites, "properties": getattr(structure, "properties", None)}
+    if lattice is not None:
+        record["lattice"] = {"matrix": lattice.matrix, "pbc": lattice.pbc}
+    return checked(material_from_dict(record))
+
+
+def _from_ase(atoms: Any) -> Material:
+    check_site_count(len(atoms))
+    a, b, c = (bool(flag) for flag in atoms.pbc)
+    sites = Geometry(
+        np.array(atoms.numbers, dtype=np.int64),
+        np.array(atoms.positions, dtype=np.float64),
+        np.array(atoms.cell, dtype=np.float64),
+        (a, b, c),
+    )
+    info = dict(atoms.info)
+    arrays = {k: v.copy() for k, v in atoms.arrays.items() if k not in ("numbers", "positions")}
+    for name, value in _stored_results(atoms).items():
+        (arrays if name in PER_ATOM_RESULTS else info)[name] = (
+            value.copy() if isinstance(value, np.ndarray) else value
+        )
+    return material_from_arrays(sites, info, arrays)
+
+
+def _stored_results(atoms: Any) -> Mapping[str, Any]:
+    """What the calculator already holds, unless it is of other atoms. Nothing is computed."""
+    results = getattr(atoms.calc, "results", None)
+    if not results or (hasattr(atoms.calc, "check_state") and atoms.calc.check_state(atoms)):
+        return {}
+    return results
