@@ -30,6 +30,8 @@ class Row(NamedTuple):
 
 def find_header(rows: Sequence[Row]) -> int:
     """The index of the table's top row among a file's first non-empty rows."""
+    if len(rows) > 1 and not cell_text(rows[0].cells[0]) and cell_text(rows[1].cells[0]) == "0":
+        return 0  # pandas leaves its index unnamed, so the header can be as short as a title.
     width = max(len(row.filled()) for row in rows[len(rows) // 2 :])
     candidates = [
         index

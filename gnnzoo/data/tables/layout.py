@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from pathlib import Path
 
 from gnnzoo.data.tables.cells import cell_text, is_missing
 from gnnzoo.data.tables.header import MAX_TITLE_ROWS, Row, find_header, is_data, names_ids
 from gnnzoo.data.tables.numbers import is_number
+from gnnzoo.data.tables.ragged import aligned
 from gnnzoo.data.tables.table import Table, folded
 from gnnzoo.errors import GnnzooError
+from gnnzoo.progress import log
 
 
 def build_table(path: Path, rows: Iterator[Row], separator: str | None) -> Table:
@@ -31,16 +33,22 @@ def build_table(path: Path, rows: Iterator[Row], separator: str | None) -> Table
     else:
         names = [" ".join(cell_text(cell).split()) for cell in top.cells]
         names[0] = names[0].lstrip("# ") or names[0]
+        if _starts_with_units(top, below):
+            log.info("%s: line %d holds units, not values", path.name, below.pop(0).line)
 
     columns: list[list[object]] = [[] for _ in names]
     lines = []
     body = _without_repeated_headers(path, chain(below, rows), names)
-    for row in body if separator is None else _aligned(path, body, names, separator):
+    for row in body if separator is None else aligned(path, body, names, separator):
         lines.append(row.line)
         for column, cell in zip(columns, row.cells, strict=True):
             column.append(cell)
     if not lines:
         raise GnnzooError(f"{path.name} has no rows below its header on line {top.line}")
+    if _is_summary(row):
+        raise GnnzooError(
+            f"{path.name}, line {row.line}: {row.filled()[0]!r} sums up the rows above. Delete it"
+        )
     return Table(path.name, _by_name(path, names, columns), lines, separator)
 
 
@@ -68,7 +76,22 @@ def _cgcnn_names(width: int, rows: Sequence[Row]) -> list[str]:
 
 def _is_lone_id(row: Row) -> bool:
     """A row whose target is empty looks like a title, but an id is one word."""
-    return bool(re.fullmatch(r"[^#\s]\S*", cell_text(row.filled()[0]))) and len(row.cells) > 1
+    return bool(re.fullmatch(r"[^#\s]\S*", cell_text(row.filled()[0])))
+
+
+def _starts_with_units(header: Row, below: Sequence[Row]) -> bool:
+    """Whether the first row has no id, and words only where its column goes on with numbers."""
+    if len(below) < 2 or below[0].has_number():
+        return False
+    words = {index for index, cell in enumerate(below[0].cells) if not is_missing(cell)}
+    numeric = {i for row in below[1:] for i, cell in enumerate(row.cells) if is_number(cell)}
+    return bool(words) and words <= numeric and header.cells.index(header.filled()[0]) not in words
+
+
+def _is_summary(last: Row) -> bool:
+    label, *others = map(cell_text, last.filled())
+    is_label = label.lower().rstrip(":") in ("total", "grand total", "sum", "average", "mean")
+    return is_label and bool(others) and all(map(is_number, others))
 
 
 def _without_repeated_headers(path: Path, rows: Iterable[Row], names: list[str]) -> Iterator[Row]:
@@ -85,56 +108,6 @@ def _without_repeated_headers(path: Path, rows: Iterable[Row], names: list[str])
                     "order than the first. Put all rows under one header"
                 )
         yield row
-
-
-def _aligned(path: Path, rows: Iterable[Row], names: list[str], separator: str) -> Iterator[Row]:
-    """Rows of a text file at the header's length. A lost or extra separator is refused."""
-    width = len(names)
-    named = max(index for index, name in enumerate(names) if name) + 1
-    first_length = None
-    for row in rows:
-        length = len(row.cells)
-        if length != width and _is_remark(row):
-            continue
-        first_length = first_length or length
-        if length == width:
-            yield row
-        elif named <= length < width:
-            yield Row(row.line, [*row.cells, *[""] * (width - length)])
-        elif length == first_length > width and _has_trailing_separator(row, width, separator):
-            yield Row(row.line, row.cells[:width])
-        else:
-            raise _ragged(path, row, width, separator)
-        if first_length > width and length != first_length:
-            raise GnnzooError(
-                f"{path.name}, line {row.line}: {length} cells, where the rows above have "
-                f"{first_length} and the header has {width}. Give every row {width} cells"
-            )
-
-
-def _is_remark(row: Row) -> bool:
-    first = cell_text(row.cells[0])
-    return first.startswith("# ") or (first.startswith("#") and len(row.cells) == 1)
-
-
-def _has_trailing_separator(row: Row, width: int, separator: str) -> bool:
-    # `a,1,5,` under `id,gap,note` may be a decimal comma beside an empty note.
-    could_be_split = separator == "," and any(
-        str(left).lstrip("+-").isdigit() and str(right).isdigit()
-        for left, right in pairwise(row.cells)
-    )
-    return not any(row.cells[width:]) and not could_be_split
-
-
-def _ragged(path: Path, row: Row, width: int, separator: str) -> GnnzooError:
-    name = {",": "comma", ";": "semicolon", "\t": "tab"}.get(separator, repr(separator))
-    fix = (
-        f"Put double quotes around a value that contains a {name}"
-        if len(row.cells) > width
-        else f"Keep the {name} of each empty cell, or delete the line if it is not data"
-    )
-    count = f"{len(row.cells)} cell{'s' * (len(row.cells) != 1)}"
-    return GnnzooError(f"{path.name}, line {row.line}: {count} where the table has {width}. {fix}")
 
 
 def _by_name(path: Path, names: list[str], columns: list[list[object]]) -> dict[str, list[object]]:
