@@ -1,0 +1,165 @@
+"""Downloads structures and properties from the Materials Project."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from gnnzoo.data.materials_project.client import Client, Document
+from gnnzoo.data.materials_project.output import read_source, write_output
+from gnnzoo.data.materials_project.partial import PartialDownload, partial_download
+from gnnzoo.data.materials_project.request import Request, checked_request, numeric_id
+from gnnzoo.data.materials_project.search import check_filters, choose_ids, documents_by_id
+from gnnzoo.errors import GnnzooError
+from gnnzoo.progress import log, progress_bar
+
+DEFAULT_FIELDS = ("formation_energy_per_atom", "band_gap", "energy_above_hull")
+IDS_PER_BATCH = 250  # About 3 kB of address, and some megabytes of structures.
+_LICENCE_FIELD = "builder_meta.license"
+_CREDIT = "Data from the Materials Project. Cite it, and keep to the licence of each row."
+_ABSENT = object()
+
+
+@dataclass(frozen=True)
+class FetchResult:
+    rows: int
+    database_version: str
+    missing_ids: list[str]  # Asked for, but retired, deprecated, filtered out or without structure.
+
+
+def fetch_mp(
+    out: Path,
+    *,
+    fields: Sequence[str] = DEFAULT_FIELDS,
+    filters: Mapping[str, str] | None = None,
+    ids: Sequence[str] | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    include_gnome: bool = False,
+) -> FetchResult:
+    """Write the matching materials to `out`. Calling it again resumes an unfinished download."""
+    out = Path(out)
+    if not out.name.lower().endswith((".json", ".json.gz")):
+        raise GnnzooError(f"{out}: the output is JSON, so its name must end in .json or .json.gz")
+    request = checked_request(fields, filters or {}, ids, sample, seed, include_gnome)
+    try:
+        with closing(Client()) as client, partial_download(out) as partial:
+            identity = {
+                "database": "Materials Project",
+                "host": client.host,
+                "database_version": client.database_version(),
+                "request": asdict(request),
+            }
+            source = _finished_source(out, identity)
+            if source is None:
+                batches = _download(client, request, identity, partial)
+                source = _assemble(out, request, identity, partial, batches)
+            partial.discard()
+    except OSError as error:
+        raise GnnzooError(f"cannot write {out}: {error.strerror or error}") from None
+    return FetchResult(source["rows"], source["database_version"], source["missing_ids"])
+
+
+def _finished_source(out: Path, identity: dict[str, Any]) -> dict[str, Any] | None:
+    """The source of `out` if it holds this very download, and None if there is no such file."""
+    if not out.exists():
+        return None
+    source = read_source(out) or {}
+    differences = [key for key, value in identity.items() if source.get(key) != value]
+    if not differences:
+        log.info("%s already holds this download", out)
+        return source
+    holds = "something else"
+    if differences == ["database_version"]:
+        holds = f"database version {source[differences[0]]}, not {identity[differences[0]]}"
+    elif "database" not in differences:
+        holds = "another request"
+    raise GnnzooError(f"{out} exists and holds {holds}. Delete it, or choose another name")
+
+
+def _download(
+    client: Client, request: Request, identity: dict[str, Any], partial: PartialDownload
+) -> int:
+    """Bring every batch that is not there yet, and return the number of batches."""
+    batches = partial.planned_batches(identity)
+    if batches is None:
+        check_filters(client, request.filters)
+        ids = choose_ids(client, request)
+        batches = [ids[i : i + IDS_PER_BATCH] for i in range(0, len(ids), IDS_PER_BATCH)]
+        partial.start(identity, batches)
+    else:
+        log.info("Resuming an unfinished download")
+    remaining = [index for index in range(len(batches)) if not partial.has(index)]
+    with progress_bar("Downloading structures", len(remaining)) as advance:
+        for index in remaining:
+            partial.save(index, _fetch_batch(client, request, batches[index]))
+            advance(1)
+    if (version := client.database_version()) != identity["database_version"]:
+        partial.discard()
+        raise GnnzooError(
+            f"the database changed from version {identity['database_version']} to {version} "
+            "during the download. Run the command again"
+        )
+    return len(batches)
+
+
+def _fetch_batch(client: Client, request: Request, ids: list[str]) -> dict[str, Any]:
+    asked = dict.fromkeys(["material_id", "structure", *request.fields, _LICENCE_FIELD])
+    documents = documents_by_id(client, {**request.query(), "_fields": ",".join(asked)}, ids)
+    for field in request.fields:
+        if documents and all(_look_up(each, field) is _ABSENT for each in documents.values()):
+            raise GnnzooError(f"the service gives no field {field!r}. Check its spelling")
+    rows, missing = [], []
+    licences: Counter[str] = Counter()
+    for spelling in ids:
+        document = documents.get(numeric_id(spelling), {})
+        if document.get("structure"):
+            values = [_value(document, field) for field in request.fields]
+            rows.append([numeric_id(spelling), document["structure"], *values])
+            licences[_value(document, _LICENCE_FIELD) or "not stated"] += 1
+        else:
+            missing.append(spelling)
+    return {"rows": rows, "missing_ids": missing, "licences": licences}
+
+
+def _look_up(document: Document, field: str) -> Any:
+    """A field such as `symmetry.number`. It is null where a field around it is null."""
+    value: Any = document
+    for name in field.split("."):
+        if value is not None:
+            value = value.get(name, _ABSENT) if isinstance(value, dict) else _ABSENT
+    return value
+
+
+def _value(document: Document, field: str) -> Any:
+    value = _look_up(document, field)
+    return None if value is _ABSENT else value
+
+
+def _assemble(
+    out: Path, request: Request, identity: dict[str, Any], partial: PartialDownload, batches: int
+) -> dict[str, Any]:
+    """Write `out` with one batch in memory at a time, and return its source."""
+    licences: Counter[str] = Counter()
+    missing = []
+    for batch in map(partial.load, range(batches)):
+        licences.update(batch["licences"])
+        missing += batch["missing_ids"]
+    if not licences:
+        partial.discard()
+        raise GnnzooError("none of the ids gave a structure: retired, deprecated or filtered out")
+    source = identity | {
+        "rows": licences.total(),
+        "missing_ids": missing,
+        "licences": dict(sorted(licences.items())),
+        "credit": _CREDIT,
+    }
+    if non_commercial := sum(count for name, count in licences.items() if "NC" in name):
+        log.info("%d rows are licensed for non-commercial use only", non_commercial)
+    # A file may have taken the name during a long download.
+    if _finished_source(out, identity) is None:
+        rows = (row for index in range(batches) for row in partial.load(index)["rows"])
+        write_output(out, source, ["material_id", "structure", *request.fields], rows)
+    return source
