@@ -21,10 +21,13 @@ _HOMES = {
     "architectures": "models.registry",
     "benchmark": "workflows.benchmark",
     "check": "testing.checks",
-    "create": "predictor.creation",
+    "configure": "train.configure",
+    "create": "train.creation",
+    "evaluate": "workflows.evaluate",
     "fit": "workflows.fit",
     "load": "predictor.predictor",
     "load_plugin": "models.registry",
+    "read_structures": "data.inputs",
     "register": "models.registry",
 }
 __all__ = sorted(_HOMES)

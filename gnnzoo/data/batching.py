@@ -1,6 +1,7 @@
 """Batches sliced out of flat arrays, with no Python loop over graphs."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,15 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from gnnzoo.graph.fields import FIELDS, Packed
+from gnnzoo.graph.spec import GraphSpec
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Travels with every graph, so that a model can refuse those made for another."""
+
+    graph: GraphSpec
+    targets: tuple[str, ...] = ()
 
 
 class GraphData(Data):
@@ -30,8 +40,8 @@ class GraphData(Data):
 class GraphStore:
     """Packed graphs as tensors on one device."""
 
-    def __init__(self, packed: Packed, spec_key: str, device: torch.device | str = "cpu") -> None:
-        self.packed, self.spec_key, self.device = packed, spec_key, torch.device(device)
+    def __init__(self, packed: Packed, origin: Origin, device: torch.device | str = "cpu") -> None:
+        self.packed, self.origin, self.device = packed, origin, torch.device(device)
         self.tensors = {name: self._moved(packed[name]) for name in FIELDS if name in packed}
         self.items = sorted({FIELDS[name].item for name in self.tensors} - {"graph"})
         self.counts = np.stack([packed[f"{item}_counts"] for item in self.items])  # [items, graphs]
@@ -41,7 +51,7 @@ class GraphStore:
         return self.counts.shape[1]
 
     def to(self, device: torch.device | str) -> Self:
-        return type(self)(self.packed, self.spec_key, device)
+        return type(self)(self.packed, self.origin, device)
 
     def batch(self, graphs: np.ndarray) -> GraphData:
         # Sizes come from the host's copy of the counts, so a GPU is never waited on.
@@ -58,7 +68,7 @@ class GraphStore:
             fields[name] = tensor.index_select(axis, rows[item])
             if points_to:
                 fields[name] += self._moved(offsets[self.items.index(points_to)][owners[item]])
-        return GraphData(**fields, spec_key=[self.spec_key] * len(graphs))
+        return GraphData(**fields, origin=[self.origin] * len(graphs))
 
     def batches_of_bounded_size(self, graphs: np.ndarray, size: int = 8192) -> Iterator[GraphData]:
         """Batches in the given order, of about `size` atoms, edges and triplets together."""

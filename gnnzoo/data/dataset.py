@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 from torch_geometric.data import InMemoryDataset
 
-from gnnzoo.data.batching import GraphData, GraphStore
-from gnnzoo.data.cache import cached_graphs
-from gnnzoo.data.structures.disorder import Ordering, orderings
+from gnnzoo.data.batching import GraphData, GraphStore, Origin
+from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.data.inputs import one_material
+from gnnzoo.data.structures.disorder import orderings
 from gnnzoo.data.structures.material import Material
 from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
-from gnnzoo.graph.building import build_graphs
 from gnnzoo.graph.spec import GraphSpec
 
 
@@ -36,20 +36,17 @@ class StructureDataset(InMemoryDataset):
     ) -> None:
         super().__init__()
         self.graph = graph
-        self.materials = [_material(structure) for structure in structures]
-        if not self.materials:
+        materials = [one_material(structure) for structure in structures]
+        if not materials:
             raise GnnzooError("a dataset needs at least one structure")
         self.labels: dict[Target, Any] = {}
         for key, values in (labels or {}).items():
             target = Target(name=key) if isinstance(key, str) else key
-            self.labels[target] = _encoded(target, list(values), self.materials)
-
-        by_row = [orderings(material) for material in self.materials]
-        self.orderings = [ordering for row in by_row for ordering in row]
-        self.graph_rows = np.repeat(np.arange(len(by_row)), [len(row) for row in by_row])
-        geometries = [ordering.geometry for ordering in self.orderings]
-        packed = (cached_graphs if cache else build_graphs)(geometries, graph, workers)
-        self.store = GraphStore(packed | self._row_fields(), graph.key)
+            self.labels[target] = _encoded(target, list(values), materials)
+        ordered = [orderings(material) for material in materials]
+        self.structures = GraphedStructures.build(materials, ordered, graph, cache, workers)
+        names = tuple(target.name for target in self.labels)
+        self.store = GraphStore(self.structures.packed | self._label_fields(), Origin(graph, names))
 
     @property
     def targets(self) -> list[Target]:
@@ -63,11 +60,12 @@ class StructureDataset(InMemoryDataset):
     @property
     def row_indices(self) -> np.ndarray:
         """Which of the original structures it consists of, ascending."""
-        return np.unique(self.graph_rows[self.graph_indices])
+        return np.unique(self.structures.graph_rows[self.graph_indices])
 
     def rows(self, rows: Sequence[int] | np.ndarray) -> Self:
         """The subset that holds all graphs of these structures, in their original order."""
-        return self.index_select(np.flatnonzero(np.isin(self.graph_rows[self.graph_indices], rows)))
+        wanted = np.isin(self.structures.graph_rows[self.graph_indices], rows)
+        return self.index_select(np.flatnonzero(wanted))
 
     def len(self) -> int:
         return len(self.store)
@@ -75,7 +73,7 @@ class StructureDataset(InMemoryDataset):
     def get(self, idx: int) -> GraphData:
         data = self.store.batch(np.array([idx]))
         del data.batch
-        data.spec_key = self.store.spec_key
+        data.origin = self.store.origin
         return data
 
     def __getattr__(self, key: str) -> Any:
@@ -84,27 +82,16 @@ class StructureDataset(InMemoryDataset):
             return self.store.batch(self.graph_indices)[key]
         raise AttributeError(f"{type(self).__name__} has no attribute {key!r}")
 
-    def _row_fields(self) -> dict[str, np.ndarray]:
-        rows = self.graph_rows
-        fields = {
-            "row_weight": (1 / np.bincount(rows)[rows]).astype(np.float32),
-            "cell_size": np.array([m.atom_count for m in self.materials], np.float64)[rows],
-        }
+    def _label_fields(self) -> dict[str, np.ndarray]:
+        rows, sites = self.structures.graph_rows, self.structures.graph_sites
         columns: dict[str, list[np.ndarray]] = {}
         for target, values in self.labels.items():
             if target.level == "structure":
                 columns.setdefault("y", []).append(values[rows])
             else:
-                columns.setdefault("atom_y", []).append(_by_atom(values, rows, self.orderings))
-        return fields | {name: np.stack(column, axis=1) for name, column in columns.items()}
-
-
-def _material(structure: Any) -> Material:
-    if isinstance(structure, Material):
-        return structure
-    from gnnzoo.data.structures.objects import as_material
-
-    return as_material(structure)
+                by_graph = [values[row][which] for row, which in zip(rows, sites, strict=True)]
+                columns.setdefault("atom_y", []).append(np.concatenate(by_graph))
+        return {name: np.stack(column, axis=1) for name, column in columns.items()}
 
 
 def _encoded(target: Target, labels: list[Any], materials: Sequence[Material]) -> Any:
@@ -123,7 +110,3 @@ def _encoded(target: Target, labels: list[Any], materials: Sequence[Material]) -
                 f"{target.name!r} has {len(values)} labels for the {atoms} atoms of row {row}"
             )
     return arrays
-
-
-def _by_atom(values: list[np.ndarray], rows: np.ndarray, graphs: list[Ordering]) -> np.ndarray:
-    return np.concatenate([values[row][g.sites] for row, g in zip(rows, graphs, strict=True)])

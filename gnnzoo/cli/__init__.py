@@ -1,0 +1,50 @@
+"""Thin commands over the public functions. Each imports what it needs, so `--help` is instant."""
+
+import os
+import sys
+
+import typer
+
+from gnnzoo import __version__
+from gnnzoo.cli import models, predicting, training
+from gnnzoo.cli.options import Plugins
+from gnnzoo.errors import GnnzooError
+from gnnzoo.progress import console
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(training.bench)
+app.command()(predicting.predict)
+app.command()(models.check)
+app.command("list")(models.list_architectures)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gnnzoo {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    plugin: Plugins = None,
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    """Train, benchmark and use graph networks for materials."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="gnnzoo")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (GnnzooError, OSError) as error:
+        console.print(f"error: {error}")
+        sys.exit(2)

@@ -1,0 +1,57 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def _load_plugins(paths: list[Path] | None) -> None:
+    for path in paths or ():
+        from gnnzoo.models.registry import load_plugin
+
+        load_plugin(path)
+
+
+Plugins = Annotated[
+    list[Path] | None,
+    Option("--plugin", metavar="FILE.py", callback=_load_plugins, help="Load architectures."),
+]
+Architecture = Annotated[
+    str | None, Option("--model", metavar="ARCH", help="The architecture; see `gnnzoo list`.")
+]
+FromModel = Annotated[
+    Path | None, Option("--from", metavar="MODEL", help="Fine-tune this model file.")
+]
+Config = Annotated[Path | None, Option("--config", metavar="FILE.yaml", help="A recipe.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="One setting, such as train.epochs=10."),
+]
+OutFolder = Annotated[
+    Path | None, Option("--out", metavar="DIR", help="Where results go; by default, under runs/.")
+]
+Jobs = Annotated[
+    int | None, Option("--jobs", min=1, metavar="N", help="Processes; by default, one a core.")
+]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, or a run's folder.")]
+Data = Annotated[
+    str,
+    Argument(
+        metavar="DATA",
+        help="A table, a CGCNN folder, extended XYZ, an ASE database, or a matminer set's name.",
+    ),
+]
+Targets = Annotated[
+    list[str] | None, Option("--target", metavar="COLUMN", help="A column of labels.")
+]
+Structures = Annotated[
+    Path | None,
+    Option("--structures", metavar="PATH", help="The folder or file that a table's rows name."),
+]
+SkipInvalid = Annotated[
+    bool, Option("--skip-invalid", help="Leave bad rows out, instead of stopping.")
+]
+AllowUnseen = Annotated[
+    bool, Option("--allow-unseen", help="Predict for elements that the model never saw.")
+]

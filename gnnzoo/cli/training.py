@@ -1,0 +1,59 @@
+"""The commands that train."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from gnnzoo.cli import options
+from gnnzoo.cli.tables import print_task_summary
+from gnnzoo.errors import GnnzooError
+
+
+def bench(
+    tasks: Annotated[
+        list[str] | None, Argument(metavar="[TASK]...", help="Such as phonons; by default, all nine.")
+    ] = None,
+    model: options.Architecture = None,
+    parent: options.FromModel = None,
+    folds: Annotated[str | None, Option(metavar="0,1", help="By default, all five.")] = None,
+    data_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Read matbench_<task>.json.gz here; no download.")
+    ] = None,
+    out: options.OutFolder = None,
+    config: options.Config = None,
+    assignments: options.Assignments = None,
+    validate: Annotated[
+        bool, Option("--validate", help="For tuning: score on held-out training rows, not on test.")
+    ] = False,
+    jobs: options.Jobs = None,
+    slurm: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="Submit each fold to Slurm, with this submitit parameter."),
+    ] = None,
+    plugin: options.Plugins = None,
+) -> None:
+    """Train and score on Matbench's official folds. The same command resumes."""
+    try:
+        chosen = None if folds is None else [int(fold) for fold in folds.split(",")]
+    except ValueError:
+        raise GnnzooError(f"--folds takes numbers such as 0,1, not {folds!r}") from None
+
+    from gnnzoo.train.config_files import parse_assignments
+    from gnnzoo.workflows.benchmark import benchmark
+
+    summaries = benchmark(
+        tasks,
+        model,
+        parent=parent,
+        folds=chosen,
+        data_dir=data_dir,
+        out=out,
+        config=config,
+        settings=parse_assignments(assignments or ()),
+        validate=validate,
+        jobs=jobs,
+        slurm=parse_assignments(slurm) if slurm else None,
+    )
+    for summary in summaries.values():
+        print_task_summary(summary)

@@ -1,0 +1,66 @@
+"""Fetch a published data file: verified by its hash, then renamed into the cache."""
+
+import logging
+import os
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from gnnzoo.errors import GnnzooError
+from gnnzoo.files import cache_folder, file_sha256
+from gnnzoo.progress import log, progress_bar
+
+TIMEOUT = 30  # seconds without an answer
+
+
+def matminer_folder() -> Path | None:
+    """matminer's `datasets` folder, found without the seconds that importing it takes."""
+    package = find_spec("matminer")
+    return Path(package.origin).parent / "datasets" if package and package.origin else None
+
+
+def fetch_file(name: str, url: str, sha256: str) -> Path:
+    """The cached file, or matminer's copy of it, or a download; whichever has the right hash."""
+    destination = cache_folder("data") / name
+    for path in (destination, *(folder / name for folder in _matminer_caches())):
+        if path.is_file() and file_sha256(path) == sha256:
+            return path
+    if mirror := os.environ.get("GNNZOO_DATA_URL"):
+        url = f"{mirror.rstrip('/')}/{name}"
+
+    import pooch  # slow to import, and seldom needed
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    log.info("Downloading %s", url)
+    try:
+        pooch.retrieve(url, f"sha256:{sha256}", name, destination.parent, downloader=_download)
+    except ValueError:
+        cause = "what came has the wrong sha256 (cut short, or an error page), and was discarded"
+    except OSError as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        cause = f"the server answered {status}" if status else type(error).__name__
+    else:
+        return destination
+    raise GnnzooError(
+        f"could not download {url}: {cause}. Try again, or fetch it elsewhere and save it as "
+        f"{destination}"
+    )
+
+
+def _download(url: str, path: str, _: Any) -> None:
+    import requests
+
+    with requests.get(url, stream=True, timeout=TIMEOUT) as response:
+        response.raise_for_status()
+        size = int(response.headers.get("Content-Length", 0)) or None
+        with Path(path).open("wb") as file, progress_bar("Downloading", size) as advance:
+            for chunk in response.iter_content(1 << 16):
+                advance(file.write(chunk))
+
+
+def _matminer_caches() -> Iterator[Path]:
+    if folder := os.environ.get("MATMINER_DATA"):
+        yield Path(folder).expanduser()
+    if package := matminer_folder():
+        yield package

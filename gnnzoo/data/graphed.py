@@ -1,0 +1,41 @@
+"""Structures together with their graphs. Free of torch, so that worker processes can make them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gnnzoo.data.cache import cached_graphs
+from gnnzoo.data.structures.disorder import Ordering
+from gnnzoo.data.structures.material import Material
+from gnnzoo.graph.building import build_graphs
+from gnnzoo.graph.fields import Packed
+from gnnzoo.graph.spec import GraphSpec
+
+
+@dataclass(frozen=True)
+class GraphedStructures:
+    """A row is one of the user's structures. It has one graph for each of its orderings."""
+
+    materials: Sequence[Material]  # [rows]
+    graph_rows: np.ndarray  # [graphs]: the row of each graph, ascending
+    graph_sites: Sequence[np.ndarray]  # [graphs][atoms]: the site that each atom stems from
+    packed: Packed
+
+    @classmethod
+    def build(
+        cls,
+        materials: Sequence[Material],
+        orderings: Sequence[Sequence[Ordering]],
+        spec: GraphSpec,
+        cache: bool = False,
+        workers: int = 1,
+    ) -> Self:
+        graphs = [ordering for row in orderings for ordering in row]
+        rows = np.repeat(np.arange(len(materials)), [len(row) for row in orderings])
+        build = cached_graphs if cache else build_graphs
+        packed = build([graph.geometry for graph in graphs], spec, workers)
+        packed["row_weight"] = (1 / np.bincount(rows)[rows]).astype(np.float32)
+        packed["cell_size"] = np.array([m.atom_count for m in materials], np.float64)[rows]
+        return cls(materials, rows, [graph.sites for graph in graphs], packed)

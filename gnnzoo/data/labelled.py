@@ -1,0 +1,33 @@
+"""Structures with their labels, checked and ready to become a dataset."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gnnzoo.data.structures.material import Material
+from gnnzoo.data.targets import Target
+
+
+@dataclass(frozen=True)
+class LabelledData:
+    name: str
+    ids: Sequence[str]
+    materials: Sequence[Material]
+    labels: Mapping[Target, Sequence[Any]]
+    parts: Sequence[str] | None = None  # the user's own split: train, validation or test
+    matbench_task: str | None = None  # the task whose labels these are
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+    def sha256(self) -> str:
+        """A hash of the content, which does not depend on where or how it was stored."""
+        digest = hashlib.sha256(repr((list(self.ids), self.parts)).encode())
+        for material in self.materials:
+            digest.update(material.sites.to_bytes())
+            if material.occupancies is not None:
+                digest.update(material.occupancies.tobytes())
+        for target, labels in self.labels.items():
+            digest.update(target.model_dump_json().encode())
+            for values in labels if target.level == "atom" else [labels]:
+                digest.update(b"" if values is None else target.encode(values).tobytes())
+        return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Matbench v0.1: tasks, folds, scores and the submission file."""

@@ -1,0 +1,48 @@
+"""A task's file: where it is, whether it is the official one, and what it holds."""
+
+import math
+from pathlib import Path
+
+from gnnzoo.data.download import fetch_file
+from gnnzoo.data.json_table import read_json_table
+from gnnzoo.data.labelled import LabelledData
+from gnnzoo.data.structures.material import Material
+from gnnzoo.errors import GnnzooError
+from gnnzoo.files import file_sha256
+from gnnzoo.matbench.tasks import ADDRESS, FOLDS, Task
+
+
+def task_file(task: Task, data_dir: Path | None) -> Path:
+    url = f"{ADDRESS}/{task.file_name}"
+    if data_dir is None:
+        return fetch_file(task.file_name, url, task.sha256)
+    if not (data_dir / task.file_name).is_file():
+        raise GnnzooError(f"{data_dir / task.file_name} does not exist; save {url} there")
+    return data_dir / task.file_name
+
+
+def load_task(task: Task, path: Path) -> LabelledData:
+    columns = read_json_table(path).columns
+    if not {"structure", task.target.name} <= set(columns):
+        raise GnnzooError(
+            f"{path}: expected the columns 'structure' and {task.target.name!r}, "
+            f"found {list(columns)}"
+        )
+    materials, labels = columns["structure"], columns[task.target.name]
+    for row, (material, label) in enumerate(zip(materials, labels, strict=True), 1):
+        if not isinstance(material, Material):
+            raise GnnzooError(f"{path}: row {row} holds no structure: {str(material)[:200]}")
+        is_number = isinstance(label, int | float) and math.isfinite(label)
+        if not is_number or (task.target.classes and label not in (0, 1)):
+            raise GnnzooError(f"{path}: row {row} has the label {label!r}")
+    if len(labels) < 2 * FOLDS:
+        raise GnnzooError(f"{path}: {len(labels)} rows are too few for {FOLDS} folds")
+    sha256 = file_sha256(path)
+    return LabelledData(
+        name=task.full_name,
+        ids=task.ids(len(labels)),
+        materials=materials,
+        labels={task.target: [bool(x) for x in labels] if task.target.classes else labels},
+        matbench_task=task.name,
+        provenance={"official_data": sha256 == task.sha256, "file_sha256": sha256},
+    )

@@ -1,0 +1,109 @@
+"""The encoder and its heads, as one differentiable function of a batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.utils import scatter
+
+from gnnzoo.data.batching import GraphData, Origin
+from gnnzoo.errors import GnnzooError
+from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.graph.triplets import find_triplets
+from gnnzoo.models.arguments import build_encoder
+from gnnzoo.models.encoder import Features, Graph
+from gnnzoo.predictor.card import Card
+from gnnzoo.predictor.head import Head
+
+
+class Outputs(NamedTuple):
+    heads: list[Tensor]  # for each target, [structures or cell atoms, 1 or classes]
+    embedding: Tensor  # [structures, width]
+
+
+class Network(nn.Module):
+    def __init__(self, card: Card) -> None:
+        super().__init__()
+        self.card = card
+        self.encoder = build_encoder(card.architecture, card.arguments, card.graph)
+        # A trial run finds the widths, so an encoder need not declare them, and may be lazy.
+        self.encoder.eval()
+        with torch.no_grad():
+            atoms, embedding = self._encode(_two_atoms(card.graph))
+        self.encoder.train()
+        widths = {"atom": atoms.shape[1], "structure": embedding.shape[1]}
+        self.readouts = nn.ModuleList(
+            Head(widths[target.level], card.readout, target, scaling)
+            for target, scaling in zip(card.targets, card.scalings, strict=True)
+        )
+
+    @property
+    def heads(self) -> list[Head]:
+        return [head for head in self.readouts if isinstance(head, Head)]
+
+    @property
+    def device(self) -> torch.device:
+        return self.heads[0].output.weight.device
+
+    def forward(self, batch: GraphData) -> Outputs:
+        origins = origins_of(batch)
+        for origin in set(origins):
+            if origin.graph != self.card.graph:
+                raise GnnzooError(
+                    f"these graphs were built with ({origin.graph}), "
+                    f"but the model needs ({self.card.graph})"
+                )
+        graph = Graph(
+            z=batch.z,
+            batch=torch.zeros_like(batch.z) if batch.batch is None else batch.batch,
+            num_graphs=len(origins),
+            edge_index=batch.edge_index,
+            edge_length=batch.edge_length,
+            atom_weight=batch.atom_weight,
+            edge_weight=batch.edge_weight,
+            edge_vector=batch.get("edge_vector"),
+            triplet_index=batch.get("triplet_index"),
+        )
+        atoms, embedding = self._encode(graph)
+        outputs = [
+            head(atoms)[batch.atom_class] if head.target.level == "atom" else head(embedding)
+            for head in self.heads
+        ]
+        return Outputs(outputs, embedding)
+
+    def _encode(self, graph: Graph) -> tuple[Tensor, Tensor]:
+        features = self.encoder(graph)
+        if not isinstance(features, Features):
+            features = Features(features)
+        atoms = features.atoms
+        if not isinstance(atoms, Tensor) or atoms.dim() != 2 or len(atoms) != len(graph.z):
+            found = list(atoms.shape) if isinstance(atoms, Tensor) else type(atoms).__name__
+            raise GnnzooError(
+                f"{self.card.architecture} must return features of shape [atoms, width], "
+                f"but for {len(graph.z)} atoms it returned {found}"
+            )
+        if features.structure is not None:
+            return atoms, features.structure
+        if self.card.readout.pool == "max":
+            return atoms, scatter(atoms, graph.batch, 0, graph.num_graphs, reduce="max")
+        return atoms, graph.mean_atoms(atoms)
+
+
+def origins_of(batch: GraphData) -> list[Origin]:
+    return batch.origin if isinstance(batch.origin, list) else [batch.origin]
+
+
+def _two_atoms(spec: GraphSpec) -> Graph:
+    senders, receivers = np.array([1, 0]), np.array([0, 1])
+    return Graph(
+        z=torch.tensor([6, 8]),
+        batch=torch.tensor([0, 0]),
+        num_graphs=1,
+        edge_index=torch.from_numpy(np.stack([senders, receivers])),
+        edge_length=torch.ones(2),
+        atom_weight=torch.ones(2),
+        edge_weight=torch.ones(2),
+        edge_vector=torch.tensor([[1.0, 0, 0], [-1.0, 0, 0]]) if spec.vectors else None,
+        triplet_index=torch.tensor(find_triplets(senders, receivers)) if spec.triplets else None,
+    )

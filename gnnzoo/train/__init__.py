@@ -1,0 +1,1 @@
+"""The run config, the LightningModule, the DataModule and what drives them."""

@@ -1,0 +1,56 @@
+"""The settings of a run. Each architecture overrides the defaults here with its own recipe."""
+
+from typing import Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from gnnzoo.data.splits import SplitConfig
+from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.models.encoder import Readout
+from gnnzoo.settings import Settings
+
+
+class TrainConfig(Settings):
+    epochs: PositiveInt = 60
+    batch_size: PositiveInt = 32  # over all devices together
+    seed: int = Field(0, ge=0, lt=2**32)
+    loss: Literal["l1", "mse", "huber"] = "l1"
+    optimizer: Literal["adamw", "adam", "sgd", "muon"] = "adamw"
+    learning_rate: float = Field(3e-3, ge=0)
+    weight_decay: float = Field(0.01, ge=0)
+    warmup: float = Field(0.03, ge=0, lt=1)  # the share of the steps in which the rate rises
+    final_rate: float = Field(0.0, ge=0, le=1)  # it then falls linearly to this share of its peak
+    clip: float | None = Field(1.0, gt=0)  # the largest norm of the gradient
+    keep: Literal["last", "best"] = "last"  # "best" is the epoch of least validation loss
+    freeze_norm: bool = False  # keep the batch norms' running statistics as they are
+
+    accelerator: Literal["auto", "cpu", "cuda", "gpu", "mps"] = "auto"
+    devices: PositiveInt | list[int] = 1
+    nodes: PositiveInt = 1
+    precision: Literal["32", "32-true", "bf16-mixed", "16-mixed"] | Literal[32] = "32-true"
+
+
+class TargetConfig(Settings):
+    """What the user says about a column. What is left unsaid is inferred, or the parent's."""
+
+    unit: str | None = None
+    log: bool | None = None
+    extensive: bool | None = None
+    classify: bool | None = None
+
+
+class RunConfig(Settings):
+    model: dict[str, Any]  # `name`, and the encoder's arguments
+    graph: GraphSpec
+    readout: Readout
+    train: TrainConfig
+    split: SplitConfig
+    targets: dict[str, TargetConfig] = {}
+
+    @property
+    def architecture(self) -> str:
+        return self.model["name"]
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {key: value for key, value in self.model.items() if key != "name"}

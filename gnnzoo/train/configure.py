@@ -1,0 +1,105 @@
+"""Lay a user's settings over an architecture's defaults, or over a parent model's."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gnnzoo.data.splits import SplitConfig
+from gnnzoo.errors import GnnzooError, unknown
+from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.models.arguments import build_encoder, resolve_arguments
+from gnnzoo.models.encoder import Readout
+from gnnzoo.models.registry import DEFAULT_ARCHITECTURE, get_architecture
+from gnnzoo.predictor.card import Card
+from gnnzoo.train.config import RunConfig, TargetConfig, TrainConfig
+from gnnzoo.train.config_files import flatten, read_config_file
+
+SCHEMAS = {"graph": GraphSpec, "readout": Readout, "train": TrainConfig, "split": SplitConfig}
+FINE_TUNING_RATE = 0.1  # of the architecture's own learning rate
+
+
+def user_settings(
+    config: str | os.PathLike[str] | None, settings: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    """A config file with `settings` over it, as dotted keys."""
+    return (read_config_file(Path(config)) if config else {}) | flatten(settings or {})
+
+
+def configure(
+    model: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    config: str | os.PathLike[str] | None = None,
+    parent: Card | None = None,
+) -> RunConfig:
+    """Resolve every setting of a run. Keys are dotted, as in `train.epochs`, or nested."""
+    sections = _sections(user_settings(config, settings))
+    named = sections["model"].pop("name", None)
+    if model and named and model != named:
+        raise GnnzooError(f"the model is {model!r}, but the settings say model.name={named!r}")
+    name = model or named or (parent.architecture if parent else DEFAULT_ARCHITECTURE)
+    if parent and name != parent.architecture:
+        raise GnnzooError(f"the parent is a {parent.architecture}, so the model cannot be {name}")
+
+    defaults = _inherited(parent) if parent else _defaults(name, sections["graph"])
+    values = {section: defaults.get(section, {}) | given for section, given in sections.items()}
+    resolved = RunConfig(
+        model={"name": name, **resolve_arguments(name, values["model"])},
+        graph=GraphSpec.parse(values["graph"], "graph"),
+        readout=Readout.parse(values["readout"], "readout"),
+        train=TrainConfig.parse(values["train"], "train"),
+        split=SplitConfig.parse(values["split"], "split"),
+        targets={
+            column: TargetConfig.parse(given, f"targets.{column}")
+            for column, given in values["targets"].items()
+        },
+    )
+    if parent:
+        _check_fits_parent(resolved, parent)
+    build_encoder(name, resolved.arguments, resolved.graph)  # fail now, not after the data load
+    return resolved
+
+
+def _sections(settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    sections: dict[str, dict[str, Any]] = {name: {} for name in RunConfig.model_fields}
+    for key, value in settings.items():
+        section, _, rest = ("model.name" if key == "model" else key).partition(".")
+        column, _, option = rest.rpartition(".")
+        if section not in sections or not rest or (section == "targets" and not column):
+            known = [f"{s}.{k}" for s, schema in SCHEMAS.items() for k in schema.model_fields]
+            known += ["model.width", "model.depth", "targets.COLUMN.unit"]
+            raise unknown("key", key, known)
+        if section == "targets":
+            sections[section].setdefault(column, {})[option] = value
+        else:
+            sections[section][rest] = value
+    return sections
+
+
+def _defaults(name: str, given_graph: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    encoder = get_architecture(name)
+    graph = encoder.default_graph.model_dump()
+    graph["fold"] = encoder.foldable and not (graph | dict(given_graph))["vectors"]
+    readout = encoder.default_readout.model_dump()
+    return {"graph": graph, "readout": readout, "train": dict(encoder.default_recipe)}
+
+
+def _inherited(parent: Card) -> dict[str, dict[str, Any]]:
+    recipe = TrainConfig.parse(get_architecture(parent.architecture).default_recipe, "train")
+    gentler = {"learning_rate": recipe.learning_rate * FINE_TUNING_RATE, "freeze_norm": True}
+    return {
+        "model": parent.arguments,
+        "graph": parent.graph.model_dump(),
+        "readout": parent.readout.model_dump(),
+        "train": recipe.model_dump() | gentler,
+    }
+
+
+def _check_fits_parent(config: RunConfig, parent: Card) -> None:
+    ours = config.model_dump(mode="json")
+    theirs = _inherited(parent)
+    for section in ("model", "graph", "readout"):
+        for key, value in theirs[section].items():
+            if ours[section][key] != value and key != "fold":
+                raise GnnzooError(f"{section}.{key} is {value!r} in the parent, and cannot change")

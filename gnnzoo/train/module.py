@@ -1,0 +1,142 @@
+"""The one LightningModule, through which every architecture is trained."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor, nn
+from torch.nn import functional
+
+from gnnzoo.data.batching import GraphData
+from gnnzoo.errors import GnnzooError
+from gnnzoo.nn import WeightedBatchNorm
+from gnnzoo.predictor.head import Head
+from gnnzoo.predictor.network import origins_of
+from gnnzoo.predictor.predictor import Predictor
+from gnnzoo.train.config import TrainConfig
+from gnnzoo.train.optimizers import make_optimizer, rate_factor
+
+LOSSES = {"l1": functional.l1_loss, "mse": functional.mse_loss, "huber": functional.huber_loss}
+
+
+class PropertyModule(LightningModule):
+    """Trains `model` in place by `recipe`.
+
+    Each epoch it logs `train_loss`, `val_loss`, and `val_mae/<target>` in the target's unit or
+    `val_accuracy/<target>`. Sums stay on the device until then, so no step waits for it.
+    """
+
+    def __init__(self, model: Predictor, recipe: TrainConfig) -> None:
+        super().__init__()
+        self.model, self.recipe = model, recipe
+        self._losses: list[Tensor] = []
+        self._sums: dict[str, list[Tensor]] = {"val": [], "test": []}
+
+    def forward(self, batch: GraphData) -> dict[str, Tensor]:
+        """Each target's values in its unit, or its class probabilities."""
+        pairs = zip(self.model.heads, self.model(batch).heads, strict=True)
+        return {head.target.name: head.decode(out, batch.cell_size) for head, out in pairs}
+
+    def on_train_epoch_start(self) -> None:
+        self.train()
+        if self.recipe.freeze_norm:
+            for module in self.modules():
+                if isinstance(module, WeightedBatchNorm | nn.modules.batchnorm._BatchNorm):
+                    module.eval()
+
+    def training_step(self, batch: GraphData, batch_idx: int) -> Tensor:
+        terms = [
+            (self._loss(head, outputs, labels, batch) * weights).sum()
+            / weights.sum().clamp(min=1e-9)
+            for head, outputs, labels, weights in self._labelled_outputs(batch)
+        ]
+        loss = sum(terms[1:], terms[0]) / len(terms)
+        self._losses.append(loss.detach())
+        return loss
+
+    def on_train_epoch_end(self) -> None:
+        loss = self.trainer.strategy.reduce(torch.stack(self._losses).mean())
+        self._losses.clear()
+        if not (loss.isfinite() and all(p.isfinite().all() for p in self.parameters())):
+            raise GnnzooError(
+                f"the loss became NaN or infinite in epoch {self.current_epoch + 1}; "
+                "try a lower train.learning_rate, and look for divisions by zero in the encoder"
+            )
+        self.log("train_loss", loss)
+
+    def validation_step(self, batch: GraphData, batch_idx: int) -> None:
+        self._accumulate("val", batch)
+
+    def test_step(self, batch: GraphData, batch_idx: int) -> None:
+        self._accumulate("test", batch)
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_means("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_means("test")
+
+    def configure_optimizers(self) -> Any:
+        # A fused optimiser unscales float16 gradients itself, too late for clipping.
+        fused = self.trainer.precision != "16-mixed"
+        optimizer = make_optimizer(self.model, self.recipe, fused)
+        steps = self.trainer.estimated_stepping_batches
+        if not 0 < steps < float("inf"):
+            return optimizer
+        schedule = partial(rate_factor, self.recipe, int(steps))
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: schedule(step))
+        return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
+
+    def configure_gradient_clipping(
+        self,
+        optimizer: torch.optim.Optimizer,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
+    ) -> None:
+        if gradient_clip_val:
+            self.clip_gradients(optimizer, gradient_clip_val, gradient_clip_algorithm)
+        elif self.recipe.clip:
+            parameters = [p for group in optimizer.param_groups for p in group["params"]]
+            nn.utils.clip_grad_norm_(parameters, self.recipe.clip, foreach=True)
+
+    def _labelled_outputs(self, batch: GraphData) -> Iterator[tuple[Head, Tensor, Tensor, Tensor]]:
+        """For each target: head, outputs, labels, and weights that are 0 where there is no label."""
+        heads = self.model.heads
+        names = tuple(head.target.name for head in heads)
+        if (found := origins_of(batch)[0].targets) != names:
+            raise GnnzooError(f"the labels are {list(found)}, but the model predicts {list(names)}")
+        columns = {"structure": 0, "atom": 0}
+        for head, outputs in zip(heads, self.model(batch).heads, strict=True):
+            level = head.target.level
+            labels = (batch.atom_y if level == "atom" else batch.y)[:, columns[level]]
+            columns[level] += 1
+            weights = batch.row_weight
+            if level == "atom":
+                weights = weights[batch.batch[batch.atom_class]]
+            # The stand-in 1 is valid as a class and in a logarithm.
+            yield head, outputs.float(), labels.nan_to_num(1.0), weights * ~labels.isnan()
+
+    def _loss(self, head: Head, outputs: Tensor, labels: Tensor, batch: GraphData) -> Tensor:
+        if head.target.classes:
+            return functional.cross_entropy(outputs, labels.long(), reduction="none")
+        scaled = head.scaled(labels, batch.cell_size).float()
+        return LOSSES[self.recipe.loss](outputs[:, 0], scaled, reduction="none")  # type: ignore[operator]
+
+    def _accumulate(self, stage: str, batch: GraphData) -> None:
+        sums = []
+        for head, outputs, labels, weights in self._labelled_outputs(batch):
+            values = head.decode(outputs, batch.cell_size)
+            metric = values.argmax(1) == labels if head.target.classes else (values - labels).abs()
+            loss = self._loss(head, outputs, labels, batch)
+            sums.append(torch.stack([(x * weights).sum().float() for x in (loss, metric, 1)]))
+        self._sums[stage].append(torch.stack(sums))
+
+    def _log_means(self, stage: str) -> None:
+        sums = self.trainer.strategy.reduce(torch.stack(self._sums[stage]).sum(0))  # [targets, 3]
+        self._sums[stage].clear()
+        losses, metrics = (sums[:, :2] / sums[:, 2:]).unbind(1)
+        self.log(f"{stage}_loss", losses[sums[:, 2] > 0].mean())
+        for target, value in zip(self.model.card.targets, metrics, strict=True):
+            self.log(f"{stage}_{'accuracy' if target.classes else 'mae'}/{target.name}", value)

@@ -1,0 +1,123 @@
+"""`gnnzoo bench`: train and score on Matbench's folds."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from gnnzoo.errors import GnnzooError
+from gnnzoo.matbench.loading import task_file
+from gnnzoo.matbench.submission import write_submission
+from gnnzoo.matbench.tasks import FOLDS, TASKS, Task, get_task
+from gnnzoo.models.registry import plugin_files
+from gnnzoo.progress import log
+from gnnzoo.train.config import RunConfig
+from gnnzoo.train.configure import configure, user_settings
+from gnnzoo.train.run_folder import locked
+from gnnzoo.train.trainer import is_first_process
+from gnnzoo.workflows.executors import run_jobs
+from gnnzoo.workflows.run import Parent, is_finished
+from gnnzoo.workflows.task_run import FoldJob, TaskRun, forget_loaded_task
+
+PathLike = str | os.PathLike[str]
+
+
+def benchmark(
+    tasks: str | Sequence[str] | None = None,
+    model: str | None = None,
+    *,
+    parent: PathLike | None = None,
+    folds: Sequence[int] | None = None,
+    data_dir: PathLike | None = None,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    validate: bool = False,
+    jobs: int | None = 1,
+    slurm: Mapping[str, Any] | None = None,
+) -> dict[str, dict[str, Any]]:
+    """Run `folds` of each task, by default all of all nine. Returns each task's summary.
+
+    `validate` scores on rows held out of each training fold, and never predicts a test row.
+    `jobs` folds run at once; None means as many as there are cores. `slurm` holds submitit's
+    parameters, and makes each fold a job of a cluster.
+    """
+    names = [tasks] if isinstance(tasks, str) else tasks or list(TASKS)
+    chosen = list(dict.fromkeys(get_task(name) for name in names))
+    folds = sorted(set(range(FOLDS) if folds is None else folds))
+    if not folds or not set(folds) <= set(range(FOLDS)):
+        raise GnnzooError(f"folds are numbered 0 to {FOLDS - 1}, not {folds}")
+    ancestor = Parent.load(parent)
+    resolved = _configure(model, user_settings(config, settings), ancestor, validate)
+    out = Path(out or Path("runs") / (resolved.architecture + "-validation" * validate))
+    for task in chosen:
+        _refuse_leak(task, ancestor)
+
+    runs = [
+        TaskRun(
+            task,
+            task_file(task, Path(data_dir) if data_dir else None),
+            resolved,
+            ancestor.path if ancestor else None,
+            validate,
+            out / task.name,
+        )
+        for task in chosen
+    ]
+    summaries = {}
+    try:
+        # A cluster takes all tasks at once; one machine holds one task's data at a time.
+        for group in [runs] if slurm is not None else [[run] for run in runs]:
+            _run_folds(group, folds, jobs, slurm)
+            if is_first_process(resolved.train):
+                summaries |= {run.task.name: run.summarise() for run in group}
+                with locked(out, wait=-1):
+                    submitted = write_submission(out)
+                if any(run.task.name in submitted for run in group):
+                    log.info("%s covers %s", out / "results.json.gz", ", ".join(submitted))
+    finally:
+        forget_loaded_task()
+    return summaries
+
+
+def _run_folds(
+    runs: Sequence[TaskRun], folds: Sequence[int], jobs: int | None, slurm: Mapping | None
+) -> None:
+    pending = []
+    for run in runs:
+        if is_first_process(run.config.train):
+            run.claim()
+        for fold in folds:
+            if is_finished(run.fold_folder(fold)):
+                log.info("%s: finished already", run.fold_folder(fold))
+            else:
+                pending.append(FoldJob(run, fold, plugin_files()))
+    run_jobs(pending, runs[0].config.train, jobs, slurm, runs[0].folder.parent)
+
+
+def _configure(
+    model: str | None, settings: dict[str, Any], parent: Parent | None, validate: bool
+) -> RunConfig:
+    card = parent.model.card if parent else None
+    config = configure(model, {"split.test": 0} | settings, parent=card)
+    split = config.split
+    if split.test or split.column or split.folds or split.group != "structure" or config.targets:
+        raise GnnzooError(
+            "Matbench fixes its folds and targets: of split.* and targets.*, only "
+            "split.validation and split.seed can be set"
+        )
+    if "split.validation" not in settings:
+        # Last weights need no validation rows, so the whole training fold trains.
+        share = 0.2 if validate else 0.1 if config.train.keep == "best" else 0.0
+        split = split.model_copy(update={"validation": share})
+    if not split.validation and (validate or config.train.keep == "best"):
+        raise GnnzooError("--validate and train.keep=best need a split.validation above 0")
+    return config.model_copy(update={"split": split})
+
+
+def _refuse_leak(task: Task, parent: Parent | None) -> None:
+    if parent and task.name in parent.model.card.matbench_tasks:
+        raise GnnzooError(
+            f"{parent.path} was trained on the labels of {task.full_name}, test rows among them, "
+            "so a score from it would be meaningless"
+        )

@@ -1,0 +1,202 @@
+"""One training run: a split of some data in, a folder with a model and its scores out."""
+
+import hashlib
+import os
+import platform
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from gnnzoo.data.dataset import StructureDataset
+from gnnzoo.data.labelled import LabelledData
+from gnnzoo.data.splits import Split
+from gnnzoo.errors import GnnzooError
+from gnnzoo.files import read_json, replacing, write_json
+from gnnzoo.models.registry import outside_source_hash
+from gnnzoo.predictor.columns import check_unique, target_cells, target_columns, write_csv
+from gnnzoo.predictor.inference import Prediction, infer
+from gnnzoo.predictor.model_file import MODEL_FILE
+from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load
+from gnnzoo.predictor.scores import score_rows
+from gnnzoo.progress import log
+from gnnzoo.train.config import RunConfig
+from gnnzoo.train.creation import create
+from gnnzoo.train.recorder import CHECKPOINT_FILE
+from gnnzoo.train.run_folder import RESULT_FORMAT, claim, locked
+from gnnzoo.train.trainer import is_first_process, train_model
+
+METRICS_FILE = "metrics.json"  # written last, so it marks a finished run
+OUTPUTS = (MODEL_FILE, METRICS_FILE, CHECKPOINT_FILE, "history.csv", "predictions.csv")
+
+
+@dataclass(frozen=True)
+class Parent:
+    """A model to fine-tune."""
+
+    path: Path
+    model: Predictor
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str] | None) -> "Parent | None":
+        return None if path is None else cls(Path(path), load(path))
+
+    @property
+    def name(self) -> str:
+        path = self.path.resolve()
+        return path.parent.name if path.name == MODEL_FILE else path.stem
+
+    @property
+    def sha256(self) -> str:
+        tensors = self.model.state_dict().values()
+        return hashlib.sha256(b"".join(tensor.numpy().tobytes() for tensor in tensors)).hexdigest()
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """What the runs of one command share. They differ in their split alone."""
+
+    data: LabelledData
+    config: RunConfig
+    parent: Parent | None = None
+    workers: int = 1
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        """Besides the config, what decides the result."""
+        return {
+            "data": self.data.sha256(),
+            "parent model": self.parent and self.parent.sha256,
+            "architecture's source file": outside_source_hash(self.config.architecture),
+        }
+
+    @cached_property
+    def dataset(self) -> StructureDataset:
+        data = self.data
+        return StructureDataset(data.materials, self.config.graph, data.labels, workers=self.workers)
+
+    def run(self, split: Split, folder: Path, remarks: Mapping[str, Any] | None = None) -> None:
+        """Train, resume, or do nothing if the folder holds this run, finished."""
+        if self.config.train.keep == "best" and not len(split.validation):
+            raise GnnzooError("train.keep=best needs validation rows; set split.validation")
+        if not len(split.train):
+            raise GnnzooError("the split has no training rows")
+        check_unique(self._columns())
+        if not is_first_process(self.config.train):
+            if not is_finished(folder):
+                self._train(split, folder)
+            return
+        with locked(folder):
+            rows = hashlib.sha256(repr([part.tolist() for part in split]).encode()).hexdigest()
+            claim(folder, self.config, self.inputs | {"split": rows}, OUTPUTS)
+            if is_finished(folder):
+                log.info("%s: finished already", folder)
+            else:
+                model, seconds = self._train(split, folder)
+                self._finish(model, seconds, split, folder, remarks or {})
+            (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+
+    def _train(self, split: Split, folder: Path) -> tuple[Predictor, float]:
+        train_set, validation_set = (self.dataset.rows(rows) for rows in split[:2])
+        model = create(self.config, train_set, self.parent.model if self.parent else None)
+        history = train_model(model, train_set, validation_set, self.config.train, folder)
+        return model, sum(epoch["seconds"] for epoch in history)
+
+    def _finish(
+        self, model: Predictor, seconds: float, split: Split, folder: Path, remarks: Mapping
+    ) -> None:
+        start = time.perf_counter()
+        parts = {name: rows.tolist() for name, rows in split._asdict().items() if len(rows)}
+        predictions = {name: self._predict(model, rows) for name, rows in parts.items()}
+        scores = {name: score_rows(self.dataset, parts[name], predictions[name]) for name in parts}
+        data = {"name": self.data.name, "sha256": self.inputs["data"], **self.data.provenance}
+        sizes = {name: len(rows) for name, rows in split._asdict().items()}
+        tasks = {*model.card.matbench_tasks, *filter(None, [self.data.matbench_task])}
+        model.card = model.card.model_copy(
+            update={
+                "data": data,
+                "split": {"rows": sizes, **self.config.split.model_dump(), **remarks.get("split", {})},
+                "recipe": self.config.train.model_dump(),
+                "scores": scores,
+                "parent": self.parent and self.parent.name,
+                "matbench_tasks": tuple(sorted(tasks)),
+            }
+        )
+        model.save(folder / MODEL_FILE)
+        with (
+            replacing(folder / "predictions.csv") as temporary,
+            temporary.open("w", newline="", encoding="utf-8") as file,
+        ):
+            write_csv(file, self._columns(), self._records(parts, predictions))
+        metrics = {
+            "format_version": RESULT_FORMAT,
+            "model": self.config.architecture,
+            "pretrained": model.card.parent,
+            "data": data,
+            "rows": sizes,
+            "scores": scores,
+            **remarks,
+            "parameters": sum(parameter.numel() for parameter in model.parameters()),
+            "seconds": round(seconds + time.perf_counter() - start, 2),
+            "threads": torch.get_num_threads(),
+            "hardware": hardware(model.device),
+            "versions": model.card.versions,
+        }
+        write_json(folder / METRICS_FILE, metrics)
+
+    def _predict(self, model: Predictor, rows: list[int]) -> list[Prediction]:
+        predictions = infer(model, self.dataset.structures, self.dataset.rows(rows).graph_indices)
+        for row, prediction in zip(rows, predictions, strict=True):
+            if not prediction.finite:
+                raise GnnzooError(f"{self.data.ids[row]}: {NOT_FINITE}")
+        return predictions
+
+    def _columns(self) -> list[str]:
+        targets = list(self.data.labels)
+        labels = [f"{target.name}_label" for target in targets]
+        return ["id", "formula", *target_columns(targets), *labels, "split"]
+
+    def _records(
+        self, parts: Mapping[str, list[int]], predictions: Mapping[str, list[Prediction]]
+    ) -> Iterator[dict[str, Any]]:
+        found = {
+            row: (name, prediction)
+            for name in parts
+            for row, prediction in zip(parts[name], predictions[name], strict=True)
+        }
+        for row, (name, prediction) in sorted(found.items()):
+            material = self.data.materials[row]
+            record = {"id": self.data.ids[row], "formula": material.formula, "split": name}
+            for target, labels in self.dataset.labels.items():
+                label = labels[row]
+                if target.classes:
+                    label = np.array([*target.classes, ""])[np.nan_to_num(label, nan=-1).astype(int)]
+                record[f"{target.name}_label"] = label
+            yield record | target_cells(self.dataset.targets, prediction.values, material)
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / METRICS_FILE).exists()
+
+
+def read_metrics(folder: Path) -> dict[str, Any]:
+    return read_json(folder / METRICS_FILE)
+
+
+def hardware(device: torch.device | None = None) -> dict[str, Any]:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    on_gpu = device is not None and device.type == "cuda"
+    return {
+        "cpu": names[0] if names else platform.processor(),
+        "instructions": torch.backends.cpu.get_cpu_capability(),
+        "cores": os.cpu_count(),
+        "gpu": torch.cuda.get_device_name(device) if on_gpu else None,
+        "system": f"{platform.system()} {platform.machine()}",
+    }

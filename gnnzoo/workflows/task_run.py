@@ -1,0 +1,127 @@
+"""One Matbench task in one folder: its folds, and the summary of those that are finished."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from gnnzoo.data.splits import Split, random_splits
+from gnnzoo.files import write_json, write_text
+from gnnzoo.matbench.loading import load_task
+from gnnzoo.matbench.scores import fold_scores
+from gnnzoo.matbench.tasks import FOLDS, Task
+from gnnzoo.models.registry import load_plugin
+from gnnzoo.progress import log
+from gnnzoo.train.config import RunConfig
+from gnnzoo.train.run_folder import RESULT_FORMAT, claim, locked
+from gnnzoo.workflows.run import Experiment, Parent, is_finished, read_metrics
+
+# The task in hand, so that a process reads its file once for all the folds that it runs.
+_loaded: list[tuple["TaskRun", Experiment]] = []
+
+
+def forget_loaded_task() -> None:
+    _loaded.clear()
+
+
+@dataclass(frozen=True)
+class TaskRun:
+    """Holds paths and settings only, so that it is cheap to send to another process."""
+
+    task: Task
+    file: Path
+    config: RunConfig
+    parent: Path | None
+    validate: bool
+    folder: Path
+
+    @property
+    def experiment(self) -> Experiment:
+        if not _loaded or _loaded[0][0] != self:
+            forget_loaded_task()
+            data = load_task(self.task, self.file)
+            _loaded.append((self, Experiment(data, self.config, Parent.load(self.parent))))
+        return _loaded[0][1]
+
+    @property
+    def scored_on(self) -> str:
+        return "validation" if self.validate else "test"
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.task.target.encode(self.experiment.data.labels[self.task.target])
+
+    def fold_folder(self, fold: int) -> Path:
+        return self.folder / f"fold_{fold}"
+
+    def claim(self) -> None:
+        provenance = self.experiment.data.provenance
+        if not provenance["official_data"]:
+            log.warning("%s is not the official file, so its scores are UNOFFICIAL", self.file)
+        inputs = {"data file": provenance["file_sha256"], "--validate option": self.validate}
+        with locked(self.folder, wait=-1):
+            outputs = ("summary.json", "predictions.csv", *(f"fold_{k}" for k in range(FOLDS)))
+            claim(self.folder, self.config, self.experiment.inputs | inputs, outputs)
+
+    def split(self, fold: int) -> Split:
+        labels = self.labels
+        test = self.task.test_rows(labels)[fold]
+        rest = np.setdiff1d(np.arange(len(labels)), test)
+        inner = random_splits(range(len(rest)), self.config.split)[0]
+        return Split(rest[inner.train], rest[inner.validation], test[:0] if self.validate else test)
+
+    def summarise(self) -> dict[str, Any]:
+        """Write `predictions.csv` and `summary.json` for all folds that the folder holds."""
+        data, labels = self.experiment.data, self.labels
+        lines, folds = ["id,fold,prediction\n"], []
+        with locked(self.folder, wait=-1):
+            for fold in (k for k in range(FOLDS) if is_finished(self.fold_folder(k))):
+                rows = getattr(self.split(fold), self.scored_on)
+                cells = self._predictions(fold)
+                lines += [f"{data.ids[row]},{fold},{cells[data.ids[row]]}\n" for row in rows]
+                values = np.array([float(cells[data.ids[row]]) for row in rows])
+                scores = fold_scores(self.task, labels[rows], values)
+                metrics = read_metrics(self.fold_folder(fold))
+                entry = {"fold": fold, "score": scores[self.task.metric], "scores": scores}
+                folds.append(entry | {key: metrics[key] for key in ("seconds", "threads")})
+            summary = {
+                "format_version": RESULT_FORMAT,
+                "task": self.task.name,
+                "model": self.config.architecture,
+                "pretrained": metrics["pretrained"],
+                **data.provenance,
+                "rows": len(labels),
+                "scored_on": self.scored_on,
+                "metric": self.task.metric,
+                "unit": self.task.target.unit,
+                "score": fmean(fold["score"] for fold in folds),
+                "folds": folds,
+                "threads": max(fold["threads"] for fold in folds),
+                "config": self.config.model_dump(mode="json"),
+                **{key: metrics[key] for key in ("parameters", "hardware", "versions")},
+            }
+            write_text(self.folder / "predictions.csv", "".join(lines))
+            write_json(self.folder / "summary.json", summary)
+        return summary
+
+    def _predictions(self, fold: int) -> dict[str, str]:
+        target = self.task.target
+        column = f"p({target.name}=True)" if target.classes else target.name
+        with (self.fold_folder(fold) / "predictions.csv").open(newline="") as file:
+            return {row["id"]: row[column] for row in csv.DictReader(file)}
+
+
+@dataclass(frozen=True)
+class FoldJob:
+    run: TaskRun
+    fold: int
+    plugins: tuple[Path, ...]
+
+    def __call__(self) -> None:
+        for plugin in self.plugins:
+            load_plugin(plugin)
+        remarks = {"split": {"matbench_fold": self.fold}}
+        self.run.experiment.run(self.run.split(self.fold), self.run.fold_folder(self.fold), remarks)
