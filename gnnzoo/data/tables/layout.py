@@ -83,7 +83,7 @@ def _starts_with_units(header: Row, below: Sequence[Row]) -> bool:
     """Whether the first row has no id, and words only where its column goes on with numbers."""
     if len(below) < 2 or below[0].has_number():
         return False
-    words = {index for index, cell in enumerate(below[0].cells) if not is_missing(cell)}
+    words = {index for index, cell in enumerate(below[0].cells) if cell_text(cell)}
     numeric = {i for row in below[1:] for i, cell in enumerate(row.cells) if is_number(cell)}
     return bool(words) and words <= numeric and header.cells.index(header.filled()[0]) not in words
 

@@ -39,6 +39,7 @@ SAME_AS_CLEAN = {
     "trailing separators": "id,formula,gap\n007,NaN,1.5,\n1e5,No,-0.25,\n",
     "header again": CLEAN.replace("1e5", "\ufeffID,formula,gap\n1e5"),
     "units": CLEAN.replace("007", ",,eV\n007"),
+    "no units": CLEAN.replace("007", ",,-\n007"),
     "equal columns": "id,formula,gap,id\n007,NaN,1.5,007\n1e5,No,-0.25,1e5\n",
 }
 
