@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gnnzoo.data.structures.ase_atoms import material_from_arrays
-from gnnzoo.data.structures.limits import GZIP_MAGIC, MAX_BYTES, check_site_count, check_size
+from gnnzoo.data.structures.limits import GZIP_MAGIC, check_site_count, read_limited
 from gnnzoo.data.structures.material import Material
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.geometry import Geometry
@@ -39,8 +39,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         header = stream.read(20)
     if header.startswith(GZIP_MAGIC):
         with gzip.open(path) as unpacked:
-            content = unpacked.read(MAX_BYTES + 1)
-        check_size(len(content))
+            content = b"".join(read_limited(unpacked.read))
         database = sqlite3.connect(":memory:", check_same_thread=False)
         if content:
             database.deserialize(content)

@@ -1,5 +1,6 @@
 """The checks that every structure passes, whether it came from a file or from Python."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from gnnzoo.graph.geometry import Geometry
 
 MAX_OCCUPANCY = 1.05  # up to here, an excess over 1 is taken for rounding
 FULL = 0.9985  # three shares of 0.333 fill a site
+SHORTEST_BOND = 0.6  # angstroms; H2 has 0.74
 _LONGEST_OVERLAP = 0.8
 
 
@@ -29,14 +31,13 @@ def checked(material: Material, repeats_first: bool = False) -> Material:
     """
     _check_atoms(material)
     try:
-        _check_cell(material)
+        volume = _checked_volume(material.sites)
+        _check_density(material.atom_count / volume, slack=8)  # repeats are not yet merged
         material = _without_empty_sites(material)
         contacts = close_pairs(material.sites, _LONGEST_OVERLAP)
-        if material.occupancies is None and not len(contacts.first):
-            return material
-        material = _settle_positions(material, contacts, repeats_first)
-        _check_overlaps(material)
-        _check_density(material.atom_count, material.sites)
+        if material.occupancies is not None or len(contacts.first):
+            material = _check_contacts(_settle_positions(material, contacts, repeats_first))
+        _check_density(material.atom_count / volume)
     except StructureError as error:
         raise StructureError(str(error), error.formula or material.formula) from None
     return material
@@ -53,27 +54,25 @@ def _check_atoms(material: Material) -> None:
         raise StructureError("an occupancy is negative or not a number")
 
 
-def _check_cell(material: Material) -> None:
-    sites = material.sites
+def _checked_volume(sites: Geometry) -> float:
+    """Infinite unless the cell repeats along all three axes."""
     for name, values in (("cell length", sites.cell), ("coordinate", sites.positions)):
         if not np.abs(values).max() <= MAX_LENGTH:
             raise StructureError(f"a {name} is not a number, or is above {MAX_LENGTH:,.0f} A")
-    basis = sites.cell[list(sites.periodic)]
+    basis = sites.cell if all(sites.periodic) else sites.cell[list(sites.periodic)]
     metric = basis @ basis.T
-    if not np.linalg.det(metric) > 1e-13 * metric.diagonal().prod():
+    squared = np.linalg.det(metric)
+    if not squared > 1e-13 * math.prod(metric.diagonal().tolist()):
         raise StructureError("the cell has no volume: its vectors are zero or lie in one plane")
-    # With room for repeated sites, which are not yet merged.
-    _check_density(material.atom_count, sites, slack=8)
+    return math.sqrt(squared) if all(sites.periodic) else math.inf
 
 
-def _check_density(atoms: float, sites: Geometry, slack: float = 1) -> None:
-    if all(sites.periodic):
-        density = atoms / abs(np.linalg.det(sites.cell))
-        if density > MAX_DENSITY * slack:
-            raise StructureError(
-                f"its density of {density:.3g} atoms per cubic angstrom is above the limit of "
-                f"{MAX_DENSITY:g}; are its lengths in angstroms?"
-            )
+def _check_density(density: float, slack: float = 1) -> None:
+    if density > MAX_DENSITY * slack:
+        raise StructureError(
+            f"its density of {density:.3g} atoms per cubic angstrom is above the limit of "
+            f"{MAX_DENSITY:g}; are its lengths in angstroms?"
+        )
 
 
 def _without_empty_sites(material: Material) -> Material:
@@ -116,7 +115,7 @@ def _settle_positions(material: Material, contacts: Contacts, repeats_first: boo
     return _with_shares(material, shares, notes)
 
 
-def _check_overlaps(material: Material) -> None:
+def _check_contacts(material: Material) -> Material:
     numbers = material.sites.numbers
     first, second, distances = contacts = close_pairs(material.sites, _LONGEST_OVERLAP)
     groups = position_groups(len(numbers), contacts)
@@ -124,11 +123,17 @@ def _check_overlaps(material: Material) -> None:
     mixed = (groups[first] == groups[second]) & (first != second)
     split = (np.maximum(totals[first], totals[second]) < FULL) & (first != second)
     split &= totals[first] + totals[second] <= MAX_OCCUPANCY
-    overlapping = (distances < overlap_distance(numbers[first], numbers[second])) & ~mixed & ~split
-    if overlapping.any():
-        pair = np.where(overlapping, distances, np.inf).argmin()
-        one, other = (f"{SYMBOLS[numbers[i]]} (site {i + 1})" for i in (first[pair], second[pair]))
-        raise StructureError(f"atoms overlap: {one} and {other} are {distances[pair]:.2f} A apart")
+    distances = np.where(mixed | split, np.inf, distances)
+    overlapping = distances < overlap_distance(numbers[first], numbers[second])
+    if not (overlapping | (distances < SHORTEST_BOND)).any():
+        return material
+    pair = np.lexsort((distances, ~overlapping))[0]
+    one, other = (f"{SYMBOLS[numbers[i]]} (site {i + 1})" for i in (first[pair], second[pair]))
+    contact = f"{one} and {other} are {distances[pair]:.2f} A apart"
+    if overlapping[pair]:
+        raise StructureError(f"atoms overlap: {contact}")
+    note = f"{contact}, closer than any bond"
+    return replace(material, notes=tuple(dict.fromkeys([*material.notes, note])))
 
 
 def _shares(material: Material) -> np.ndarray:

@@ -46,8 +46,8 @@ def read_rows(items: Items, expected: Collection[int]) -> Rows:
         "1" if text in ("?", ".") else text for text in columns.get("occupancy", ["1"] * count)
     ]
     values = np.array([[as_number(text) for text in columns[name]] for name in _COLUMNS[:4]])
-    for column, row in np.argwhere(~(np.abs(values) < MAX_LENGTH)):
-        text = columns[_COLUMNS[column]][row]
+    for column, row in zip(*np.nonzero(~(np.abs(values) < MAX_LENGTH)), strict=True):
+        text = columns[_COLUMNS[column]][row]  # it may be in quotes
         values[column, row] = as_number(as_string(text))
         if not abs(values[column, row]) < MAX_LENGTH:
             site = labels[row] or names[row]

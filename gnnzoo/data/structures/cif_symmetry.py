@@ -81,11 +81,17 @@ def _named(name: str, cell: np.ndarray) -> list[Symmetry]:
         name = gemmi.find_spacegroup_by_number(int(name)).hm
     a, b, c = cell / np.linalg.norm(cell, axis=1, keepdims=True)
     alpha, gamma = np.degrees(np.arccos([b @ c, a @ b])).round(6)
-    # Full symbols, such as P 21/n 21/m 21/a, are known by their short form.
-    short = re.sub(r"(?<= )21?/", "", name)
+    short = _short_symbol(name)
     groups = []
     for origin in "12":
         found = (gemmi.find_spacegroup_by_name(n, alpha, gamma, origin) for n in (name, short))
         if (group := next(filter(None, found), None)) and group not in groups:
             groups.append(group)
     return [Symmetry(_operations(g.operations()), g.xhm() * (len(groups) > 1)) for g in groups]
+
+
+def _short_symbol(name: str) -> str:
+    """`P n m a` for `P 21/n 21/m 21/a`: gemmi knows full symbols only where they are monoclinic."""
+    if "-3" in name:
+        return re.sub(r"(?<= )\d+/", "", name)
+    return re.sub(r"(?<= )21?/", "", name) if name.count("/") == 3 else name

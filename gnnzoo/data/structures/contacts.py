@@ -24,8 +24,9 @@ class Contacts(NamedTuple):
 
 
 def overlap_distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """How near atoms of these atomic numbers can be. H2 has 0.74 A, and NO+ 1.06 A."""
-    return np.where((first == 1) | (second == 1), 0.5, 0.8)
+    """How near atoms of these atomic numbers may be. The shortest bond without H has 1.06 A."""
+    # Hydrogens are often placed roughly, by X-rays or by hand.
+    return np.where((first == 1) | (second == 1), 0.35, 0.8)
 
 
 def close_pairs(sites: Geometry, cutoff: float) -> Contacts:

@@ -122,8 +122,8 @@ def _draw(
     unplaced = {number for mix in mixes for number, _ in mix} - {_VACANCY}
     drawn = []
     for index in range(ORDERINGS):
-        # A trace too small to earn an atom still gets one, in the last ordering.
-        urgent = unplaced if index == ORDERINGS - 1 else set()
+        # A trace too small to earn an atom still gets one, before the orderings run out.
+        urgent = unplaced if len(unplaced) >= ORDERINGS - index else set()
         atoms = [_apportion(mix, len(places), owed, urgent) for mix, places in mixes.items()]
         filled = choose_filled(list(mixes.values()), [len(a) for a in atoms], excluded, random)
         sites = []

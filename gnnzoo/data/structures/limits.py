@@ -2,9 +2,10 @@
 
 import gzip
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import AnyStr
 
 from gnnzoo.errors import StructureError
 
@@ -36,12 +37,17 @@ def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
             yield text
 
 
+def read_limited(read: Callable[[int], AnyStr]) -> Iterator[AnyStr]:
+    """A stream in pieces, so that no more than the limit is ever unpacked."""
+    size = 0
+    while piece := read(1 << 16):
+        check_size(size := size + len(piece))
+        yield piece
+
+
 def read_text(path: Path) -> str:
-    """The whole of a file, of which no more than the limit is ever unpacked."""
-    check_size(path.stat().st_size)
     with open_text(path) as stream:
-        text = stream.read(MAX_BYTES + 1)
-    check_size(len(text))
+        text = "".join(read_limited(stream.read))
     if not text or text.isspace():
         raise StructureError("the file is empty")
     return text

@@ -37,7 +37,7 @@ def _from_pymatgen(structure: Any) -> Material:
     lattice = getattr(structure, "lattice", None)
     sites = [
         {
-            "species": [{"element": kind.symbol, "occu": n} for kind, n in site.species.items()],
+            "species": [{"element": _symbol(kind), "occu": n} for kind, n in site.species.items()],
             "properties": site.properties,
             **({"xyz": site.coords} if lattice is None else {"abc": site.frac_coords}),
         }
@@ -47,6 +47,10 @@ def _from_pymatgen(structure: Any) -> Material:
     if lattice is not None:
         record["lattice"] = {"matrix": lattice.matrix, "pbc": lattice.pbc}
     return checked(material_from_dict(record))
+
+
+def _symbol(species: Any) -> str:
+    return getattr(species, "name", species.symbol)  # the name of deuterium is D, its symbol H
 
 
 def _from_ase(atoms: Any) -> Material:

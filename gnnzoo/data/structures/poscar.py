@@ -1,10 +1,8 @@
 """VASP's POSCAR and CONTCAR."""
 
-import io
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +21,7 @@ class _Lines:
     """The words of each line in turn, with errors that name the line."""
 
     def __init__(self, text: str) -> None:
-        self.lines = list(islice(io.StringIO(text.rstrip()), 2 * MAX_SITES))
+        self.lines = text.rstrip().split("\n", 2 * MAX_SITES)[: 2 * MAX_SITES]
         self.done = 1  # the title
 
     def peek(self) -> list[str]:

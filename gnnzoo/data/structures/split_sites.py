@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gnnzoo.data.structures.checks import FULL, MAX_OCCUPANCY
+from gnnzoo.data.structures.checks import FULL, MAX_OCCUPANCY, SHORTEST_BOND
 from gnnzoo.data.structures.contacts import close_pairs, overlap_distance
 from gnnzoo.elements import element_property
 from gnnzoo.graph.geometry import Geometry
@@ -39,7 +39,7 @@ def exclusions(
     usual = np.where(one == other, 0.75, 0.7) * bond  # just below a triple bond
     usual[np.isin(one, _ANIONS) & np.isin(other, _ANIONS)] = 2.0
     usual[(one == 1) & (other == 1)] = 1.3  # those of a water molecule are 1.5 A apart
-    least = np.maximum(np.minimum(0.7 * bond, 1.3), overlap_distance(one, other))
+    least = np.maximum(np.clip(0.7 * bond, SHORTEST_BOND, 1.3), overlap_distance(one, other))
     previous = -1
     for scale in (1.0, 0.8, 0.6, 0.0):
         split = can_exclude & (distances < np.maximum(scale * usual, least))

@@ -20,7 +20,7 @@ from gnnzoo.graph.geometry import Geometry
 _MAX_LINE = 10_000_000
 _MAX_BLANK_LINES = 1000
 _PLAIN_COLUMNS = "species:S:1:pos:R:3"
-_COLUMN = re.compile(r"([^:]+):([SRIL]):([1-9]\d{0,5})(?::|$)", re.I)
+_COLUMN = re.compile(r"(?<![^:])([^:]+):([SRIL]):([1-9]\d{0,5})(?::|$)", re.I)
 _CONVERTERS: dict[str, Callable[[str], Any]] = {
     "S": str,
     "R": to_float,
