@@ -91,7 +91,7 @@ def _settle_positions(material: Material, contacts: Contacts, repeats_first: boo
     overfull = np.bincount(groups, shares)[groups] > MAX_OCCUPANCY + 1e-9
     notes, listed = [], set()
     firsts: dict[tuple[int, int], int] = {}
-    for site in np.flatnonzero(np.bincount(groups)[groups] > 1):
+    for site in np.flatnonzero(np.bincount(groups)[groups] > 1).tolist():
         place = (groups[site], numbers[site])
         first = firsts.setdefault(place, site)
         listing = (*place, round(shares[site], 3))

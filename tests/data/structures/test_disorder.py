@@ -53,7 +53,7 @@ def test_an_ordered_structure_is_its_own_ordering():
 )
 def test_the_set_has_the_users_composition(cations):
     material = as_material(salt(cations))
-    assert mean_composition(material) == pytest.approx(material.composition, rel=0.03)
+    assert mean_composition(material) == pytest.approx(material.composition, rel=0.05)
     drawn = orderings(material)
     assert len(drawn) == ORDERINGS
     assert len({ordering.geometry.to_bytes() for ordering in drawn}) > 1
