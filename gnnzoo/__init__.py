@@ -24,9 +24,12 @@ _HOMES = {
     "configure": "train.configure",
     "create": "train.creation",
     "evaluate": "workflows.evaluate",
+    "fetch_mp": "data.materials_project.fetch",
     "fit": "workflows.fit",
+    "import_cgcnn": "workflows.import_cgcnn",
     "load": "predictor.predictor",
     "load_plugin": "models.registry",
+    "predict": "workflows.predict",
     "read_structures": "data.inputs",
     "register": "models.registry",
 }

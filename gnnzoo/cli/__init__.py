@@ -6,7 +6,7 @@ import sys
 import typer
 
 from gnnzoo import __version__
-from gnnzoo.cli import models, predicting, training
+from gnnzoo.cli import fetching, models, predicting, training
 from gnnzoo.cli.options import Plugins
 from gnnzoo.errors import GnnzooError
 from gnnzoo.progress import console
@@ -18,9 +18,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(training.bench)
+app.command()(training.train)
 app.command()(predicting.predict)
+app.command()(predicting.evaluate)
 app.command()(models.check)
 app.command("list")(models.list_architectures)
+app.command()(models.import_cgcnn)
+app.add_typer(fetching.app, name="fetch")
 
 
 def _print_version(wanted: bool) -> None:

@@ -49,6 +49,10 @@ Structures = Annotated[
     Path | None,
     Option("--structures", metavar="PATH", help="The folder or file that a table's rows name."),
 ]
+IdColumn = Annotated[
+    str | None,
+    Option("--id-column", metavar="COLUMN", help="The column that names each row's structure."),
+]
 SkipInvalid = Annotated[
     bool, Option("--skip-invalid", help="Leave bad rows out, instead of stopping.")
 ]

@@ -1,1 +1,78 @@
-def predict() -> None: ...
+"""The commands that use a model."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from gnnzoo.cli import options
+from gnnzoo.cli.tables import print_scores
+
+
+def predict(
+    model: options.Model,
+    inputs: Annotated[
+        list[str], Argument(metavar="INPUT...", help="Files, folders, patterns or tables.")
+    ],
+    others: Annotated[
+        list[Path] | None, Option("--with", metavar="MODEL", help="Another member of an ensemble.")
+    ] = None,
+    structures: options.Structures = None,
+    id_column: options.IdColumn = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the CSV here.")] = None,
+    allow_unseen: options.AllowUnseen = False,
+    embeddings: Annotated[
+        bool, Option("--embeddings", help="Add each structure's vector as columns.")
+    ] = False,
+    device: Annotated[str, Option(help="A torch device, such as cuda.")] = "cpu",
+    jobs: options.Jobs = None,
+    plugin: options.Plugins = None,
+) -> None:
+    """Print a CSV with one row for each structure. The exit status is 1 if any failed."""
+    from gnnzoo.workflows.predict import predict
+
+    failures = predict(
+        [model, *(others or ())],
+        inputs,
+        out,
+        structures=structures,
+        id_column=id_column,
+        allow_unseen=allow_unseen,
+        embeddings=embeddings,
+        device=device,
+        jobs=jobs,
+    )
+    raise Exit(1 if failures else 0)
+
+
+def evaluate(
+    model: options.Model,
+    data: options.Data,
+    targets: options.Targets = None,
+    structures: options.Structures = None,
+    id_column: options.IdColumn = None,
+    allow_unseen: options.AllowUnseen = False,
+    skip_invalid: options.SkipInvalid = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    jobs: options.Jobs = None,
+    plugin: options.Plugins = None,
+) -> None:
+    """Score a model on labelled data."""
+    import json
+
+    from gnnzoo.workflows.evaluate import evaluate
+
+    scores = evaluate(
+        model,
+        data,
+        targets,
+        structures=structures,
+        id_column=id_column,
+        allow_unseen=allow_unseen,
+        skip_invalid=skip_invalid,
+        jobs=jobs,
+    )
+    if as_json:
+        print(json.dumps(scores, indent=2))
+    else:
+        print_scores({"all": scores})

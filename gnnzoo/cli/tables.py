@@ -43,3 +43,14 @@ def print_task_summary(summary: Mapping[str, Any]) -> None:
     areas = [fold["scores"].get("roc_auc") for fold in summary["folds"]]
     if None not in areas:
         print(f'True ROC-AUC: {fmean(areas):.4f}. The board\'s "ROC-AUC" is balanced accuracy.')
+
+
+def print_scores(parts: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> None:
+    """Scores by part of the split, then by target."""
+    rows = [
+        {"target": target, "rows": part, **scores}
+        for part, by_target in parts.items()
+        for target, scores in by_target.items()
+    ]
+    header = list(dict.fromkeys(key for row in rows for key in row if key != "folds"))
+    print_table(header, ([row.get(key) for key in header] for row in rows))

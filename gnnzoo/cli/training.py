@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gnnzoo.cli import options
-from gnnzoo.cli.tables import print_task_summary
+from gnnzoo.cli.tables import print_scores, print_task_summary
 from gnnzoo.errors import GnnzooError
 
 
@@ -57,3 +57,37 @@ def bench(
     )
     for summary in summaries.values():
         print_task_summary(summary)
+
+
+def train(
+    data: options.Data,
+    targets: options.Targets = None,
+    structures: options.Structures = None,
+    id_column: options.IdColumn = None,
+    model: options.Architecture = None,
+    parent: options.FromModel = None,
+    out: options.OutFolder = None,
+    config: options.Config = None,
+    assignments: options.Assignments = None,
+    skip_invalid: options.SkipInvalid = False,
+    jobs: options.Jobs = None,
+    plugin: options.Plugins = None,
+) -> None:
+    """Train on your own structures and labels. The same command resumes."""
+    from gnnzoo.train.config_files import parse_assignments
+    from gnnzoo.workflows.fit import fit
+
+    trained = fit(
+        data,
+        targets,
+        model,
+        structures=structures,
+        id_column=id_column,
+        parent=parent,
+        out=out,
+        config=config,
+        settings=parse_assignments(assignments or ()),
+        skip_invalid=skip_invalid,
+        jobs=jobs,
+    )
+    print_scores(trained.card.scores)

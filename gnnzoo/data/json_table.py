@@ -2,13 +2,16 @@
 
 import gzip
 import json
+import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from gnnzoo.data.structures.pymatgen_dict import material_from_dict
 from gnnzoo.errors import GnnzooError, StructureError
+
+_UNREADABLE = (OSError, EOFError, ValueError, RecursionError, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -17,13 +20,23 @@ class JsonTable:
     source: dict[str, Any]  # where the file says that it came from
 
 
+def is_json_table(path: Path) -> bool:
+    """As opposed to JSON that holds one structure, or a list of them."""
+    if not path.name.lower().endswith((".json", ".json.gz")):
+        return False
+    try:
+        with _open(path) as file:
+            return bool(re.match(r'\s*{\s*"(index|columns|data|source)"', file.read(200)))
+    except _UNREADABLE:
+        return False  # the structure reader will give the reason
+
+
 def read_json_table(path: Path) -> JsonTable:
     """Read what pandas writes with orient="split". No class that the file names is built."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+        with _open(path) as file:
             document = json.load(file, object_hook=_compact)
-    except (OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
+    except _UNREADABLE as error:
         raise GnnzooError(f"{path}: cannot be read as JSON: {error}") from None
     try:
         cells = zip(*document["data"], strict=True)
@@ -34,6 +47,11 @@ def read_json_table(path: Path) -> JsonTable:
             'as pandas writes with to_json(orient="split")'
         ) from None
     return JsonTable(columns, document.get("source", {}))
+
+
+def _open(path: Path) -> IO[str]:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "rt", encoding="utf-8-sig")
 
 
 def _compact(item: dict[str, Any]) -> Any:

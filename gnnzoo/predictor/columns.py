@@ -3,6 +3,7 @@
 import csv
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
@@ -12,6 +13,7 @@ from gnnzoo.data.tables.writing import as_text_cell
 from gnnzoo.data.targets import Target
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
+from gnnzoo.files import replacing
 from gnnzoo.predictor.predictor import value_of
 
 SITE_COLUMNS = ("atom", "element")
@@ -58,6 +60,14 @@ def write_csv(file: TextIO, columns: Sequence[str], records: Iterable[Mapping[st
         atoms = max((len(cell) for cell in cells if isinstance(cell, list)), default=1)
         for atom in range(atoms):
             writer.writerow(_text(c[atom] if isinstance(c, list) else c) for c in cells)
+
+
+def save_csv(path: Path, columns: Sequence[str], records: Iterable[Mapping[str, Any]]) -> None:
+    with (
+        replacing(path) as temporary,
+        temporary.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        write_csv(file, columns, records)
 
 
 def _text(cell: Any) -> str:

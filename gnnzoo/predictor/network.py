@@ -32,7 +32,8 @@ class Network(nn.Module):
         with torch.no_grad():
             atoms, embedding = self._encode(_two_atoms(card.graph))
         self.encoder.train()
-        widths = {"atom": atoms.shape[1], "structure": embedding.shape[1]}
+        self.embedding_width = embedding.shape[1]
+        widths = {"atom": atoms.shape[1], "structure": self.embedding_width}
         self.readouts = nn.ModuleList(
             Head(widths[target.level], card.readout, target, scaling)
             for target, scaling in zip(card.targets, card.scalings, strict=True)

@@ -1,9 +1,11 @@
 """The settings of a run. Each architecture overrides the defaults here with its own recipe."""
 
-from typing import Any, Literal
+import math
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveInt
 
+from gnnzoo.data.sources.columns import TargetConfig
 from gnnzoo.data.splits import SplitConfig
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Readout
@@ -12,7 +14,7 @@ from gnnzoo.settings import Settings
 
 class TrainConfig(Settings):
     epochs: PositiveInt = 60
-    batch_size: PositiveInt = 32  # over all devices together
+    batch_size: PositiveInt | None = None  # over all devices together; None follows the data's size
     seed: int = Field(0, ge=0, lt=2**32)
     loss: Literal["l1", "mse", "huber"] = "l1"
     optimizer: Literal["adamw", "adam", "sgd", "muon"] = "adamw"
@@ -30,15 +32,6 @@ class TrainConfig(Settings):
     precision: Literal["32", "32-true", "bf16-mixed", "16-mixed"] | Literal[32] = "32-true"
 
 
-class TargetConfig(Settings):
-    """What the user says about a column. What is left unsaid is inferred, or the parent's."""
-
-    unit: str | None = None
-    log: bool | None = None
-    extensive: bool | None = None
-    classify: bool | None = None
-
-
 class RunConfig(Settings):
     model: dict[str, Any]  # `name`, and the encoder's arguments
     graph: GraphSpec
@@ -46,6 +39,13 @@ class RunConfig(Settings):
     train: TrainConfig
     split: SplitConfig
     targets: dict[str, TargetConfig] = {}
+
+    def sized_for(self, rows: int) -> Self:
+        """With a batch size, if it has none: about a 32nd of the data, as a power of two."""
+        if self.train.batch_size:
+            return self
+        size = 2 ** min(7, max(3, round(math.log2(rows / 32))))
+        return self.model_copy(update={"train": self.train.model_copy(update={"batch_size": size})})
 
     @property
     def architecture(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gnnzoo.data.sources.columns import TargetConfig
 from gnnzoo.data.splits import SplitConfig
 from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.graph.spec import GraphSpec
@@ -12,7 +13,7 @@ from gnnzoo.models.arguments import build_encoder, resolve_arguments
 from gnnzoo.models.encoder import Readout
 from gnnzoo.models.registry import DEFAULT_ARCHITECTURE, get_architecture
 from gnnzoo.predictor.card import Card
-from gnnzoo.train.config import RunConfig, TargetConfig, TrainConfig
+from gnnzoo.train.config import RunConfig, TrainConfig
 from gnnzoo.train.config_files import flatten, read_config_file
 
 SCHEMAS = {"graph": GraphSpec, "readout": Readout, "train": TrainConfig, "split": SplitConfig}

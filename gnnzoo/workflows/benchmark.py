@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.matbench.loading import task_file
 from gnnzoo.matbench.submission import write_submission
 from gnnzoo.matbench.tasks import FOLDS, TASKS, Task, get_task
-from gnnzoo.models.registry import plugin_files
 from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.configure import configure, user_settings
@@ -17,7 +17,7 @@ from gnnzoo.train.run_folder import locked
 from gnnzoo.train.trainer import is_first_process
 from gnnzoo.workflows.executors import run_jobs
 from gnnzoo.workflows.run import Parent, is_finished
-from gnnzoo.workflows.task_run import FoldJob, TaskRun, forget_loaded_task
+from gnnzoo.workflows.task_run import TaskRun, forget_loaded_task
 
 PathLike = str | os.PathLike[str]
 
@@ -91,7 +91,7 @@ def _run_folds(
             if is_finished(run.fold_folder(fold)):
                 log.info("%s: finished already", run.fold_folder(fold))
             else:
-                pending.append(FoldJob(run, fold, plugin_files()))
+                pending.append(partial(run.run_fold, fold))
     run_jobs(pending, runs[0].config.train, jobs, slurm, runs[0].folder.parent)
 
 

@@ -1,5 +1,6 @@
 """Where independent runs go: this process, parallel processes, or a Slurm cluster."""
 
+import pickle
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import as_completed
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 
 from gnnzoo.errors import GnnzooError
+from gnnzoo.models.registry import load_plugin, plugin_files
 from gnnzoo.parallel import available_cores, process_pool
 from gnnzoo.progress import log, progress_bar
 from gnnzoo.train.config import TrainConfig
@@ -36,14 +38,23 @@ def run_jobs(
         return
     threads = max(1, available_cores() // workers)
     with process_pool(workers, runs_torch=True) as pool, progress_bar("Folds", len(jobs)) as advance:
-        for future in as_completed([pool.submit(_run_on_threads, job, threads) for job in jobs]):
+        for future in as_completed([pool.submit(_Portable(job, threads)) for job in jobs]):
             future.result()
             advance(1)
 
 
-def _run_on_threads(job: Job, threads: int) -> None:
-    torch.set_num_threads(threads)
-    job()
+class _Portable:
+    """A job for a fresh process, which must load the plug-ins before it can unpickle a model."""
+
+    def __init__(self, job: Job, threads: int | None = None) -> None:
+        self.pickled, self.threads, self.plugins = pickle.dumps(job), threads, plugin_files()
+
+    def __call__(self) -> None:
+        if self.threads:
+            torch.set_num_threads(self.threads)
+        for plugin in self.plugins:
+            load_plugin(plugin)
+        pickle.loads(self.pickled)()
 
 
 def _run_on_cluster(
@@ -58,7 +69,7 @@ def _run_on_cluster(
     try:
         executor = submitit.AutoExecutor(out / "slurm", cluster=parameters.pop("cluster"))
         executor.update_parameters(**parameters)
-        submitted = executor.submit_array(jobs) if jobs else []
+        submitted = executor.submit_array([_Portable(job) for job in jobs]) if jobs else []
     except (RuntimeError, NameError, ValueError, AssertionError) as error:
         raise GnnzooError(f"--slurm: {error}") from None
     log.info("Waiting for %d jobs; their logs are in %s", len(submitted), out / "slurm")

@@ -4,7 +4,7 @@ import hashlib
 import os
 import platform
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,9 +17,9 @@ from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import Split
 from gnnzoo.errors import GnnzooError
-from gnnzoo.files import read_json, replacing, write_json
+from gnnzoo.files import read_json, write_json
 from gnnzoo.models.registry import outside_source_hash
-from gnnzoo.predictor.columns import check_unique, target_cells, target_columns, write_csv
+from gnnzoo.predictor.columns import check_unique, target_cells, target_columns, save_csv
 from gnnzoo.predictor.inference import Prediction, infer
 from gnnzoo.predictor.model_file import MODEL_FILE
 from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load
@@ -80,20 +80,26 @@ class Experiment:
         data = self.data
         return StructureDataset(data.materials, self.config.graph, data.labels, workers=self.workers)
 
-    def run(self, split: Split, folder: Path, remarks: Mapping[str, Any] | None = None) -> None:
-        """Train, resume, or do nothing if the folder holds this run, finished."""
+    def claim(self, split: Split, folder: Path, further_outputs: Sequence[str] = ()) -> None:
+        """Check that this run can be made, and that the folder is free or holds it already."""
         if self.config.train.keep == "best" and not len(split.validation):
             raise GnnzooError("train.keep=best needs validation rows; set split.validation")
         if not len(split.train):
             raise GnnzooError("the split has no training rows")
-        check_unique(self._columns())
+        check_unique([*self._columns(), "note"])
+        if is_first_process(self.config.train):
+            rows = hashlib.sha256(repr([part.tolist() for part in split]).encode()).hexdigest()
+            with locked(folder):
+                claim(folder, self.config, self.inputs | {"split": rows}, [*OUTPUTS, *further_outputs])
+
+    def run(self, split: Split, folder: Path, remarks: Mapping[str, Any] | None = None) -> None:
+        """Train, resume, or do nothing if the folder holds this run, finished."""
+        self.claim(split, folder)
         if not is_first_process(self.config.train):
             if not is_finished(folder):
                 self._train(split, folder)
             return
         with locked(folder):
-            rows = hashlib.sha256(repr([part.tolist() for part in split]).encode()).hexdigest()
-            claim(folder, self.config, self.inputs | {"split": rows}, OUTPUTS)
             if is_finished(folder):
                 log.info("%s: finished already", folder)
             else:
@@ -114,13 +120,16 @@ class Experiment:
         parts = {name: rows.tolist() for name, rows in split._asdict().items() if len(rows)}
         predictions = {name: self._predict(model, rows) for name, rows in parts.items()}
         scores = {name: score_rows(self.dataset, parts[name], predictions[name]) for name in parts}
+        remarks = dict(remarks)
+        if "cross_validation" in remarks:
+            scores["cross-validation"] = remarks.pop("cross_validation")
         data = {"name": self.data.name, "sha256": self.inputs["data"], **self.data.provenance}
         sizes = {name: len(rows) for name, rows in split._asdict().items()}
         tasks = {*model.card.matbench_tasks, *filter(None, [self.data.matbench_task])}
         model.card = model.card.model_copy(
             update={
                 "data": data,
-                "split": {"rows": sizes, **self.config.split.model_dump(), **remarks.get("split", {})},
+                "split": {"rows": sizes, **self.config.split.model_dump(), **remarks.pop("split", {})},
                 "recipe": self.config.train.model_dump(),
                 "scores": scores,
                 "parent": self.parent and self.parent.name,
@@ -128,11 +137,7 @@ class Experiment:
             }
         )
         model.save(folder / MODEL_FILE)
-        with (
-            replacing(folder / "predictions.csv") as temporary,
-            temporary.open("w", newline="", encoding="utf-8") as file,
-        ):
-            write_csv(file, self._columns(), self._records(parts, predictions))
+        save_csv(folder / "predictions.csv", self._columns(), self._records(parts, predictions))
         metrics = {
             "format_version": RESULT_FORMAT,
             "model": self.config.architecture,

@@ -13,7 +13,6 @@ from gnnzoo.files import write_json, write_text
 from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.scores import fold_scores
 from gnnzoo.matbench.tasks import FOLDS, Task
-from gnnzoo.models.registry import load_plugin
 from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.run_folder import RESULT_FORMAT, claim, locked
@@ -43,7 +42,8 @@ class TaskRun:
         if not _loaded or _loaded[0][0] != self:
             forget_loaded_task()
             data = load_task(self.task, self.file)
-            _loaded.append((self, Experiment(data, self.config, Parent.load(self.parent))))
+            config = self.config.sized_for(len(data.ids))
+            _loaded.append((self, Experiment(data, config, Parent.load(self.parent))))
         return _loaded[0][1]
 
     @property
@@ -64,7 +64,7 @@ class TaskRun:
         inputs = {"data file": provenance["file_sha256"], "--validate option": self.validate}
         with locked(self.folder, wait=-1):
             outputs = ("summary.json", "predictions.csv", *(f"fold_{k}" for k in range(FOLDS)))
-            claim(self.folder, self.config, self.experiment.inputs | inputs, outputs)
+            claim(self.folder, self.experiment.config, self.experiment.inputs | inputs, outputs)
 
     def split(self, fold: int) -> Split:
         labels = self.labels
@@ -72,6 +72,10 @@ class TaskRun:
         rest = np.setdiff1d(np.arange(len(labels)), test)
         inner = random_splits(range(len(rest)), self.config.split)[0]
         return Split(rest[inner.train], rest[inner.validation], test[:0] if self.validate else test)
+
+    def run_fold(self, fold: int) -> None:
+        remarks = {"split": {"matbench_fold": fold}}
+        self.experiment.run(self.split(fold), self.fold_folder(fold), remarks)
 
     def summarise(self) -> dict[str, Any]:
         """Write `predictions.csv` and `summary.json` for all folds that the folder holds."""
@@ -100,7 +104,7 @@ class TaskRun:
                 "score": fmean(fold["score"] for fold in folds),
                 "folds": folds,
                 "threads": max(fold["threads"] for fold in folds),
-                "config": self.config.model_dump(mode="json"),
+                "config": self.experiment.config.model_dump(mode="json"),
                 **{key: metrics[key] for key in ("parameters", "hardware", "versions")},
             }
             write_text(self.folder / "predictions.csv", "".join(lines))
@@ -112,16 +116,3 @@ class TaskRun:
         column = f"p({target.name}=True)" if target.classes else target.name
         with (self.fold_folder(fold) / "predictions.csv").open(newline="") as file:
             return {row["id"]: row[column] for row in csv.DictReader(file)}
-
-
-@dataclass(frozen=True)
-class FoldJob:
-    run: TaskRun
-    fold: int
-    plugins: tuple[Path, ...]
-
-    def __call__(self) -> None:
-        for plugin in self.plugins:
-            load_plugin(plugin)
-        remarks = {"split": {"matbench_fold": self.fold}}
-        self.run.experiment.run(self.run.split(self.fold), self.run.fold_folder(self.fold), remarks)

@@ -1,0 +1,111 @@
+"""From a source to labelled data, with a list of every row that cannot be used."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from gnnzoo.data.labelled import LabelledData
+from gnnzoo.data.sources.columns import Labels
+from gnnzoo.data.sources.source import Source
+from gnnzoo.data.splits import PART_NAMES
+from gnnzoo.data.structures.disorder import orderings
+from gnnzoo.data.structures.material import Material
+from gnnzoo.errors import GnnzooError, StructureError
+from gnnzoo.progress import log
+
+NEVER_LABELS = ("formula", "pretty_formula", "composition", "split", "note", "notes", "index")
+
+
+class BadRow(NamedTuple):
+    place: str
+    id: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.place} ({self.id}): {self.reason}"
+
+
+def only_label_column(source: Source, split_column: str | None) -> str:
+    """The column meant when the user names none: the only one that could hold labels."""
+    table = source.table
+    others = {*NEVER_LABELS, (split_column or "").casefold()}
+    candidates = [name for name in table.columns if name and name.casefold() not in others]
+    if len(candidates) != 1:
+        choices = ", ".join(map(repr, candidates)) or "there is none"
+        raise GnnzooError(f"{table.source}: say with --target which column to learn: {choices}")
+    return candidates[0]
+
+
+def labelled_rows(
+    source: Source,
+    columns: Sequence[Labels],
+    split_column: str | None = None,
+    skip_invalid: bool = False,
+    objection: Callable[[Material], str] = lambda material: "",
+) -> tuple[LabelledData, list[BadRow]]:
+    """The usable rows, and those that were skipped. `objection` may refuse a structure."""
+    problems: dict[int, list[str]] = defaultdict(list)
+    for column in columns:
+        for row, reason in column.problems.items():
+            problems[row].append(reason)
+    parts = _parts(source, split_column, problems) if split_column else None
+
+    usable: dict[int, Material] = {}
+    unlabelled = 0
+    for row, entry in enumerate(source.entries):
+        if entry.material is None:
+            problems[row].insert(0, entry.problem)
+        elif reason := objection(entry.material) or _why_no_ordering(entry.material):
+            problems[row].insert(0, reason)
+        elif row not in problems and all(column.values[row] is None for column in columns):
+            unlabelled += 1
+        elif row not in problems:
+            usable[row] = entry.material
+
+    bad = [
+        BadRow(f"{source.place} {source.table.lines[row]}", source.entries[row].id, "; ".join(texts))
+        for row, texts in sorted(problems.items())
+    ]
+    _report(source, bad, len(usable), unlabelled, skip_invalid)
+    if noted := [row for row, material in usable.items() if material.notes]:
+        first = f"{source.entries[noted[0]].id}: {'; '.join(usable[noted[0]].notes)}"
+        log.info("%d structures were read with a note, the first being %s", len(noted), first)
+    data = LabelledData(
+        name=source.name,
+        ids=[source.entries[row].id for row in usable],
+        materials=list(usable.values()),
+        labels={column.target: [column.values[row] for row in usable] for column in columns},
+        parts=[parts[row] for row in usable] if parts else None,
+        provenance={"source": source.provenance} if source.provenance else {},
+    )
+    return data, bad
+
+
+def _parts(source: Source, column: str, problems: Mapping[int, list[str]]) -> list[str]:
+    texts = source.table.text(column)
+    for row, text in enumerate(texts):
+        if text.casefold() not in PART_NAMES and source.entries[row].material:
+            problems[row].append(f"{column}: {text!r} is not train, validation or test")
+    return [PART_NAMES.get(text.casefold(), "") for text in texts]
+
+
+def _why_no_ordering(material: Material) -> str:
+    try:
+        orderings(material)
+    except StructureError as error:
+        return str(error)
+    return ""
+
+
+def _report(source: Source, bad: list[BadRow], usable: int, unlabelled: int, skip: bool) -> None:
+    name, total = source.table.source, len(source.entries)
+    if bad and not (skip and usable):
+        advice = "\nFix them, or leave them out with --skip-invalid." if usable else ""
+        listing = "".join(f"\n  {row}" for row in bad)
+        raise GnnzooError(f"{name}: {len(bad)} of {total} rows cannot be used:{listing}{advice}")
+    if not usable:
+        raise GnnzooError(f"{name}: no row has a label")
+    for row in bad:
+        log.warning("Skipping %s", row)
+    if unlabelled:
+        log.info("%s: leaving out %d of %d rows, which have no label", name, unlabelled, total)

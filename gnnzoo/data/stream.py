@@ -1,0 +1,108 @@
+"""Any number of input files as a stream of small, ready chunks of graphs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.data.json_table import is_json_table
+from gnnzoo.data.sources.linking import FileLink, link_rows, read_links
+from gnnzoo.data.sources.reading import read_source
+from gnnzoo.data.structures.disorder import orderings
+from gnnzoo.data.structures.material import Entry
+from gnnzoo.data.structures.reading import find_structure_files, read_entries
+from gnnzoo.data.tables.reading import is_table_file, read_table
+from gnnzoo.errors import GnnzooError, StructureError
+from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.parallel import map_in_order
+
+Input = Path | FileLink | Entry
+CHUNK_ITEMS = 64
+CHUNK_BYTES = 500_000  # of files; a larger file may hold any number of frames, so it is streamed
+BYTES_PER_ATOM = 50
+
+
+@dataclass(frozen=True)
+class Chunk:
+    entries: list[Entry]
+    graphs: dict[GraphSpec, GraphedStructures]  # of the entries that have a material
+    inputs: int  # how many inputs it finishes
+
+
+def list_inputs(
+    names: Iterable[str | Path], structures: Path | None = None, id_column: str | None = None
+) -> list[Input]:
+    """Expand folders and patterns into files, and tables into their rows."""
+    inputs: list[Input] = []
+    tables = 0
+    for name in names:
+        path = Path(name)
+        if is_table_file(path) and path.is_file():
+            inputs += link_rows(read_table(path), path.parent, structures, id_column, ())[1]
+            tables += 1
+        elif is_json_table(path):
+            inputs += read_source(path, id_column=id_column).entries
+        else:
+            inputs += find_structure_files([name])
+    if structures and not tables:
+        raise GnnzooError("--structures goes with a table whose rows name them; none was given")
+    return inputs
+
+
+def stream_graphs(inputs: Sequence[Input], specs: set[GraphSpec], workers: int) -> Iterator[Chunk]:
+    workers = min(workers, len(inputs) // (4 * CHUNK_ITEMS))
+    return map_in_order(partial(_prepare, specs), _groups(inputs), workers)
+
+
+def _groups(inputs: Sequence[Input]) -> Iterator[tuple[list[Input], int]]:
+    group: list[Input] = []
+    size = finished = 0
+    for given in inputs:
+        is_large = isinstance(given, Path) and _size(given) > CHUNK_BYTES
+        for item in read_entries(str(given)) if is_large else [given]:
+            if len(group) >= CHUNK_ITEMS or size >= CHUNK_BYTES:
+                yield group, finished
+                group, size, finished = [], 0, 0
+            group.append(item)
+            size += _size(item)
+        finished += 1
+    yield group, finished
+
+
+def _size(item: Input) -> int:
+    if isinstance(item, Entry):
+        return BYTES_PER_ATOM * len(item.material.sites) if item.material else 0
+    path = item if isinstance(item, Path) else Path(item.path)
+    try:
+        return path.stat().st_size * (10 if path.suffix.lower() == ".gz" else 1)
+    except (OSError, ValueError):
+        return 0  # reading it will give the reason
+
+
+def _prepare(specs: set[GraphSpec], group: tuple[list[Input], int]) -> Chunk:
+    items, finished = group
+    entries = [
+        entry
+        for item in items
+        for entry in (read_entries(item) if isinstance(item, Path) else read_links([item]))
+    ]
+    try:
+        return Chunk(entries, _graphs(entries, specs), finished)
+    except StructureError:
+        entries = [_tried_alone(entry, specs) for entry in entries]
+        return Chunk(entries, _graphs(entries, specs), finished)
+
+
+def _graphs(entries: list[Entry], specs: set[GraphSpec]) -> dict[GraphSpec, GraphedStructures]:
+    materials = [entry.material for entry in entries if entry.material]
+    ordered = [orderings(material) for material in materials]
+    return {spec: GraphedStructures.build(materials, ordered, spec) for spec in specs if materials}
+
+
+def _tried_alone(entry: Entry, specs: set[GraphSpec]) -> Entry:
+    try:
+        _graphs([entry], specs)
+    except StructureError as error:
+        return replace(entry, material=None, problem=str(error))
+    return entry

@@ -1,0 +1,1 @@
+"""The conformance checks behind `gnnzoo check`."""

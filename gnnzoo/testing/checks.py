@@ -1,0 +1,150 @@
+"""What must hold for every architecture, whatever its weights."""
+
+import os
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+
+from gnnzoo.graph.geometry import Geometry
+from gnnzoo.models.registry import get_architecture
+from gnnzoo.predictor.predictor import load
+from gnnzoo.testing import crystals
+from gnnzoo.testing.probe import (
+    Mismatch,
+    Response,
+    gradients,
+    make_model,
+    require_equal,
+    require_same_response,
+    respond,
+    respond_one_by_one,
+)
+from gnnzoo.train.config import RunConfig
+from gnnzoo.train.configure import configure
+
+
+class Result(NamedTuple):
+    name: str
+    status: Literal["passed", "failed", "skipped"]
+    detail: str = ""
+
+
+def check(
+    architecture: str,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    config: str | os.PathLike[str] | None = None,
+) -> list[Result]:
+    """Run every check on an untrained model, and return a result for each."""
+    resolved = configure(architecture, settings, config=config)
+    results = []
+    for name, run in CHECKS.items():
+        if run is _folding and not _can_fold(resolved):
+            results.append(Result(name, "skipped", "it is not foldable"))
+            continue
+        try:
+            with torch.random.fork_rng(devices=[]):
+                run(resolved)
+            results.append(Result(name, "passed"))
+        except Mismatch as mismatch:
+            results.append(Result(name, "failed", str(mismatch)))
+        except Exception as error:  # an encoder that crashes on one check may pass the others
+            results.append(Result(name, "failed", f"{type(error).__name__}: {error}"))
+    return results
+
+
+def _unchanged_by(
+    config: RunConfig,
+    change: Callable[[Geometry], Geometry],
+    origins: Callable[[int], np.ndarray] = np.arange,
+) -> None:
+    """`origins` gives, from a structure's size, the original atom behind each changed one."""
+    model, originals = make_model(config), crystals.awkward_crystals()
+    before = respond_one_by_one(model, originals)
+    after = respond_one_by_one(model, [change(geometry) for geometry in originals])
+    by_structure = np.split(before.atoms, np.cumsum([len(g) for g in originals])[:-1])
+    atoms = np.concatenate([values[origins(len(values))] for values in by_structure])
+    require_same_response(Response(before.structures, atoms), after)
+
+
+def _rotation(config: RunConfig) -> None:
+    rng = np.random.default_rng(0)
+    _unchanged_by(config, lambda geometry: crystals.rotated(geometry, rng))
+
+
+def _translation(config: RunConfig) -> None:
+    rng = np.random.default_rng(0)
+    _unchanged_by(config, lambda geometry: crystals.translated(geometry, rng))
+
+
+def _atom_order(config: RunConfig) -> None:
+    def backwards(size: int) -> np.ndarray:
+        return np.arange(size)[::-1]
+
+    _unchanged_by(config, lambda g: crystals.reordered(g, backwards(len(g))), backwards)
+
+
+def _choice_of_cell(config: RunConfig) -> None:
+    _unchanged_by(config, crystals.in_sheared_cell)
+
+
+def _supercell(config: RunConfig) -> None:
+    _unchanged_by(
+        config, lambda g: crystals.supercell(g, (1, 3, 1)), lambda n: np.tile(np.arange(n), 3)
+    )
+
+
+def _batch_independence(config: RunConfig) -> None:
+    model, geometries = make_model(config), crystals.awkward_crystals()
+    require_same_response(respond_one_by_one(model, geometries), respond(model, geometries))
+
+
+def _can_fold(config: RunConfig) -> bool:
+    return get_architecture(config.architecture).foldable and not config.graph.vectors
+
+
+def _folding(config: RunConfig) -> None:
+    geometries = crystals.awkward_crystals()
+    geometries.append(crystals.supercell(geometries[1], (2, 1, 1)))
+    whole, folded = make_model(config), make_model(config, fold=True)
+    # Gradients sum many more rounded terms than values do.
+    require_equal("gradients", gradients(whole, geometries), gradients(folded, geometries), 10)
+    # Evaluating after the training pass also compares the running statistics that it left.
+    for training in (True, False):
+        whole.train(training)
+        folded.train(training)
+        require_same_response(respond(whole, geometries), respond(folded, geometries))
+
+
+def _no_edges(config: RunConfig) -> None:
+    model = make_model(config, fold=config.graph.fold)
+    geometries = [*crystals.awkward_crystals(), *crystals.lone_atoms()]
+    require_same_response(respond_one_by_one(model, geometries), respond(model, geometries))
+    if not np.isfinite(gradients(model, geometries)).all():
+        raise Mismatch("gradients are NaN or infinite")
+
+
+def _save_and_load(config: RunConfig) -> None:
+    model, geometries = make_model(config, fold=config.graph.fold), crystals.awkward_crystals()
+    respond(model.train(), geometries)  # moves any running statistics
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder) / "model.safetensors")
+        loaded = load(folder)
+        require_same_response(respond(model.eval(), geometries), respond(loaded, geometries))
+
+
+CHECKS = {
+    "rotation": _rotation,
+    "translation": _translation,
+    "atom order": _atom_order,
+    "choice of cell": _choice_of_cell,
+    "supercell": _supercell,
+    "batch independence": _batch_independence,
+    "folding": _folding,
+    "no edges": _no_edges,
+    "save and load": _save_and_load,
+}

@@ -1,0 +1,70 @@
+"""Awkward structures, and the ways to write the same structure differently."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+
+from gnnzoo.graph.geometry import Geometry
+
+
+def crystal(numbers: list[int], fractional: list[list[float]], cell: np.ndarray) -> Geometry:
+    cell = np.array(cell, dtype=np.float64)
+    return Geometry(np.array(numbers), np.array(fractional, dtype=np.float64) @ cell, cell)
+
+
+def awkward_crystals() -> list[Geometry]:
+    fcc = (1 - np.eye(3)) / 2
+    faces = fcc.tolist()
+    skew = np.array([[4.1, 0.2, 0.3], [0.9, 3.8, -0.2], [-0.6, 0.7, 4.6]])
+    return [
+        # One atom, whose neighbours are all its own images.
+        crystal([29], [[0, 0, 0]], 3.61 * fcc),
+        crystal([11, 17], [[0, 0, 0], [0.5, 0.5, 0.5]], 5.64 * fcc),
+        # Shells that mix elements, and classes of unequal size. Its edge lies on a usual cutoff.
+        crystal([38, 22, 8, 8, 8], [[0, 0, 0], [0.5, 0.5, 0.5], *faces], 4.0 * np.eye(3)),
+        # No symmetry, not even a centre of inversion.
+        crystal(
+            [3, 26, 8, 8],
+            [[0.03, 0.1, 0.0], [0.5, 0.42, 0.55], [0.1, 0.57, 0.37], [0.62, 0.08, 0.81]],
+            skew,
+        ),
+    ]
+
+
+def lone_atoms() -> list[Geometry]:
+    boxed = crystal([8], [[0, 0, 0]], 30 * np.eye(3))
+    return [boxed, replace(boxed, periodic=(False, False, False))]
+
+
+def rotated(geometry: Geometry, rng: np.random.Generator) -> Geometry:
+    rotation = np.linalg.qr(rng.normal(size=(3, 3))).Q
+    rotation *= np.linalg.det(rotation)
+    return replace(geometry, positions=geometry.positions @ rotation, cell=geometry.cell @ rotation)
+
+
+def translated(geometry: Geometry, rng: np.random.Generator) -> Geometry:
+    return _wrapped(replace(geometry, positions=geometry.positions + rng.uniform(-9, 9, 3)))
+
+
+def reordered(geometry: Geometry, order: np.ndarray) -> Geometry:
+    return replace(geometry, numbers=geometry.numbers[order], positions=geometry.positions[order])
+
+
+def in_sheared_cell(geometry: Geometry) -> Geometry:
+    same_lattice = np.array([[1, 2, 0], [0, 1, 0], [-1, 1, 1]]) @ geometry.cell
+    return _wrapped(replace(geometry, cell=same_lattice))
+
+
+def supercell(geometry: Geometry, repeats: tuple[int, int, int]) -> Geometry:
+    shifts = np.array(list(itertools.product(*map(range, repeats)))) @ geometry.cell
+    return Geometry(
+        np.tile(geometry.numbers, len(shifts)),
+        (shifts[:, None] + geometry.positions).reshape(-1, 3),
+        geometry.cell * np.array(repeats)[:, None],
+    )
+
+
+def _wrapped(geometry: Geometry) -> Geometry:
+    fractional = geometry.positions @ np.linalg.inv(geometry.cell)
+    return replace(geometry, positions=fractional % 1 @ geometry.cell)

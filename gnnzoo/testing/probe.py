@@ -1,0 +1,87 @@
+"""An untrained model of one architecture, with the means to compare its outputs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from gnnzoo.data.batching import GraphData, GraphStore, Origin
+from gnnzoo.data.targets import Target
+from gnnzoo.graph.building import build_graphs
+from gnnzoo.graph.geometry import Geometry
+from gnnzoo.predictor.card import Card, Scaling
+from gnnzoo.predictor.predictor import Predictor
+from gnnzoo.train.config import RunConfig
+
+TOLERANCE = 1e-4  # of the largest value compared; float32 rounding stays well below it
+
+
+class Mismatch(Exception):
+    """Two things that must be equal are not."""
+
+
+class Response(NamedTuple):
+    structures: np.ndarray  # [structures, width]
+    atoms: np.ndarray  # [atoms]
+
+
+def make_model(config: RunConfig, fold: bool = False) -> Predictor:
+    """The same weights on every call, with a head for structures and one for atoms."""
+    card = Card(
+        architecture=config.architecture,
+        arguments=config.arguments,
+        graph=config.graph.model_copy(update={"fold": fold}),
+        readout=config.readout,
+        targets=(Target(name="structure"), Target(name="atom", level="atom")),
+        scalings=(Scaling(), Scaling()),
+        elements=(),
+    )
+    torch.manual_seed(0)
+    model = Predictor(card)
+    with torch.no_grad():
+        # A layer that starts at zero would hide whatever feeds it.
+        for parameter in model.parameters():
+            if not parameter.any():
+                parameter.normal_(std=0.05)
+    return model.eval()
+
+
+def make_batch(model: Predictor, geometries: Sequence[Geometry]) -> GraphData:
+    store = GraphStore(build_graphs(geometries, model.card.graph), Origin(model.card.graph))
+    return store.batch(np.arange(len(geometries)))
+
+
+def respond(model: Predictor, geometries: Sequence[Geometry]) -> Response:
+    with torch.no_grad():
+        outputs = model(make_batch(model, geometries))
+    return Response(outputs.embedding.numpy(), outputs.heads[1][:, 0].numpy())
+
+
+def respond_one_by_one(model: Predictor, geometries: Sequence[Geometry]) -> Response:
+    responses = [respond(model, [geometry]) for geometry in geometries]
+    return Response._make(map(np.concatenate, zip(*responses, strict=True)))
+
+
+def gradients(model: Predictor, geometries: Sequence[Geometry]) -> np.ndarray:
+    """Of a loss on both heads, in training mode, as one vector."""
+    outputs = model.train()(make_batch(model, geometries)).heads
+    loss = sum((out[:, 0] * torch.arange(1, len(out) + 1).cos()).mean() for out in outputs)
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    found = torch.autograd.grad(loss, parameters, materialize_grads=True)
+    return torch.cat([gradient.flatten() for gradient in found]).numpy()
+
+
+def require_equal(what: str, expected: np.ndarray, found: np.ndarray, slack: float = 1) -> None:
+    if expected.shape != found.shape:
+        raise Mismatch(f"{what} have shape {found.shape}, not {expected.shape}")
+    if not (np.isfinite(expected).all() and np.isfinite(found).all()):
+        raise Mismatch(f"{what} are NaN or infinite")
+    error = np.abs(found - expected).max() / max(np.abs(expected).max(), 1e-30)
+    if error > TOLERANCE * slack:
+        raise Mismatch(f"{what} differ by {error:.1e} of their size")
+
+
+def require_same_response(expected: Response, found: Response) -> None:
+    require_equal("structure features", expected.structures, found.structures)
+    require_equal("per-atom outputs", expected.atoms, found.atoms)

@@ -1,0 +1,50 @@
+"""k-fold cross-validation of a user's data: each row is tested exactly once."""
+
+import csv
+import io
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from gnnzoo.data.splits import Split
+from gnnzoo.files import write_text
+from gnnzoo.train.trainer import is_first_process
+from gnnzoo.workflows.executors import run_jobs
+from gnnzoo.workflows.run import Experiment, read_metrics
+
+
+def cross_validate(
+    experiment: Experiment, splits: Sequence[Split], out: Path, jobs: int | None
+) -> dict[str, Any]:
+    """Run each fold in a folder of its own. Returns each target's test scores, mean and by fold."""
+    folders = [out / f"fold_{fold}" for fold in range(len(splits))]
+    runs = [partial(experiment.run, *pair) for pair in zip(splits, folders, strict=True)]
+    run_jobs(runs, experiment.config.train, jobs, None, out)
+    if not is_first_process(experiment.config.train):
+        return {}
+    _join_test_rows(folders, out / "cross_validation.csv")
+    by_fold = [read_metrics(folder)["scores"]["test"] for folder in folders]
+    return {name: _summary([scores[name] for scores in by_fold]) for name in by_fold[0]}
+
+
+def _summary(folds: list[dict[str, Any]]) -> dict[str, Any]:
+    scored = [fold for fold in folds if fold["count"]]
+    means = {
+        name: fmean(fold[name] for fold in scored)
+        for name in scored[0]
+        if all(isinstance(fold[name], float) for fold in scored)
+    }
+    return scored[0] | means | {"count": sum(fold["count"] for fold in scored), "folds": folds}
+
+
+def _join_test_rows(folders: Sequence[Path], path: Path) -> None:
+    rows = []
+    for fold, folder in enumerate(folders):
+        with (folder / "predictions.csv").open(newline="", encoding="utf-8") as file:
+            header, *body = csv.reader(file)
+        rows += [[*row[:-1], str(fold)] for row in body if row[-1] == "test"]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([[*header[:-1], "fold"], *rows])
+    write_text(path, text.getvalue())

@@ -1,0 +1,148 @@
+"""`gnnzoo import-cgcnn`: a checkpoint of the original CGCNN as a gnnzoo model file."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gnnzoo.data.targets import Target
+from gnnzoo.elements import SYMBOLS
+from gnnzoo.errors import GnnzooError
+from gnnzoo.files import file_sha256, read_json
+from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.models.arguments import resolve_arguments
+from gnnzoo.models.encoder import Readout
+from gnnzoo.predictor.card import Card, Scaling
+from gnnzoo.predictor.predictor import Predictor
+
+PathLike = str | os.PathLike[str]
+GAUSSIAN_STEP = 0.2  # A
+RENAMED = {
+    r"embedding": r"encoder.embedding",
+    r"convs\.(\d+)\.fc_full": r"encoder.convolutions.\1.linear",
+    r"convs\.(\d+)\.bn1": r"encoder.convolutions.\1.edge_norm",
+    r"convs\.(\d+)\.bn2": r"encoder.convolutions.\1.atom_norm",
+    r"conv_to_fc": r"readouts.0.hidden.0",
+    r"fc_out": r"readouts.0.output",
+}
+
+
+def import_cgcnn(
+    checkpoint: PathLike,
+    atom_init: PathLike,
+    out: PathLike,
+    *,
+    target: str | None = None,
+    unit: str = "",
+    cutoff: float = 8.0,
+    neighbors: int = 12,
+) -> Predictor:
+    """A checkpoint records neither its graph nor its target; the defaults are the original's."""
+    checkpoint, out = Path(checkpoint), Path(out)
+    if out.exists():
+        raise GnnzooError(f"{out} exists already; choose another --out")
+    stored = _read_checkpoint(checkpoint)
+    table, elements = _read_atom_init(Path(atom_init))
+    graph = {"cutoff": cutoff, "neighbors": neighbors, "strict_cut": True, "fold": True}
+    name = target or checkpoint.name.partition(".")[0].replace("-", "_")
+    try:
+        weights = {
+            _renamed(key): value
+            for key, value in stored["state_dict"].items()
+            if not key.endswith("num_batches_tracked")
+        }
+        card = _card(stored, weights, GraphSpec.parse(graph, "graph"), Target(name=name, unit=unit))
+        if card.arguments["descriptors"] != table.shape[1]:
+            raise GnnzooError(
+                f"it takes {card.arguments['descriptors']} features an element, "
+                f"but {atom_init} has {table.shape[1]}"
+            )
+        source = {"imported_from": checkpoint.name, "file_sha256": file_sha256(checkpoint)}
+        model = Predictor(card.model_copy(update={"elements": elements, "data": source}))
+        model.load_state_dict(weights | {"encoder.embedding.table": table})
+    except GnnzooError as error:
+        raise GnnzooError(f"{checkpoint}: {error}") from None
+    except (KeyError, TypeError, AttributeError, IndexError, ValueError, RuntimeError) as error:
+        raise GnnzooError(f"{checkpoint}: not laid out as the original CGCNN's ({error!r})") from None
+    model.save(out)
+    return model.eval()
+
+
+def _read_checkpoint(path: Path) -> Any:
+    if not path.is_file():
+        raise GnnzooError(f"{path}: no such file")
+    # Checkpoints hold their best score as a NumPy number, under NumPy 1's name or NumPy 2's.
+    scalar = np.float64(0).__reduce__()[0]
+    numbers: list[Any] = [scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype]
+    numbers += [np.dtypes.Float64DType, np.dtypes.Float32DType]
+    try:
+        with torch.serialization.safe_globals(numbers):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # torch raises half a dozen kinds for a foreign file
+        if named := re.search(r"Unsupported global: GLOBAL (\S+)", str(error)):
+            raise GnnzooError(f"{path}: refused, since loading it would run {named[1]}") from None
+        raise GnnzooError(f"{path}: cut short, or not a checkpoint of plain tensors") from None
+
+
+def _read_atom_init(path: Path) -> tuple[Tensor, tuple[str, ...]]:
+    """The features by atomic number, and the elements that have any."""
+    try:
+        features = {int(number): values for number, values in read_json(path).items()}
+        numbers = sorted(number for number in features if 0 < number < len(SYMBOLS))
+        known = torch.tensor([features[number] for number in numbers], dtype=torch.float32)
+        table = torch.zeros(len(SYMBOLS), known.shape[1])
+    except (ValueError, AttributeError, TypeError, IndexError):
+        raise GnnzooError(f"{path}: expected JSON with a list for each atomic number") from None
+    table[numbers] = known
+    return table, tuple(SYMBOLS[number] for number in numbers)
+
+
+def _renamed(key: str) -> str:
+    key = re.sub(r"^fcs\.(\d+)", lambda match: f"readouts.0.hidden.{int(match[1]) + 1}", key)
+    for old, new in RENAMED.items():
+        key = re.sub(rf"^{old}\b", new, key)
+    return key
+
+
+def _card(stored: Mapping, weights: Mapping[str, Tensor], graph: GraphSpec, target: Target) -> Card:
+    def count(pattern: str) -> int:
+        return sum(bool(re.fullmatch(pattern, key)) for key in weights)
+
+    width, descriptors = weights["encoder.embedding.weight"].shape
+    gaussians = weights["encoder.convolutions.0.linear.weight"].shape[1] - 2 * width
+    if abs((gaussians - 1) * GAUSSIAN_STEP - (graph.cutoff or 0)) > 1e-6 and graph.cutoff == 8:
+        raise GnnzooError(
+            f"it has {gaussians} Gaussians, not the usual 41; give the radius that it was "
+            "trained with as --cutoff"
+        )
+    if stored["args"]["task"] == "classification":
+        target, scaling = target.model_copy(update={"classes": ("0", "1")}), Scaling()
+    else:
+        normalizer = stored["normalizer"]
+        scaling = Scaling(shift=float(normalizer["mean"]), scale=float(normalizer["std"]))
+    arguments = {
+        "width": width,
+        "depth": count(r"encoder\.convolutions\.\d+\.linear\.weight"),
+        "gaussians": gaussians,
+        "atom_input": "descriptors",
+        "descriptors": descriptors,
+    }
+    return Card(
+        architecture="cgcnn",
+        arguments=resolve_arguments("cgcnn", arguments),
+        graph=graph,
+        readout=Readout(
+            width=len(weights["readouts.0.hidden.0.weight"]),
+            depth=count(r"readouts\.0\.hidden\.\d+\.weight"),
+            activation="softplus",
+            activate_input=True,
+        ),
+        targets=(target,),
+        scalings=(scaling,),
+        elements=(),
+    )

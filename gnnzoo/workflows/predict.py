@@ -1,0 +1,143 @@
+"""`gnnzoo predict`: files in, a CSV with one row for each structure out."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gnnzoo.data.stream import Input, list_inputs, stream_graphs
+from gnnzoo.data.structures.material import Material
+from gnnzoo.data.structures.names import is_structure_file
+from gnnzoo.data.targets import Target
+from gnnzoo.errors import GnnzooError
+from gnnzoo.parallel import available_cores
+from gnnzoo.predictor.columns import save_csv, target_cells, target_columns, write_csv
+from gnnzoo.predictor.inference import Prediction, infer
+from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load, unseen_elements
+from gnnzoo.progress import log, progress_bar
+
+PathLike = str | os.PathLike[str]
+
+
+def predict(
+    models: Predictor | PathLike | Sequence[Predictor | PathLike],
+    inputs: PathLike | Sequence[PathLike],
+    out: PathLike | None = None,
+    *,
+    structures: PathLike | None = None,
+    id_column: str | None = None,
+    allow_unseen: bool = False,
+    embeddings: bool = False,
+    device: str | None = None,
+    jobs: int | None = 1,
+) -> int:
+    """Write the CSV to `out` or to standard output, and return how many structures failed.
+
+    `inputs` are files, folders, patterns or tables. Several models make an ensemble.
+    """
+    given = [models] if isinstance(models, Predictor | str | os.PathLike) else list(models)
+    names = [Path(x) for x in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    members = [model if isinstance(model, Predictor) else load(model) for model in given]
+    for member in members if device else ():
+        try:
+            member.to(device)
+        except (RuntimeError, AssertionError) as error:
+            raise GnnzooError(f"--device {device}: {error}") from None
+    rows = _Rows(members, allow_unseen, embeddings)
+    listed = list_inputs(names, Path(structures) if structures else None, id_column)
+    records = rows.records(listed, jobs or available_cores(), out is not None)
+    if out is None or Path(out) == Path("-"):
+        write_csv(sys.stdout, rows.columns, records)
+    else:
+        _check_out(Path(out), names)
+        save_csv(Path(out), rows.columns, records)
+    if rows.failures:
+        log.warning("%d structures have no prediction; the note column says why", rows.failures)
+    return rows.failures
+
+
+def _check_out(out: Path, inputs: Sequence[Path]) -> None:
+    if not out.exists():
+        return
+    is_input = any(path.exists() and out.samefile(path) for path in inputs)
+    if is_input or is_structure_file(out) or out.suffix.lower() in (".safetensors", ".xlsx"):
+        raise GnnzooError(f"--out {out} would overwrite an input, a structure or a model")
+    if not out.is_file():
+        raise GnnzooError(f"--out {out} is not a file; leave --out away for standard output")
+
+
+@dataclass
+class _Rows:
+    members: list[Predictor]
+    allow_unseen: bool
+    embeddings: bool
+    failures: int = 0
+
+    def __post_init__(self) -> None:
+        for member in self.members[1:]:
+            ours, theirs = ([_identity(t) for t in m.card.targets] for m in (self.members[0], member))
+            if ours != theirs:
+                raise GnnzooError(f"an ensemble needs equal targets, not {ours} and {theirs}")
+        self.seen = set.intersection(*(set(member.card.elements) for member in self.members))
+        self.targets = self.members[0].card.targets
+        width = self.members[0].embedding_width if self.embeddings else 0
+        self.embedding_columns = [f"embedding_{index}" for index in range(width)]
+        spreads = [f"{target.name}_spread" for target in self.targets if len(self.members) > 1]
+        middle = [*target_columns(self.targets), *spreads, *self.embedding_columns]
+        self.columns = ["id", "formula", *middle, "note"]
+
+    def records(self, inputs: Sequence[Input], workers: int, to_file: bool) -> Iterator[dict]:
+        specs = {member.card.graph for member in self.members}
+        show = to_file or not sys.stdout.isatty()  # a bar would tear rows on the same screen
+        with progress_bar("Predicting", len(inputs), show) as advance:
+            for chunk in stream_graphs(inputs, specs, workers):
+                by_member = [infer(m, chunk.graphs[m.card.graph]) for m in self.members if chunk.graphs]
+                by_row = zip(*by_member, strict=True)
+                for entry in chunk.entries:
+                    cells = (
+                        self._cells(entry.material, next(by_row))
+                        if entry.material
+                        else self._failure(entry.problem)
+                    )
+                    yield {"id": entry.id, "formula": entry.formula, **cells}
+                advance(chunk.inputs)
+
+    def _failure(self, reason: str) -> dict[str, Any]:
+        self.failures += 1
+        return {"note": reason}
+
+    def _cells(self, material: Material, predictions: Sequence[Prediction]) -> dict[str, Any]:
+        unseen = unseen_elements(material, self.seen)
+        if unseen and not self.allow_unseen:
+            return self._failure(f"{unseen}; --allow-unseen predicts anyway")
+        if not all(prediction.finite for prediction in predictions):
+            return self._failure(NOT_FINITE)
+        first, means, cells = predictions[0], {}, {}
+        for target in self.targets:
+            values = [prediction.values[target.name] for prediction in predictions]
+            means[target.name] = sum(values[1:], values[0]) / len(values)
+            if len(values) > 1:
+                spread = np.std(values, axis=0, ddof=1)
+                cells[f"{target.name}_spread"] = spread.max(axis=-1) if target.classes else spread
+        if self.embeddings:
+            cells |= dict(zip(self.embedding_columns, first.embedding, strict=True))
+        notes = [*material.notes, *filter(None, [unseen, _disorder_note(material, predictions)])]
+        return cells | target_cells(self.targets, means, material) | {"note": "; ".join(notes)}
+
+
+def _identity(target: Target) -> tuple[str, ...]:
+    return (target.name, target.unit, f"per {target.level}", *target.classes)
+
+
+def _disorder_note(material: Material, predictions: Sequence[Prediction]) -> str:
+    if material.occupancies is None:
+        return ""
+    spreads = "".join(
+        f", {name} spread {np.mean([p.spreads[name] for p in predictions]):.2g}"
+        for name in predictions[0].spreads
+    )
+    return f"disordered: mean of {predictions[0].orderings} ordered supercells{spreads}"
