@@ -12,6 +12,7 @@ _ROWS = list(csv.DictReader(files("gnnzoo").joinpath("elements.csv").read_text()
 SYMBOLS = ("X", *(row["symbol"] for row in _ROWS))  # indexed by atomic number
 ATOMIC_NUMBERS = {symbol: number for number, symbol in enumerate(SYMBOLS) if number}
 BLOCKS = ("", *(row["block"] for row in _ROWS))
+OXIDATION_STATES = ((), *(tuple(map(int, row["oxidation_states"].split())) for row in _ROWS))
 
 
 def element_property(name: str) -> np.ndarray:

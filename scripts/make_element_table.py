@@ -32,6 +32,7 @@ def describe(element: Element) -> dict[str, object]:
         "period": element.row,
         "block": element.block,
         "valence_electrons": valence_electrons(element),
+        "oxidation_states": " ".join(map(str, element.common_oxidation_states)),
         **{name: "nan" if x is None else f"{float(x):.5g}" for name, x in numbers.items()},
     }
 

@@ -1,6 +1,6 @@
 """Batches sliced out of flat arrays, with no Python loop over graphs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,6 +11,8 @@ from torch_geometric.data import Data
 
 from gnnzoo.graph.fields import FIELDS, Packed
 from gnnzoo.graph.spec import GraphSpec
+
+BLOCK_GRAPHS = 512
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,20 @@ class Origin:
 class GraphData(Data):
     """One graph, or a batch of them. The fields are those of `gnnzoo.graph.fields`."""
 
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> Self:
+        """As `GraphData(**fields)`, without its look-up for a setter of each field."""
+        data = cls()
+        data._store._mapping.update(fields)
+        return data
+
     @property
     def num_nodes(self) -> int:
         return len(self.z)
 
     def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
         # PyG would add the atom count to every field with "index" in its name.
-        if key not in FIELDS:
+        if key not in FIELDS or key == "batch":
             return super().__inc__(key, value, *args, **kwargs)
         return {"atom": len(self.z), "edge": len(self.edge_length)}.get(
             FIELDS[key].points_to or "", 0
@@ -54,21 +63,45 @@ class GraphStore:
         return type(self)(self.packed, self.origin, device)
 
     def batch(self, graphs: np.ndarray) -> GraphData:
-        # Sizes come from the host's copy of the counts, so a GPU is never waited on.
-        counts = self.counts[:, graphs]
-        offsets = np.cumsum(counts, axis=1) - counts
-        rows, owners = {"graph": self._moved(graphs)}, {}
-        for item, count, shift in zip(self.items, counts, self.starts[:, graphs] - offsets):  # noqa: B905
-            owners[item] = np.repeat(np.arange(len(graphs)), count)
-            rows[item] = self._moved(np.arange(len(owners[item])) + shift[owners[item]])
+        return next(self.batches([graphs]))
 
-        fields = {"batch": self._moved(owners["atom"])}
+    def batches(self, plan: Sequence[np.ndarray]) -> Iterator[GraphData]:
+        """A batch for each array of graph indices."""
+        # Gathering many batches at once and slicing them apart shares the overhead among them.
+        per_block = max(1, BLOCK_GRAPHS // len(plan[0]))
+        for first in range(0, len(plan), per_block):
+            block = plan[first : first + per_block]
+            fields, sizes = self._gather(block)
+            pieces = {
+                name: values.split(sizes[FIELDS[name].item], FIELDS[name].axis)
+                for name, values in fields.items()
+            }
+            for index, graphs in enumerate(block):
+                batch = {name: parts[index].contiguous() for name, parts in pieces.items()}
+                yield GraphData.of(batch | {"origin": [self.origin] * len(graphs)})
+
+    def _gather(self, block: Sequence[np.ndarray]) -> tuple[dict[str, Tensor], dict[str, list[int]]]:
+        """The fields of several batches end to end, and each batch's count of each item."""
+        # Sizes come from the host's copy of the counts, so a GPU is never waited on.
+        graphs, lengths = np.concatenate(block), [len(batch) for batch in block]
+        firsts = np.cumsum(lengths) - lengths
+        first_of_batch = np.repeat(firsts, lengths)
+        rows, sizes, counts, offsets = {"graph": self._moved(graphs)}, {"graph": lengths}, {}, {}
+        for item, all_counts, starts in zip(self.items, self.counts, self.starts, strict=True):
+            counts[item] = count = all_counts[graphs]
+            before = np.cumsum(count) - count
+            offsets[item] = before - before[first_of_batch]
+            sizes[item] = np.add.reduceat(count, firsts).tolist()
+            rows[item] = self._moved(np.arange(count.sum()) + np.repeat(starts[graphs] - before, count))
+
+        places = np.arange(len(graphs)) - first_of_batch
+        fields = {"batch": self._moved(np.repeat(places, counts["atom"]))}
         for name, tensor in self.tensors.items():
             item, points_to, axis = FIELDS[name]
             fields[name] = tensor.index_select(axis, rows[item])
             if points_to:
-                fields[name] += self._moved(offsets[self.items.index(points_to)][owners[item]])
-        return GraphData(**fields, origin=[self.origin] * len(graphs))
+                fields[name] += self._moved(np.repeat(offsets[points_to], counts[item]))
+        return fields, sizes
 
     def batches_of_bounded_size(self, graphs: np.ndarray, size: int = 8192) -> Iterator[GraphData]:
         """Batches in the given order, of about `size` atoms, edges and triplets together."""

@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from gnnzoo.graph.attributes import angle_summary, fade
 from gnnzoo.graph.fields import FIELDS, Packed, join
 from gnnzoo.graph.folding import fold
 from gnnzoo.graph.geometry import Geometry
-from gnnzoo.graph.neighbors import Edges, find_edges
+from gnnzoo.graph.neighbors import Edges, find_edges, find_soft_edges
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.graph.triplets import find_triplets
 from gnnzoo.parallel import map_in_order
@@ -41,22 +42,29 @@ def _build_chunk(spec: GraphSpec, geometries: Sequence[Geometry]) -> Packed:
     sizes = np.array([len(geometry) for geometry in geometries])
     numbers = np.concatenate([geometry.numbers for geometry in geometries])
     owners = {"cell_atom": np.repeat(np.arange(len(sizes)), sizes)}
-    edges = _joined_edges([find_edges(geometry, spec) for geometry in geometries], sizes)
+    edges, attributes = _edges_and_attributes(geometries, sizes, spec)
 
     if spec.fold:
-        folded = fold(numbers, owners["cell_atom"], edges.senders, edges.receivers, edges.lengths)
+        folded = fold(numbers, owners["cell_atom"], edges.senders, edges.receivers, attributes)
+        attributes = folded.attributes
         owners["atom"] = owners["cell_atom"][folded.kept]
         fields = {
             "z": numbers[folded.kept],
             "atom_weight": folded.class_sizes.astype(np.float32),
             "atom_class": folded.atom_class,
             "edge_index": np.stack([folded.senders, folded.receivers]),
-            "edge_length": folded.lengths.astype(np.float32),
             "edge_weight": folded.counts.astype(np.float32),
         }
     else:
         owners["atom"] = owners["cell_atom"]
-        fields = _whole_fields(numbers, edges, spec)
+        by_receiver = np.argsort(edges.receivers, kind="stable")
+        attributes = attributes[by_receiver]
+        fields = _whole_fields(numbers, edges.select(by_receiver), spec)
+    fields["edge_length"] = attributes[:, 0].astype(np.float32)
+    if spec.soft:
+        fields["edge_fade"] = attributes[:, 1].astype(np.float32)
+    if spec.angles:
+        fields["edge_angles"] = attributes[:, 2:].astype(np.float32)
 
     owners["edge"] = owners["atom"][fields["edge_index"][1]]
     if spec.triplets:
@@ -74,14 +82,25 @@ def _joined_edges(parts: Sequence[Edges], sizes: np.ndarray) -> Edges:
     return edges._replace(senders=edges.senders + offsets, receivers=edges.receivers + offsets)
 
 
+def _edges_and_attributes(
+    geometries: Sequence[Geometry], sizes: np.ndarray, spec: GraphSpec
+) -> tuple[Edges, np.ndarray]:
+    """The attributes are [edges, columns]: the length, then the fade and angles if there are any."""
+    if not spec.soft:
+        edges = _joined_edges([find_edges(geometry, spec) for geometry in geometries], sizes)
+        return edges, edges.lengths[:, None]
+    parts, radii = zip(*(find_soft_edges(geometry, spec) for geometry in geometries), strict=True)
+    edges = _joined_edges(parts, sizes)
+    fades = fade(edges.lengths / np.concatenate(radii))
+    return edges, np.column_stack([edges.lengths, fades, angle_summary(edges, fades, spec.angles)])
+
+
 def _whole_fields(numbers: np.ndarray, edges: Edges, spec: GraphSpec) -> Packed:
-    edges = edges.select(np.argsort(edges.receivers, kind="stable"))
     fields = {
         "z": numbers,
         "atom_weight": np.ones(len(numbers), np.float32),
         "atom_class": np.arange(len(numbers)),
         "edge_index": np.stack([edges.senders, edges.receivers]),
-        "edge_length": edges.lengths.astype(np.float32),
         "edge_weight": np.ones(len(edges.lengths), np.float32),
     }
     if spec.vectors:

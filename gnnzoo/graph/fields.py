@@ -26,8 +26,11 @@ FIELDS = {
     "edge_length": Field("edge"),
     "edge_weight": Field("edge"),
     "edge_vector": Field("edge"),
+    "edge_fade": Field("edge"),
+    "edge_angles": Field("edge"),
     "triplet_index": Field("triplet", points_to="edge", axis=1),
     # Labels and bookkeeping, which the dataset adds and the cache never holds.
+    "batch": Field("atom"),
     "y": Field("graph"),
     "atom_y": Field("cell_atom"),
     "row_weight": Field("graph"),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-LENGTH_TOLERANCE = 1e-4  # A; the most by which two merged edges differ
+TOLERANCE = 1e-4  # the most by which two merged edges differ, in A and in any other attribute
 
 
 class Folded(NamedTuple):
@@ -17,7 +17,7 @@ class Folded(NamedTuple):
     class_sizes: np.ndarray  # [classes]
     senders: np.ndarray  # [merged edges], as classes
     receivers: np.ndarray  # [merged edges], as classes, ascending
-    lengths: np.ndarray  # [merged edges]
+    attributes: np.ndarray  # [merged edges, columns]
     counts: np.ndarray  # [merged edges]: how many edges into one atom each stands for
 
 
@@ -26,13 +26,17 @@ def fold(
     structures: np.ndarray,
     senders: np.ndarray,
     receivers: np.ndarray,
-    lengths: np.ndarray,
+    attributes: np.ndarray,
 ) -> Folded:
     """Fold a graph whose edges are sorted by structure, then by length.
 
     `numbers` and `structures` give each atom's element and the structure that it belongs to.
+    `attributes` [edges, columns] holds the length first, then whatever else edges carry.
     """
-    shells = _length_groups(lengths, structures[receivers])
+    shells = _runs(attributes[:, 0], structures[receivers])
+    for values in attributes.T[1:]:
+        order = np.lexsort((values, shells))
+        shells[order] = _runs(values[order], shells[order])
     colours = _refine(structures * 128 + numbers, senders, receivers, shells)
     # Classes are numbered by their first atom, so that the result never depends on a hash.
     _, first, inverse = np.unique(colours, return_index=True, return_inverse=True)
@@ -42,19 +46,17 @@ def fold(
     keys = np.ravel_multi_index((atom_class[receivers], shells, atom_class[senders]), shape)
     keys, merged, totals = np.unique(keys, return_inverse=True, return_counts=True)
     receivers, _, senders = np.unravel_index(keys, shape)
-    # The mean length cancels the first-order error of treating near-equal edges as equal.
-    lengths = np.bincount(merged, lengths) / totals
-    return Folded(kept, atom_class, sizes, senders, receivers, lengths, totals / sizes[receivers])
+    # The mean cancels the first-order error of treating near-equal edges as equal.
+    means = np.column_stack([np.bincount(merged, values) / totals for values in attributes.T])
+    return Folded(kept, atom_class, sizes, senders, receivers, means, totals / sizes[receivers])
 
 
-def _length_groups(lengths: np.ndarray, structures: np.ndarray) -> np.ndarray:
-    """Number the runs of near-equal lengths."""
-    starts = (np.diff(lengths, prepend=-1) > LENGTH_TOLERANCE) | (
-        np.diff(structures, prepend=-1) != 0
-    )
-    # Without symmetry, lengths chain from one to the next, so long runs are cut.
-    spread = lengths - lengths[starts][np.cumsum(starts) - 1]
-    starts |= np.diff(spread // LENGTH_TOLERANCE, prepend=0) != 0
+def _runs(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Number the runs of near-equal values, which ascend within each group."""
+    starts = (np.diff(values, prepend=-np.inf) > TOLERANCE) | (np.diff(groups, prepend=-1) != 0)
+    # Without symmetry, values chain from one to the next, so long runs are cut.
+    spread = values - values[starts][np.cumsum(starts) - 1]
+    starts |= np.diff(np.floor(spread / TOLERANCE), prepend=0) != 0
     return np.cumsum(starts) - 1
 
 

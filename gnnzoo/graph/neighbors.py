@@ -12,6 +12,7 @@ from gnnzoo.graph.spec import GraphSpec
 # In A. Without it, edges at the very cutoff, and members of the last shell, come and go as a
 # cell turns or as a file rounds its coordinates.
 EDGE_TOLERANCE = 1e-3
+SOFT_RADIUS = 1.36  # times the mean of the k nearest distances; it holds about k atoms
 
 
 class Edges(NamedTuple):
@@ -36,7 +37,27 @@ def find_edges(geometry: Geometry, spec: GraphSpec) -> Edges:
     last_shell = np.full(len(geometry), np.inf)
     is_last = ranks == spec.neighbors - 1
     last_shell[edges.receivers[is_last]] = edges.lengths[is_last]
-    return edges.select(edges.lengths <= last_shell[edges.receivers] + EDGE_TOLERANCE)
+    limits = last_shell[edges.receivers]
+    if spec.both_ways:
+        limits = np.maximum(limits, last_shell[edges.senders])
+    return edges.select(edges.lengths <= limits + EDGE_TOLERANCE)
+
+
+def find_soft_edges(geometry: Geometry, spec: GraphSpec) -> tuple[Edges, np.ndarray]:
+    """The edges within each receiver's own radius, shortest first, and that radius for each.
+
+    The radius follows the mean of the nearest distances, which, unlike the k-th, never jumps
+    between atoms. A neighbour that is missing within the cutoff counts as lying on it.
+    """
+    assert spec.neighbors is not None and spec.cutoff is not None
+    edges, ranks = _candidates(geometry, spec.neighbors, spec.cutoff)
+    nearest = edges.select(ranks < spec.neighbors)
+    inside = np.bincount(nearest.receivers, (spec.cutoff - nearest.lengths).clip(0), len(geometry))
+    radii = (SOFT_RADIUS * (spec.cutoff - inside / spec.neighbors)).clip(max=spec.cutoff)
+    if radii.max() > edges.lengths.max(initial=0):
+        edges = _within(geometry, radii.max())
+    edges = edges.select(edges.lengths < radii[edges.receivers])
+    return edges, radii[edges.receivers]
 
 
 def _reach(geometry: Geometry, spec: GraphSpec) -> float:

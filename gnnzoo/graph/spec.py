@@ -21,6 +21,11 @@ class GraphSpec(Settings):
     fold: bool = False
     vectors: bool = False
     triplets: bool = False
+    # An edge stands in both directions if either atom counts the other among its `neighbors`.
+    both_ways: bool = False
+    # No cut at the last neighbour: a radius of each atom's own, towards which its edges fade.
+    soft: bool = False
+    angles: int = Field(0, ge=0, le=12)  # the orders in each soft edge's summary of its angles
     # Exactly `neighbors` edges an atom, as imported CGCNN checkpoints expect.
     strict_cut: bool = False
 
@@ -32,6 +37,12 @@ class GraphSpec(Settings):
             raise ValueError("strict_cut needs a cutoff and neighbors, and gives no vectors")
         if self.triplets and not self.vectors:
             raise ValueError("triplets need vectors too, for their angles")
+        if self.soft + self.strict_cut + self.both_ways > 1:
+            raise ValueError("choose one of soft, strict_cut and both_ways")
+        if self.soft and (self.cutoff is None or self.neighbors is None):
+            raise ValueError("a soft graph needs a cutoff and neighbors")
+        if self.angles and not self.soft:
+            raise ValueError("angles need a soft graph, or they would jump as neighbours change")
         return self
 
     @property

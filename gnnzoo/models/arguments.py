@@ -12,6 +12,8 @@ from gnnzoo.models.encoder import Encoder
 from gnnzoo.models.registry import get_architecture
 from gnnzoo.settings import Settings
 
+FROM_THE_GRAPH = ("cutoff", "angles")
+
 
 def resolve_arguments(architecture: str, values: Mapping[str, Any]) -> dict[str, Any]:
     """Check `model.*` settings against the signature, and fill in its defaults."""
@@ -22,8 +24,9 @@ def resolve_arguments(architecture: str, values: Mapping[str, Any]) -> dict[str,
         if kind is parameter.empty:
             kind = type(default) if isinstance(default, bool | int | float | str) else Any
         fields[name] = (kind, default)
-    if fields.pop("cutoff", None) and "cutoff" in values:
-        raise GnnzooError("unknown key 'model.cutoff'; did you mean 'graph.cutoff'?")
+    for name in FROM_THE_GRAPH:
+        if fields.pop(name, None) and name in values:
+            raise GnnzooError(f"unknown key 'model.{name}'; did you mean 'graph.{name}'?")
     schema = create_model(architecture, __base__=Settings, **fields)
     return schema.parse(values, "model").model_dump(mode="json")
 
@@ -33,10 +36,13 @@ def build_encoder(architecture: str, arguments: Mapping[str, Any], graph: GraphS
     arguments = resolve_arguments(architecture, arguments)
     if graph.fold and not encoder.foldable:
         raise GnnzooError(f"graph.fold=true, but {architecture} does not declare itself foldable")
-    if "cutoff" in _parameters(encoder):
-        if graph.cutoff is None:
-            raise GnnzooError(f"{architecture} needs a graph.cutoff")
-        arguments["cutoff"] = graph.cutoff
+    for name in ("vectors", "triplets", "soft"):
+        if getattr(encoder.default_graph, name) and not getattr(graph, name):
+            raise GnnzooError(f"{architecture} needs graph.{name}=true")
+    for name in _parameters(encoder).keys() & FROM_THE_GRAPH:
+        if getattr(graph, name) is None:
+            raise GnnzooError(f"{architecture} needs a graph.{name}")
+        arguments[name] = getattr(graph, name)
     return encoder(**arguments)
 
 

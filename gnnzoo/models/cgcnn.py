@@ -4,17 +4,16 @@ from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import softplus
 
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Encoder, Graph, Readout
 from gnnzoo.models.registry import register
 from gnnzoo.nn import (
-    EdgeLinear,
     ElementDescriptors,
     ElementEmbedding,
+    GatedConvolution,
     GaussianBasis,
-    WeightedBatchNorm,
+    binary_descriptors,
 )
 
 
@@ -25,7 +24,7 @@ class CGCNN(Encoder):
     foldable = True
     default_graph = GraphSpec(cutoff=8.0, neighbors=12)
     default_readout = Readout(activation="softplus")
-    default_recipe = {"epochs": 60, "batch_size": 64, "learning_rate": 1e-2}
+    default_recipe = {"epochs": 60, "learning_rate": 5e-3}
 
     def __init__(
         self,
@@ -40,27 +39,13 @@ class CGCNN(Encoder):
         self.embedding = (
             ElementEmbedding(width)
             if atom_input == "one_hot"
-            else ElementDescriptors(width, descriptors)
+            else ElementDescriptors(width, binary_descriptors(descriptors))
         )
         self.basis = GaussianBasis(0, cutoff, gaussians)
-        self.convolutions = nn.ModuleList(Convolution(width, gaussians) for _ in range(depth))
+        self.convolutions = nn.ModuleList(GatedConvolution(width, gaussians) for _ in range(depth))
 
     def forward(self, graph: Graph) -> Tensor:
         atoms, edges = self.embedding(graph.z), self.basis(graph.edge_length)
         for convolution in self.convolutions:
-            atoms = convolution(atoms, edges, graph)
+            atoms = convolution(atoms, edges, graph.edge_index, graph.atom_weight, graph.edge_weight)
         return atoms
-
-
-class Convolution(nn.Module):
-    def __init__(self, width: int, edge_width: int) -> None:
-        super().__init__()
-        self.linear = EdgeLinear(width, edge_width, 2 * width)
-        self.edge_norm = WeightedBatchNorm(2 * width)
-        self.atom_norm = WeightedBatchNorm(width)
-
-    def forward(self, atoms: Tensor, edges: Tensor, graph: Graph) -> Tensor:
-        joined = self.linear(atoms, edges, graph.edge_index)
-        gate, core = self.edge_norm(joined, graph.edge_cell_weight).chunk(2, dim=1)
-        received = graph.sum_messages(gate.sigmoid() * softplus(core))
-        return softplus(atoms + self.atom_norm(received, graph.atom_weight))

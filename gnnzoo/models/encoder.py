@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch_geometric.utils import scatter
 
 from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.nn.reductions import weighted_mean, weighted_sum
 from gnnzoo.settings import Settings
 
 
@@ -29,6 +29,8 @@ class Graph:
     atom_weight: Tensor  # [atoms]: how many atoms of the cell each stands for
     edge_weight: Tensor  # [edges]: how many edges into its receiver each stands for
     edge_vector: Tensor | None = None  # [edges, 3]: from the receiver to the sender
+    edge_fade: Tensor | None = None  # [edges], of a soft graph: from 1 to 0 at the radius
+    edge_angles: Tensor | None = None  # [edges, 1 + 2 * angles]: see `graph.attributes`
     triplet_index: Tensor | None = None  # [2, triplets]: the edges k -> j and j -> i
 
     @cached_property
@@ -44,22 +46,23 @@ class Graph:
         """[edges]: how many edges of the whole cell each stands for."""
         return self.edge_weight * self.atom_weight[self.receivers]
 
-    def sum_messages(self, messages: Tensor) -> Tensor:
-        """Sum the edges into each atom. [edges, ...] -> [atoms, ...]"""
-        return _weighted_sum(messages, self.edge_weight, self.receivers, len(self.z))
+    def sum_messages(self, messages: Tensor, strengths: Tensor | None = None) -> Tensor:
+        """Sum the edges into each atom, times `strengths` [edges]. [edges, ...] -> [atoms, ...]"""
+        weights = self.edge_weight if strengths is None else self.edge_weight * strengths
+        return weighted_sum(messages, weights, self.receivers, len(self.z))
 
     def mean_messages(self, messages: Tensor) -> Tensor:
         """Average the edges into each atom; zero where it has none."""
-        return _weighted_mean(messages, self.edge_weight, self.receivers, len(self.z))
+        return weighted_mean(messages, self.edge_weight, self.receivers, len(self.z))
 
     def mean_atoms(self, values: Tensor) -> Tensor:
         """Average over each structure's atoms. [atoms, ...] -> [structures, ...]"""
-        return _weighted_mean(values, self.atom_weight, self.batch, self.num_graphs)
+        return weighted_mean(values, self.atom_weight, self.batch, self.num_graphs)
 
     def mean_edges(self, values: Tensor) -> Tensor:
         """Average over each structure's edges. [edges, ...] -> [structures, ...]"""
         structures = self.batch[self.receivers]
-        return _weighted_mean(values, self.edge_cell_weight, structures, self.num_graphs)
+        return weighted_mean(values, self.edge_cell_weight, structures, self.num_graphs)
 
     def triplet_cosines(self) -> Tensor:
         """[triplets]: the cosine of the angle k-j-i."""
@@ -67,14 +70,6 @@ class Graph:
         directions = self.edge_vector / self.edge_length[:, None]
         incoming, outgoing = directions[self.triplet_index]
         return -torch.linalg.vecdot(incoming, outgoing)
-
-
-def _weighted_sum(values: Tensor, weights: Tensor, index: Tensor, size: int) -> Tensor:
-    return scatter(values * weights.view(-1, *[1] * (values.dim() - 1)), index, 0, size)
-
-
-def _weighted_mean(values: Tensor, weights: Tensor, index: Tensor, size: int) -> Tensor:
-    return _weighted_sum(values, weights / scatter(weights, index, 0, size)[index], index, size)
 
 
 @dataclass(frozen=True)
@@ -98,8 +93,8 @@ class Readout(Settings):
 class Encoder(nn.Module):
     """An architecture: it turns a `Graph` into features.
 
-    The typed keyword arguments of `__init__` are its `model.*` settings, except that one named
-    `cutoff` is given the graph's.
+    The typed keyword arguments of `__init__` are its `model.*` settings, except that those named
+    `cutoff` and `angles` are given the graph's.
     """
 
     default_graph: ClassVar[GraphSpec] = GraphSpec(cutoff=5.0)

@@ -18,7 +18,7 @@ class GraphConvNet(Encoder):
     foldable = True
     default_graph = GraphSpec(cutoff=4.0)
     default_readout = Readout(activation="softplus")
-    default_recipe = {"epochs": 100, "batch_size": 32, "learning_rate": 1e-2}
+    default_recipe = {"epochs": 100, "learning_rate": 1e-2}
 
     def __init__(
         self,

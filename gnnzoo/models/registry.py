@@ -15,7 +15,7 @@ from typing import TypeVar
 from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.models.encoder import Encoder
 
-BUILT_IN = ("cgcnn", "graphconv", "schnet")
+BUILT_IN = ("alignn", "cgcnn", "cogn", "graphconv", "megnet", "origami", "schnet")
 DEFAULT_ARCHITECTURE = "cgcnn"
 ENTRY_POINT_GROUP = "gnnzoo.models"
 

@@ -9,7 +9,7 @@ from gnnzoo.elements import SYMBOLS
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Encoder, Graph, Readout
 from gnnzoo.models.registry import register
-from gnnzoo.nn import GaussianBasis, ShiftedSoftplus
+from gnnzoo.nn import GaussianBasis, ShiftedSoftplus, mlp
 
 
 @register("schnet")
@@ -20,7 +20,7 @@ class SchNet(Encoder):
     default_graph = GraphSpec(cutoff=5.0)
     # A linear map of the mean is the mean of the paper's per-atom outputs.
     default_readout = Readout(depth=0)
-    default_recipe = {"epochs": 100, "batch_size": 32, "learning_rate": 3e-3}
+    default_recipe = {"epochs": 60, "learning_rate": 6e-3}
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class SchNet(Encoder):
         sigma = 2 * spacing
         self.basis = GaussianBasis(0, cutoff - spacing, gaussians, scale=math.sqrt(2) * sigma)
         self.interactions = nn.ModuleList(Interaction(width, gaussians) for _ in range(depth))
-        self.atomwise = nn.Sequential(_two_layers(width, width, half), ShiftedSoftplus())
+        self.atomwise = mlp([width, width, half], ShiftedSoftplus, last=True)
 
     def forward(self, graph: Graph) -> Tensor:
         atoms, edges = self.embedding(graph.z), self.basis(graph.edge_length)
@@ -48,14 +48,10 @@ class SchNet(Encoder):
 class Interaction(nn.Module):
     def __init__(self, width: int, edge_width: int) -> None:
         super().__init__()
-        self.filter = _two_layers(edge_width, width, width)
+        self.filter = mlp([edge_width, width, width], ShiftedSoftplus)
         self.before = nn.Linear(width, width, bias=False)
-        self.after = _two_layers(width, width, width)
+        self.after = mlp([width, width, width], ShiftedSoftplus)
 
     def forward(self, atoms: Tensor, edges: Tensor, graph: Graph) -> Tensor:
         sent = self.before(atoms).index_select(0, graph.senders)
         return self.after(graph.sum_messages(sent * self.filter(edges)))
-
-
-def _two_layers(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, hidden), ShiftedSoftplus(), nn.Linear(hidden, outputs))

@@ -1,7 +1,14 @@
 """Building blocks for encoders."""
 
-from gnnzoo.nn.embedding import ElementDescriptors, ElementEmbedding
-from gnnzoo.nn.layers import EdgeLinear, ShiftedSoftplus
+from gnnzoo.nn.embedding import (
+    ElementDescriptors,
+    ElementEmbedding,
+    binary_descriptors,
+    oxidation_flags,
+    standardised,
+)
+from gnnzoo.nn.gated import GatedConvolution
+from gnnzoo.nn.layers import EdgeLinear, ShiftedSoftplus, mlp
 from gnnzoo.nn.norm import WeightedBatchNorm
 from gnnzoo.nn.radial import GaussianBasis, cosine_envelope
 
@@ -9,8 +16,13 @@ __all__ = [
     "EdgeLinear",
     "ElementDescriptors",
     "ElementEmbedding",
+    "GatedConvolution",
     "GaussianBasis",
     "ShiftedSoftplus",
     "WeightedBatchNorm",
+    "binary_descriptors",
     "cosine_envelope",
+    "mlp",
+    "oxidation_flags",
+    "standardised",
 ]

@@ -3,9 +3,8 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from gnnzoo.elements import BLOCKS, SYMBOLS, element_property
+from gnnzoo.elements import BLOCKS, OXIDATION_STATES, SYMBOLS, element_property
 
 
 class ElementEmbedding(nn.Linear):
@@ -19,28 +18,38 @@ class ElementEmbedding(nn.Linear):
 
 
 class ElementDescriptors(nn.Linear):
-    """A linear map of 92 binary properties of the element. [atoms] -> [atoms, width]
+    """A linear map of fixed properties of the element, `table` [119, any]. [atoms] -> [atoms, width]
 
     The table is saved with the weights, so a model never depends on the packaged one.
     """
 
     table: Tensor
 
-    def __init__(self, width: int, features: int = 92) -> None:
-        super().__init__(features, width)
-        table = torch.from_numpy(_binary_descriptors()).float()
-        self.register_buffer("table", functional.pad(table, (0, features - table.shape[1])))
+    def __init__(self, width: int, table: np.ndarray) -> None:
+        super().__init__(table.shape[1], width)
+        self.register_buffer("table", torch.tensor(table, dtype=torch.float32))
 
     def forward(self, z: Tensor) -> Tensor:
         return super().forward(self.table.index_select(0, z))
 
 
-def _binary_descriptors() -> np.ndarray:
-    """One-hot bins of the nine properties that CGCNN uses. [119, 92]"""
+def standardised(*columns: np.ndarray) -> np.ndarray:
+    """Columns by atomic number as z-scores, with 0 for an unknown value. [119, columns]"""
+    table = np.column_stack(columns)
+    return np.nan_to_num((table - np.nanmean(table, axis=0)) / np.nanstd(table, axis=0))
+
+
+def oxidation_flags() -> np.ndarray:
+    """Whether each state from -5 to +8 is a common one. [119, 14]"""
+    return np.array([np.isin(np.arange(-5, 9), states) for states in OXIDATION_STATES])
+
+
+def binary_descriptors(width: int = 92) -> np.ndarray:
+    """One-hot bins of the nine properties that CGCNN uses, cut or padded to [119, width]."""
     block = np.array(["spdf".find(name) if name else np.nan for name in BLOCKS])
     period = element_property("period")
     period[block == 3] += 2  # the f rows count as periods of their own
-    return np.hstack(
+    table = np.hstack(
         [
             _bins(element_property("group"), 18),
             _bins(period, 9),
@@ -53,6 +62,7 @@ def _binary_descriptors() -> np.ndarray:
             _bins(np.log(element_property("molar_volume")), 10),
         ]
     )
+    return np.pad(table, ((0, 0), (0, width)))[:, :width]
 
 
 def _bins(values: np.ndarray, count: int) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Small layers that several architectures share."""
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -11,6 +13,12 @@ class ShiftedSoftplus(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.softplus(x) - math.log(2)
+
+
+def mlp(widths: Sequence[int], activation: type[nn.Module], last: bool = False) -> nn.Sequential:
+    """Linear layers through `widths`, each activated; the final one only if `last`."""
+    layers = [m for pair in pairwise(widths) for m in (nn.Linear(*pair), activation())]
+    return nn.Sequential(*(layers if last else layers[:-1]))
 
 
 class EdgeLinear(nn.Linear):
@@ -29,4 +37,4 @@ class EdgeLinear(nn.Linear):
         senders, receivers = edge_index
         ends = functional.linear(atoms, of_receiver, self.bias).index_select(0, receivers)
         ends += functional.linear(atoms, of_sender).index_select(0, senders)
-        return ends.addmm(edges, of_edge.t())
+        return ends.addmm_(edges.to(ends.dtype), of_edge.t().to(ends.dtype))

@@ -20,9 +20,10 @@ class GaussianBasis(nn.Module):
         self.register_buffer("centres", torch.linspace(start, stop, count), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        exponent = (x[:, None] - self.centres).square() * (-1 / self.scale**2)
+        offsets = x[:, None] - self.centres
+        exponent = (offsets * offsets).mul_(-1 / self.scale**2)
         # Denormal tails would slow every matrix product after this on many processors.
-        return exponent.clamp(min=-30).exp()
+        return exponent.clamp_(min=-30).exp_()
 
 
 def cosine_envelope(lengths: Tensor, cutoff: float) -> Tensor:

@@ -48,24 +48,17 @@ class Network(nn.Module):
         return self.heads[0].output.weight.device
 
     def forward(self, batch: GraphData) -> Outputs:
-        origins = origins_of(batch)
-        for origin in set(origins):
+        origins, fields = origins_of(batch), batch.to_dict()
+        for origin in {id(origin): origin for origin in origins}.values():
             if origin.graph != self.card.graph:
                 raise GnnzooError(
                     f"these graphs were built with ({origin.graph}), "
                     f"but the model needs ({self.card.graph})"
                 )
-        graph = Graph(
-            z=batch.z,
-            batch=torch.zeros_like(batch.z) if batch.batch is None else batch.batch,
-            num_graphs=len(origins),
-            edge_index=batch.edge_index,
-            edge_length=batch.edge_length,
-            atom_weight=batch.atom_weight,
-            edge_weight=batch.edge_weight,
-            edge_vector=batch.get("edge_vector"),
-            triplet_index=batch.get("triplet_index"),
-        )
+        if "batch" not in fields:
+            fields["batch"] = torch.zeros_like(batch.z)
+        seen = {name: fields[name] for name in Graph.__dataclass_fields__ if name in fields}
+        graph = Graph(**seen, num_graphs=len(origins))
         atoms, embedding = self._encode(graph)
         outputs = [
             head(atoms)[batch.atom_class] if head.target.level == "atom" else head(embedding)
@@ -106,5 +99,7 @@ def _two_atoms(spec: GraphSpec) -> Graph:
         atom_weight=torch.ones(2),
         edge_weight=torch.ones(2),
         edge_vector=torch.tensor([[1.0, 0, 0], [-1.0, 0, 0]]) if spec.vectors else None,
+        edge_fade=torch.ones(2) if spec.soft else None,
+        edge_angles=torch.zeros(2, 1 + 2 * spec.angles) if spec.angles else None,
         triplet_index=torch.tensor(find_triplets(senders, receivers)) if spec.triplets else None,
     )

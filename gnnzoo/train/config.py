@@ -17,9 +17,9 @@ class TrainConfig(Settings):
     batch_size: PositiveInt | None = None  # over all devices together; None follows the data's size
     seed: int = Field(0, ge=0, lt=2**32)
     loss: Literal["l1", "mse", "huber"] = "l1"
-    optimizer: Literal["adamw", "adam", "sgd", "muon"] = "adamw"
-    learning_rate: float = Field(3e-3, ge=0)
-    weight_decay: float = Field(0.01, ge=0)
+    optimizer: Literal["adamw", "adam", "sgd", "muon"] = "muon"
+    learning_rate: float = Field(5e-3, ge=0)
+    weight_decay: float = Field(0.1, ge=0)
     warmup: float = Field(0.03, ge=0, lt=1)  # the share of the steps in which the rate rises
     final_rate: float = Field(0.0, ge=0, le=1)  # it then falls linearly to this share of its peak
     clip: float | None = Field(1.0, gt=0)  # the largest norm of the gradient

@@ -26,8 +26,7 @@ class Batches:
         return self.count
 
     def __iter__(self) -> Iterator[GraphData]:
-        for graphs in self.plan():
-            yield self.store.batch(graphs)
+        yield from self.store.batches(self.plan())
 
 
 class GraphDataModule(LightningDataModule):

@@ -34,6 +34,10 @@ class PropertyModule(LightningModule):
         self._losses: list[Tensor] = []
         self._sums: dict[str, list[Tensor]] = {"val": [], "test": []}
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Lightning sets this around every hook, and nn.Module's checks would add up.
+        (object if name == "_current_fx_name" else LightningModule).__setattr__(self, name, value)
+
     def forward(self, batch: GraphData) -> dict[str, Tensor]:
         """Each target's values in its unit, or its class probabilities."""
         pairs = zip(self.model.heads, self.model(batch).heads, strict=True)
@@ -48,11 +52,10 @@ class PropertyModule(LightningModule):
 
     def training_step(self, batch: GraphData, batch_idx: int) -> Tensor:
         terms = [
-            (self._loss(head, outputs, labels, batch) * weights).sum()
-            / weights.sum().clamp(min=1e-9)
+            self._loss(head, outputs, labels, batch).dot(weights / weights.sum().clamp(min=1e-9))
             for head, outputs, labels, weights in self._labelled_outputs(batch)
         ]
-        loss = sum(terms[1:], terms[0]) / len(terms)
+        loss = torch.stack(terms).mean() if len(terms) > 1 else terms[0]
         self._losses.append(loss.detach())
         return loss
 
@@ -122,7 +125,7 @@ class PropertyModule(LightningModule):
         if head.target.classes:
             return functional.cross_entropy(outputs, labels.long(), reduction="none")
         scaled = head.scaled(labels, batch.cell_size).float()
-        return LOSSES[self.recipe.loss](outputs[:, 0], scaled, reduction="none")  # type: ignore[operator]
+        return LOSSES[self.recipe.loss](outputs.view(-1), scaled, reduction="none")  # type: ignore[operator]
 
     def _accumulate(self, stage: str, batch: GraphData) -> None:
         sums = []

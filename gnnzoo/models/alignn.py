@@ -1,0 +1,70 @@
+"""ALIGNN: Choudhary and DeCost, npj Comput. Mater. 7, 185 (2021)."""
+
+from itertools import pairwise
+
+from pydantic import NonNegativeInt, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import silu
+from torch_geometric.utils import scatter
+
+from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.models.encoder import Encoder, Graph, Readout
+from gnnzoo.models.registry import register
+from gnnzoo.nn import EdgeLinear, ElementDescriptors, GaussianBasis, binary_descriptors
+
+
+@register("alignn")
+class ALIGNN(Encoder):
+    """Edge-gated convolutions on the bonds and on their angles (Choudhary and DeCost 2021)."""
+
+    default_graph = GraphSpec(neighbors=12, both_ways=True, vectors=True, triplets=True)
+    default_readout = Readout(depth=0)
+    default_recipe = {"epochs": 30, "learning_rate": 1e-2}
+
+    def __init__(
+        self,
+        width: PositiveInt = 32,  # 256 as published, which needs a GPU
+        depth: NonNegativeInt = 2,  # layers that also update angles
+        plain_depth: NonNegativeInt = 2,  # layers on the atoms' graph alone, after those
+        input_width: PositiveInt = 32,
+    ) -> None:
+        super().__init__()
+        descriptors = ElementDescriptors(width, binary_descriptors())
+        self.atom_input = nn.Sequential(descriptors, nn.BatchNorm1d(width), nn.SiLU())
+        self.bond_input = _embedding(GaussianBasis(0, 8, 80), [80, input_width, width])
+        self.angle_input = _embedding(GaussianBasis(-1, 1, 40), [40, input_width, width])
+        self.on_atoms = nn.ModuleList(EdgeGated(width) for _ in range(depth + plain_depth))
+        self.on_bonds = nn.ModuleList(EdgeGated(width) for _ in range(depth))
+
+    def forward(self, graph: Graph) -> Tensor:
+        atoms, bonds = self.atom_input(graph.z), self.bond_input(graph.edge_length)
+        angles = self.angle_input(graph.triplet_cosines())
+        for index, layer in enumerate(self.on_atoms):
+            atoms, bonds = layer(atoms, bonds, graph.edge_index)
+            if index < len(self.on_bonds):
+                bonds, angles = self.on_bonds[index](bonds, angles, graph.triplet_index)
+        return atoms
+
+
+class EdgeGated(nn.Module):
+    """On the line graph, its nodes are bonds and its edges are angles."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.gate = EdgeLinear(width, width, width)
+        self.own, self.sent = nn.Linear(width, width), nn.Linear(width, width)
+        self.node_norm, self.edge_norm = nn.BatchNorm1d(width), nn.BatchNorm1d(width)
+
+    def forward(self, nodes: Tensor, edges: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
+        senders, receivers = index
+        joined = self.gate(nodes, edges, index)
+        gates = joined.sigmoid()
+        total = scatter(gates * self.sent(nodes).index_select(0, senders), receivers, 0, len(nodes))
+        received = total / (scatter(gates, receivers, 0, len(nodes)) + 1e-6)
+        nodes = nodes + silu(self.node_norm(self.own(nodes) + received))
+        return nodes, edges + silu(self.edge_norm(joined))
+
+
+def _embedding(basis: GaussianBasis, widths: list[int]) -> nn.Sequential:
+    layers = [(nn.Linear(a, b), nn.BatchNorm1d(b), nn.SiLU()) for a, b in pairwise(widths)]
+    return nn.Sequential(basis, *(module for layer in layers for module in layer))

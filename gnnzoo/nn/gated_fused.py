@@ -1,0 +1,49 @@
+"""`GatedConvolution` in training on a CPU: matrix products by torch, all else by two kernels.
+
+Its plain form is over a hundred small operations, whose overhead is most of a step.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, from_numpy
+from torch.autograd.function import once_differentiable
+
+from gnnzoo.nn import gated_kernels
+
+
+def fused(
+    layer: Any, atoms: Tensor, edges: Tensor, index: Tensor, atom_weight: Tensor, edge_weight: Tensor
+) -> Tensor:
+    linear, first, second = layer.linear, layer.edge_norm, layer.atom_norm
+    running = (first.running_mean, first.running_var, second.running_mean, second.running_var)
+    constants = [x.contiguous().numpy() for x in (index, atom_weight, edge_weight, *running)]
+    vectors = (linear.bias, first.weight, first.bias, second.weight, second.bias)
+    return _Fused.apply(constants, atoms.contiguous(), edges, linear.weight, *vectors)
+
+
+class _Fused(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, constants: list, atoms: Tensor, edges: Tensor, weight: Tensor, *vectors: Tensor
+    ) -> Tensor:
+        width = atoms.shape[1]
+        # [receiver or sender, output, input] as one matrix, so that one product serves both.
+        of_atoms = weight[:, : 2 * width].reshape(4 * width, width)
+        of_edges = weight[:, 2 * width :]
+        ends, joined = atoms @ of_atoms.T, edges @ of_edges.T
+        arrays = [x.numpy(force=True) for x in (ends, joined, atoms, *vectors)]
+        out, ctx.kept = gated_kernels.forward(*arrays, *constants)
+        ctx.save_for_backward(atoms, edges, of_atoms, of_edges)
+        return from_numpy(out)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        atoms, edges, of_atoms, of_edges = ctx.saved_tensors
+        arrays = gated_kernels.backward(grad.contiguous().numpy(), *ctx.kept)
+        grad_ends, grad_joined, grad_atoms, *grad_vectors = map(from_numpy, arrays)
+        grad_of_atoms = (grad_ends.T @ atoms).view(len(of_edges), -1)
+        grad_weight = torch.cat([grad_of_atoms, (edges.T @ grad_joined).T], dim=1)
+        grad_edges = grad_joined @ of_edges if ctx.needs_input_grad[2] else None
+        return None, grad_atoms.addmm_(grad_ends, of_atoms), grad_edges, grad_weight, *grad_vectors
