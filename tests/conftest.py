@@ -1,5 +1,8 @@
+import csv
+import io
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -20,3 +23,59 @@ def private_cache(tmp_path_factory):
         patch.setenv("GNNZOO_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("MATMINER_DATA", str(tmp_path_factory.mktemp("matminer")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    """Default outputs land here, and a download could reach nothing but this machine."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GNNZOO_DATA_URL", "nowhere://no-mock-is-set-up")
+
+
+@pytest.fixture
+def private_registry(monkeypatch):
+    from gnnzoo.models import registry
+
+    for name in registry.BUILT_IN:
+        registry.get_architecture(name)
+    monkeypatch.setattr(registry, "_registry", dict(registry._registry))
+    monkeypatch.setattr(registry, "_plugin_files", [])
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run a command in this process, and return its status, output and messages."""
+    from gnnzoo.cli import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr("sys.argv", ["gnnzoo", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        return list(csv.DictReader(io.StringIO(self.out)))
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, private_cache):
+    """The folder of a small finished run, on targets near 1,000 and with an unusual cutoff."""
+    import gnnzoo
+    from tests.samples import TINY, salt_table
+
+    table = salt_table(60)
+    table["y"] = [1000 + value for value in table["y"]]
+    folder = tmp_path_factory.mktemp("trained")
+    settings = TINY | {"train.epochs": 25, "graph.cutoff": 4.5, "targets.y.unit": "eV"}
+    gnnzoo.fit(table, "y", "cgcnn", out=folder, settings=settings)
+    return folder

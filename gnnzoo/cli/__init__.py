@@ -1,5 +1,6 @@
 """Thin commands over the public functions. Each imports what it needs, so `--help` is instant."""
 
+import gc
 import os
 import sys
 
@@ -44,6 +45,8 @@ def _before_any_command(
 
 
 def main() -> None:
+    # Importing torch makes half a million objects, which the default would scan over and over.
+    gc.set_threshold(100_000, 20, 20)
     try:
         app(prog_name="gnnzoo")
     except BrokenPipeError:

@@ -12,7 +12,8 @@ from gnnzoo.errors import GnnzooError
 
 def bench(
     tasks: Annotated[
-        list[str] | None, Argument(metavar="[TASK]...", help="Such as phonons; by default, all nine.")
+        list[str] | None,
+        Argument(metavar="[TASK]...", help="Such as phonons; by default, all nine."),
     ] = None,
     model: options.Architecture = None,
     parent: options.FromModel = None,
@@ -29,7 +30,9 @@ def bench(
     jobs: options.Jobs = None,
     slurm: Annotated[
         list[str] | None,
-        Option(metavar="KEY=VALUE", help="Submit each fold to Slurm, with this submitit parameter."),
+        Option(
+            metavar="KEY=VALUE", help="Submit each fold to Slurm, with this submitit parameter."
+        ),
     ] = None,
     plugin: options.Plugins = None,
 ) -> None:

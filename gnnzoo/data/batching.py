@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
 
 from gnnzoo.graph.fields import FIELDS, Packed
 from gnnzoo.graph.spec import GraphSpec
 
+Fields = dict[str, Any]  # a batch: the tensors of `FIELDS`, and an `origin` for each graph
 BLOCK_GRAPHS = 512
 
 
@@ -21,29 +21,6 @@ class Origin:
 
     graph: GraphSpec
     targets: tuple[str, ...] = ()
-
-
-class GraphData(Data):
-    """One graph, or a batch of them. The fields are those of `gnnzoo.graph.fields`."""
-
-    @classmethod
-    def of(cls, fields: dict[str, Any]) -> Self:
-        """As `GraphData(**fields)`, without its look-up for a setter of each field."""
-        data = cls()
-        data._store._mapping.update(fields)
-        return data
-
-    @property
-    def num_nodes(self) -> int:
-        return len(self.z)
-
-    def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
-        # PyG would add the atom count to every field with "index" in its name.
-        if key not in FIELDS or key == "batch":
-            return super().__inc__(key, value, *args, **kwargs)
-        return {"atom": len(self.z), "edge": len(self.edge_length)}.get(
-            FIELDS[key].points_to or "", 0
-        )
 
 
 class GraphStore:
@@ -62,10 +39,10 @@ class GraphStore:
     def to(self, device: torch.device | str) -> Self:
         return type(self)(self.packed, self.origin, device)
 
-    def batch(self, graphs: np.ndarray) -> GraphData:
+    def batch(self, graphs: np.ndarray) -> Fields:
         return next(self.batches([graphs]))
 
-    def batches(self, plan: Sequence[np.ndarray]) -> Iterator[GraphData]:
+    def batches(self, plan: Sequence[np.ndarray]) -> Iterator[Fields]:
         """A batch for each array of graph indices."""
         # Gathering many batches at once and slicing them apart shares the overhead among them.
         per_block = max(1, BLOCK_GRAPHS // len(plan[0]))
@@ -78,9 +55,11 @@ class GraphStore:
             }
             for index, graphs in enumerate(block):
                 batch = {name: parts[index].contiguous() for name, parts in pieces.items()}
-                yield GraphData.of(batch | {"origin": [self.origin] * len(graphs)})
+                yield batch | {"origin": [self.origin] * len(graphs)}
 
-    def _gather(self, block: Sequence[np.ndarray]) -> tuple[dict[str, Tensor], dict[str, list[int]]]:
+    def _gather(
+        self, block: Sequence[np.ndarray]
+    ) -> tuple[dict[str, Tensor], dict[str, list[int]]]:
         """The fields of several batches end to end, and each batch's count of each item."""
         # Sizes come from the host's copy of the counts, so a GPU is never waited on.
         graphs, lengths = np.concatenate(block), [len(batch) for batch in block]
@@ -92,7 +71,9 @@ class GraphStore:
             before = np.cumsum(count) - count
             offsets[item] = before - before[first_of_batch]
             sizes[item] = np.add.reduceat(count, firsts).tolist()
-            rows[item] = self._moved(np.arange(count.sum()) + np.repeat(starts[graphs] - before, count))
+            rows[item] = self._moved(
+                np.arange(count.sum()) + np.repeat(starts[graphs] - before, count)
+            )
 
         places = np.arange(len(graphs)) - first_of_batch
         fields = {"batch": self._moved(np.repeat(places, counts["atom"]))}
@@ -103,7 +84,7 @@ class GraphStore:
                 fields[name] += self._moved(np.repeat(offsets[points_to], counts[item]))
         return fields, sizes
 
-    def batches_of_bounded_size(self, graphs: np.ndarray, size: int = 8192) -> Iterator[GraphData]:
+    def batches_of_bounded_size(self, graphs: np.ndarray, size: int = 8192) -> Iterator[Fields]:
         """Batches in the given order, of about `size` atoms, edges and triplets together."""
         groups = np.cumsum(self.counts[:, graphs].sum(axis=0)) // size
         for chunk in np.split(graphs, np.flatnonzero(np.diff(groups)) + 1):

@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 from torch_geometric.data import InMemoryDataset
 
-from gnnzoo.data.batching import GraphData, GraphStore, Origin
+from gnnzoo.data.batching import GraphStore, Origin
+from gnnzoo.data.graph_data import GraphData
 from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.inputs import one_material
 from gnnzoo.data.structures.disorder import orderings
@@ -71,10 +72,9 @@ class StructureDataset(InMemoryDataset):
         return len(self.store)
 
     def get(self, idx: int) -> GraphData:
-        data = self.store.batch(np.array([idx]))
-        del data.batch
-        data.origin = self.store.origin
-        return data
+        fields = self.store.batch(np.array([idx]))
+        del fields["batch"]
+        return GraphData.of(fields | {"origin": self.store.origin})
 
     def __getattr__(self, key: str) -> Any:
         """A field of all graphs, such as `dataset.y`."""

@@ -34,7 +34,7 @@ def structure_groups(materials: Sequence[Material], workers: int = 1) -> np.ndar
     from scipy.sparse import coo_array, csgraph  # slow to import, and predicting needs neither
     from scipy.spatial import KDTree
 
-    geometries = [orderings(materials[row])[0].geometry for row in rows]
+    geometries = [orderings(materials[row])[0].geometry for row in rows.tolist()]
     graphs = cached_graphs(geometries, GraphSpec(cutoff=CUTOFF, fold=True), workers)
     numbers = {formula: number for number, formula in enumerate(counts)}
     points = np.column_stack([[numbers[formulas[row]] for row in rows], _fingerprints(graphs)])

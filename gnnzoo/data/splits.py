@@ -17,12 +17,12 @@ PART_NAMES = {
 
 
 class SplitConfig(Settings):
-    validation: float = Field(0.1, ge=0, lt=1)
-    test: float = Field(0.1, ge=0, lt=1)
+    validation: float = Field(default=0.1, ge=0, lt=1)
+    test: float = Field(default=0.1, ge=0, lt=1)
     group: Literal["structure", "formula", "system"] = "structure"  # what stays on one side
     column: str | None = None  # a column that says train, validation or test
-    folds: int | None = Field(None, ge=2)  # cross-validation, in place of `test`
-    seed: int = Field(0, ge=0)
+    folds: int | None = Field(default=None, ge=2)  # cross-validation, in place of `test`
+    seed: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -85,7 +85,7 @@ def _joined_edges(parts: Sequence[Edges], sizes: np.ndarray) -> Edges:
 def _edges_and_attributes(
     geometries: Sequence[Geometry], sizes: np.ndarray, spec: GraphSpec
 ) -> tuple[Edges, np.ndarray]:
-    """The attributes are [edges, columns]: the length, then the fade and angles if there are any."""
+    """The attributes are [edges, columns]: the length, then any fade and angles."""
     if not spec.soft:
         edges = _joined_edges([find_edges(geometry, spec) for geometry in geometries], sizes)
         return edges, edges.lengths[:, None]

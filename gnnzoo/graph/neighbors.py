@@ -22,7 +22,7 @@ class Edges(NamedTuple):
     vectors: np.ndarray  # [edges, 3], from the receiver to the sender
 
     def select(self, which: np.ndarray) -> Self:
-        return self._make(field[which] for field in self)
+        return type(self)(*(field[which] for field in self))
 
 
 def find_edges(geometry: Geometry, spec: GraphSpec) -> Edges:

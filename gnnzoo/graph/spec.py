@@ -16,8 +16,8 @@ class GraphSpec(Settings):
     of their last shell, within `cutoff` if that is set too. Neither joins all pairs of a molecule.
     """
 
-    cutoff: float | None = Field(None, gt=0, le=MAX_CUTOFF)
-    neighbors: int | None = Field(None, ge=1, le=1000)
+    cutoff: float | None = Field(default=None, gt=0, le=MAX_CUTOFF)
+    neighbors: int | None = Field(default=None, ge=1, le=1000)
     fold: bool = False
     vectors: bool = False
     triplets: bool = False
@@ -25,7 +25,9 @@ class GraphSpec(Settings):
     both_ways: bool = False
     # No cut at the last neighbour: a radius of each atom's own, towards which its edges fade.
     soft: bool = False
-    angles: int = Field(0, ge=0, le=12)  # the orders in each soft edge's summary of its angles
+    angles: int = Field(
+        default=0, ge=0, le=12
+    )  # the orders in each soft edge's summary of its angles
     # Exactly `neighbors` edges an atom, as imported CGCNN checkpoints expect.
     strict_cut: bool = False
 

@@ -10,7 +10,7 @@ from torch_geometric.utils import scatter
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Encoder, Graph, Readout
 from gnnzoo.models.registry import register
-from gnnzoo.nn import EdgeLinear, ElementDescriptors, GaussianBasis, binary_descriptors
+from gnnzoo.nn import ElementDescriptors, GaussianBasis, binary_descriptors
 
 
 @register("alignn")
@@ -51,13 +51,15 @@ class EdgeGated(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.gate = EdgeLinear(width, width, width)
-        self.own, self.sent = nn.Linear(width, width), nn.Linear(width, width)
+        self.own, self.sent, self.of_sender, self.of_receiver, self.of_edge = (
+            nn.Linear(width, width) for _ in range(5)
+        )
         self.node_norm, self.edge_norm = nn.BatchNorm1d(width), nn.BatchNorm1d(width)
 
     def forward(self, nodes: Tensor, edges: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
         senders, receivers = index
-        joined = self.gate(nodes, edges, index)
+        joined = self.of_edge(edges) + self.of_sender(nodes).index_select(0, senders)
+        joined += self.of_receiver(nodes).index_select(0, receivers)
         gates = joined.sigmoid()
         total = scatter(gates * self.sent(nodes).index_select(0, senders), receivers, 0, len(nodes))
         received = total / (scatter(gates, receivers, 0, len(nodes)) + 1e-6)

@@ -47,5 +47,7 @@ class CGCNN(Encoder):
     def forward(self, graph: Graph) -> Tensor:
         atoms, edges = self.embedding(graph.z), self.basis(graph.edge_length)
         for convolution in self.convolutions:
-            atoms = convolution(atoms, edges, graph.edge_index, graph.atom_weight, graph.edge_weight)
+            atoms = convolution(
+                atoms, edges, graph.edge_index, graph.atom_weight, graph.edge_weight
+            )
         return atoms

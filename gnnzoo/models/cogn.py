@@ -1,4 +1,4 @@
-"""coGN: Ruff et al., "Connectivity optimized nested graph networks for crystal structures" (2023)."""
+"""coGN: Ruff et al., Connectivity optimized nested graph networks for crystal structures, 2023."""
 
 import math
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.nn.reductions import weighted_mean, weighted_sum
+from gnnzoo.nn.reductions import maximum, weighted_mean, weighted_sum
 from gnnzoo.settings import Settings
 
 
@@ -64,6 +64,12 @@ class Graph:
         structures = self.batch[self.receivers]
         return weighted_mean(values, self.edge_cell_weight, structures, self.num_graphs)
 
+    def max_atoms(self, values: Tensor) -> Tensor:
+        return maximum(values, self.batch, self.num_graphs)
+
+    def max_edges(self, values: Tensor) -> Tensor:
+        return maximum(values, self.batch[self.receivers], self.num_graphs)
+
     def triplet_cosines(self) -> Tensor:
         """[triplets]: the cosine of the angle k-j-i."""
         assert self.edge_vector is not None and self.triplet_index is not None
@@ -84,8 +90,8 @@ class Readout(Settings):
     """The head of each target: pooling, then `depth` hidden layers, then a linear map."""
 
     pool: Literal["mean", "max"] = "mean"
-    width: int = Field(128, ge=1)
-    depth: int = Field(1, ge=0)
+    width: int = Field(default=128, ge=1)
+    depth: int = Field(default=1, ge=0)
     activation: Literal["softplus", "silu", "ssp"] = "silu"
     activate_input: bool = False
 

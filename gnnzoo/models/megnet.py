@@ -26,7 +26,11 @@ class MEGNet(Encoder):
     default_recipe = {"epochs": 80, "learning_rate": 6e-3}
 
     def __init__(
-        self, cutoff: float, width: PositiveInt = 32, depth: PositiveInt = 3, gaussians: PositiveInt = 25
+        self,
+        cutoff: float,
+        width: PositiveInt = 32,
+        depth: PositiveInt = 3,
+        gaussians: PositiveInt = 25,
     ) -> None:
         super().__init__()
         half, spacing = math.ceil(width / 2), cutoff / gaussians
@@ -61,7 +65,9 @@ class Block(nn.Module):
         )
 
     def forward(self, features: Triple, graph: Graph, edge_batch: Tensor) -> tuple[Triple, Triple]:
-        atoms, edges, state = prepared = tuple(f(x) for f, x in zip(self.prepare, features, strict=True))
+        atoms, edges, state = prepared = tuple(
+            f(x) for f, x in zip(self.prepare, features, strict=True)
+        )
         ends = [atoms.index_select(0, end) for end in graph.edge_index]
         edges = self.edge(cat([*ends, edges, state.index_select(0, edge_batch)], dim=1))
         atoms = self.atom(cat([graph.mean_messages(edges), atoms, state[graph.batch]], dim=1))

@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
-from torch_geometric.utils import scatter
 
 from gnnzoo.elements import element_property
 from gnnzoo.graph.spec import GraphSpec
@@ -50,7 +49,9 @@ class Origami(Encoder):
         self.embedding = ElementDescriptors(width, _element_table(bins))
         self.atom_input = nn.Sequential(nn.SiLU(), nn.Linear(width, width))
         self.basis = GaussianBasis(-0.4, 2.2, gaussians, scale=1.5 * 2.6 / gaussians)
-        self.edge_input = mlp([gaussians + 2 + (angles and 1 + 2 * angles), edge_width, edge_width], nn.SiLU)
+        self.edge_input = mlp(
+            [gaussians + 2 + (angles and 1 + 2 * angles), edge_width, edge_width], nn.SiLU
+        )
         self.blocks = nn.ModuleList(
             Block(width, edge_width, message_layers, update_edges, context) for _ in range(depth)
         )
@@ -69,13 +70,15 @@ class Origami(Encoder):
 
         pooled = [graph.mean_atoms(atoms)]
         if self.maxima:
-            bonds = scatter(edges.relu() * fade, graph.batch[graph.receivers], 0, graph.num_graphs, "max")
+            bonds = graph.max_edges(edges.relu() * fade)
             pooled += [bonds]
         return Features(atoms, self.dropout(torch.cat(pooled, dim=1)))
 
 
 class Block(nn.Module):
-    def __init__(self, width: int, edge_width: int, layers: int, update_edges: bool, context: bool) -> None:
+    def __init__(
+        self, width: int, edge_width: int, layers: int, update_edges: bool, context: bool
+    ) -> None:
         super().__init__()
         self.update_edges = update_edges
         self.norm = nn.LayerNorm(width)
@@ -95,7 +98,14 @@ class Block(nn.Module):
 
 
 def _element_table(bins: bool) -> np.ndarray:
-    plain = ("group", "period", "valence_electrons", "electronegativity", "covalent_radius", "electron_affinity")
+    plain = (
+        "group",
+        "period",
+        "valence_electrons",
+        "electronegativity",
+        "covalent_radius",
+        "electron_affinity",
+    )
     wide = ("mass", "ionization_energy", "molar_volume")
     numbers = standardised(
         *map(element_property, plain),
@@ -103,4 +113,10 @@ def _element_table(bins: bool) -> np.ndarray:
         element_property("mass") ** -0.5,
     )
     binary = binary_descriptors()
-    return np.hstack([numbers, oxidation_flags(), binary if bins else np.hstack([binary[:, :27], binary[:, 78:82]])])
+    return np.hstack(
+        [
+            numbers,
+            oxidation_flags(),
+            binary if bins else np.hstack([binary[:, :27], binary[:, 78:82]]),
+        ]
+    )

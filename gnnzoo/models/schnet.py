@@ -31,8 +31,9 @@ class SchNet(Encoder):
     ) -> None:
         super().__init__()
         half, spacing = math.ceil(width / 2), cutoff / gaussians
-        self.embedding = nn.Sequential(nn.Embedding(len(SYMBOLS), half), nn.Linear(half, width))
-        nn.init.uniform_(self.embedding[0].weight, -0.05, 0.05)
+        table = nn.Embedding(len(SYMBOLS), half)
+        self.embedding = nn.Sequential(table, nn.Linear(half, width))
+        nn.init.uniform_(table.weight, -0.05, 0.05)
         sigma = 2 * spacing
         self.basis = GaussianBasis(0, cutoff - spacing, gaussians, scale=math.sqrt(2) * sigma)
         self.interactions = nn.ModuleList(Interaction(width, gaussians) for _ in range(depth))

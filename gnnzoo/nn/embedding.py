@@ -18,7 +18,7 @@ class ElementEmbedding(nn.Linear):
 
 
 class ElementDescriptors(nn.Linear):
-    """A linear map of fixed properties of the element, `table` [119, any]. [atoms] -> [atoms, width]
+    """A linear map of each element's row of `table` [119, any]. [atoms] -> [atoms, width]
 
     The table is saved with the weights, so a model never depends on the packaged one.
     """

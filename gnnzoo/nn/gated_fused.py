@@ -13,7 +13,12 @@ from gnnzoo.nn import gated_kernels
 
 
 def fused(
-    layer: Any, atoms: Tensor, edges: Tensor, index: Tensor, atom_weight: Tensor, edge_weight: Tensor
+    layer: Any,
+    atoms: Tensor,
+    edges: Tensor,
+    index: Tensor,
+    atom_weight: Tensor,
+    edge_weight: Tensor,
 ) -> Tensor:
     linear, first, second = layer.linear, layer.edge_norm, layer.atom_norm
     running = (first.running_mean, first.running_var, second.running_mean, second.running_var)

@@ -34,7 +34,9 @@ def _softplus(x: float32, decay: float32) -> float32:
     z = decay / (TWO + decay)  # log(1 + decay) = 2 atanh(z)
     s = z * z
     tail = float32(1 / 7) + s * (float32(1 / 9) + s * float32(1 / 11))
-    return HALF * (x + abs(x)) + TWO * z * (ONE + s * (float32(1 / 3) + s * (float32(0.2) + s * tail)))
+    return HALF * (x + abs(x)) + TWO * z * (
+        ONE + s * (float32(1 / 3) + s * (float32(0.2) + s * tail))
+    )
 
 
 @kernel
@@ -78,7 +80,12 @@ def _through_norm(grad: ndarray, norm: tuple) -> tuple:
 
 @kernel
 def _pass_messages(
-    centred: ndarray, scale: ndarray, bias: ndarray, weights: ndarray, receivers: ndarray, atoms: int
+    centred: ndarray,
+    scale: ndarray,
+    bias: ndarray,
+    weights: ndarray,
+    receivers: ndarray,
+    atoms: int,
 ) -> tuple:
     """Each atom's summed messages, and each message's slopes by its gate and its core."""
     edges, width = len(centred), len(scale) // 2
@@ -103,7 +110,11 @@ def _pass_messages(
             messages[k] = message = gate * _softplus(core, decay)
             by_gate[k], by_core[k] = message * (ONE - gate), gate * _sigmoid(core, decay)
         for i in range(rows):
-            weight, row, total = weights[start + i], messages[i * width :], received[receivers[start + i]]
+            weight, row, total = (
+                weights[start + i],
+                messages[i * width :],
+                received[receivers[start + i]],
+            )
             for k in range(width):
                 total[k] += weight * row[k]
     return received, slopes
@@ -132,7 +143,10 @@ def forward(
     senders, receivers = index[0], index[1]
     if len(senders) and not 0 <= index.min() <= index.max() < count:
         raise IndexError("edge_index names an atom that does not exist")
-    receiving, sending = np.empty((count, 2 * width), float32), np.empty((count, 2 * width), float32)
+    receiving, sending = (
+        np.empty((count, 2 * width), float32),
+        np.empty((count, 2 * width), float32),
+    )
     for i in range(count):
         for k in range(2 * width):
             receiving[i, k], sending[i, k] = ends[i, 2 * k] + bias[k], ends[i, 2 * k + 1]
@@ -154,7 +168,14 @@ def forward(
             x = atoms[i, k] + received[i, k] * scale[k] + atom_bias[k]
             decay = _decay(x)
             out[i, k], out_slopes[i, k] = _softplus(x, decay), _sigmoid(x, decay)
-    return out, (index, edge_weight, out_slopes, (received, shares, inverse, scale), slopes, edge_norm)
+    return out, (
+        index,
+        edge_weight,
+        out_slopes,
+        (received, shares, inverse, scale),
+        slopes,
+        edge_norm,
+    )
 
 
 @kernel
@@ -183,7 +204,10 @@ def backward(
                 row[k] = weight * slope[k] * source[k]
     edge_gain, edge_bias = _through_norm(of_joined, edge_norm)
 
-    receiving, sending = np.zeros((count, 2 * width), float32), np.zeros((count, 2 * width), float32)
+    receiving, sending = (
+        np.zeros((count, 2 * width), float32),
+        np.zeros((count, 2 * width), float32),
+    )
     for e in range(len(senders)):
         row, to_receiver, to_sender = of_joined[e], receiving[receivers[e]], sending[senders[e]]
         for k in range(2 * width):

@@ -22,7 +22,7 @@ class Scaling(Settings):
     """The network learns (value - shift) / scale, after any per-atom division and logarithm."""
 
     shift: float = 0.0
-    scale: float = Field(1.0, gt=0)
+    scale: float = Field(default=1.0, gt=0)
 
 
 class Card(Settings):

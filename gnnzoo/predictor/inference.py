@@ -54,13 +54,15 @@ def _by_graph(
     """For each graph: its index, its embedding, then its decoded output for each target."""
     store = GraphStore(structures.packed, Origin(network.card.graph))
     columns: list[list[np.ndarray]] = [[] for _ in range(1 + len(network.heads))]
-    was_training = network.training
+    device, was_training = network.device, network.training
     network.eval()
     try:
         with torch.no_grad():
             for batch in store.batches_of_bounded_size(graphs):
                 cell_size = batch.pop("cell_size")
-                outputs = network(batch.to(network.device))
+                outputs = network(
+                    {k: v if k == "origin" else v.to(device) for k, v in batch.items()}
+                )
                 columns[0].append(outputs.embedding.cpu().numpy())
                 for column, head, out in zip(columns[1:], network.heads, outputs.heads):  # noqa: B905
                     column.append(head.decode(out.cpu(), cell_size).numpy())

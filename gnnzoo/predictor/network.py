@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch_geometric.utils import scatter
 
-from gnnzoo.data.batching import GraphData, Origin
+from gnnzoo.data.batching import Fields, Origin
 from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.graph.triplets import find_triplets
@@ -47,21 +46,21 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return self.heads[0].output.weight.device
 
-    def forward(self, batch: GraphData) -> Outputs:
-        origins, fields = origins_of(batch), batch.to_dict()
+    def forward(self, batch: Fields) -> Outputs:
+        origins = origins_of(batch)
         for origin in {id(origin): origin for origin in origins}.values():
             if origin.graph != self.card.graph:
                 raise GnnzooError(
                     f"these graphs were built with ({origin.graph}), "
                     f"but the model needs ({self.card.graph})"
                 )
-        if "batch" not in fields:
-            fields["batch"] = torch.zeros_like(batch.z)
-        seen = {name: fields[name] for name in Graph.__dataclass_fields__ if name in fields}
+        seen = {name: batch[name] for name in Graph.__dataclass_fields__ if name in batch}
+        if "batch" not in seen:
+            seen["batch"] = torch.zeros_like(batch["z"])
         graph = Graph(**seen, num_graphs=len(origins))
         atoms, embedding = self._encode(graph)
         outputs = [
-            head(atoms)[batch.atom_class] if head.target.level == "atom" else head(embedding)
+            head(atoms)[batch["atom_class"]] if head.target.level == "atom" else head(embedding)
             for head in self.heads
         ]
         return Outputs(outputs, embedding)
@@ -80,12 +79,12 @@ class Network(nn.Module):
         if features.structure is not None:
             return atoms, features.structure
         if self.card.readout.pool == "max":
-            return atoms, scatter(atoms, graph.batch, 0, graph.num_graphs, reduce="max")
+            return atoms, graph.max_atoms(atoms)
         return atoms, graph.mean_atoms(atoms)
 
 
-def origins_of(batch: GraphData) -> list[Origin]:
-    return batch.origin if isinstance(batch.origin, list) else [batch.origin]
+def origins_of(batch: Fields) -> list[Origin]:
+    return batch["origin"] if isinstance(batch["origin"], list) else [batch["origin"]]
 
 
 def _two_atoms(spec: GraphSpec) -> Graph:

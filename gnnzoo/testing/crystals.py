@@ -29,6 +29,8 @@ def awkward_crystals() -> list[Geometry]:
             [[0.03, 0.1, 0.0], [0.5, 0.42, 0.55], [0.1, 0.57, 0.37], [0.62, 0.08, 0.81]],
             skew,
         ),
+        # Equal lengths that rounding leaves in no fixed order.
+        crystal([56, 22, 8, 8, 8], [[0, 0, 0], [0.5, 0.5, 0.5], *faces], 3.905 * np.eye(3)),
     ]
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from gnnzoo.data.batching import GraphData, GraphStore, Origin
+from gnnzoo.data.batching import Fields, GraphStore, Origin
 from gnnzoo.data.targets import Target
 from gnnzoo.graph.building import build_graphs
 from gnnzoo.graph.geometry import Geometry
@@ -47,7 +47,7 @@ def make_model(config: RunConfig, fold: bool = False) -> Predictor:
     return model.eval()
 
 
-def make_batch(model: Predictor, geometries: Sequence[Geometry]) -> GraphData:
+def make_batch(model: Predictor, geometries: Sequence[Geometry]) -> Fields:
     store = GraphStore(build_graphs(geometries, model.card.graph), Origin(model.card.graph))
     return store.batch(np.arange(len(geometries)))
 
@@ -66,9 +66,9 @@ def respond_one_by_one(model: Predictor, geometries: Sequence[Geometry]) -> Resp
 def gradients(model: Predictor, geometries: Sequence[Geometry]) -> np.ndarray:
     """Of a loss on both heads, in training mode, as one vector."""
     outputs = model.train()(make_batch(model, geometries)).heads
-    loss = sum((out[:, 0] * torch.arange(1, len(out) + 1).cos()).mean() for out in outputs)
+    losses = [(out[:, 0] * torch.arange(1, len(out) + 1).cos()).mean() for out in outputs]
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    found = torch.autograd.grad(loss, parameters, materialize_grads=True)
+    found = torch.autograd.grad(losses, parameters, materialize_grads=True)
     return torch.cat([gradient.flatten() for gradient in found]).numpy()
 
 

@@ -15,14 +15,18 @@ from gnnzoo.settings import Settings
 class TrainConfig(Settings):
     epochs: PositiveInt = 60
     batch_size: PositiveInt | None = None  # over all devices together; None follows the data's size
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     loss: Literal["l1", "mse", "huber"] = "l1"
     optimizer: Literal["adamw", "adam", "sgd", "muon"] = "muon"
-    learning_rate: float = Field(5e-3, ge=0)
-    weight_decay: float = Field(0.1, ge=0)
-    warmup: float = Field(0.03, ge=0, lt=1)  # the share of the steps in which the rate rises
-    final_rate: float = Field(0.0, ge=0, le=1)  # it then falls linearly to this share of its peak
-    clip: float | None = Field(1.0, gt=0)  # the largest norm of the gradient
+    learning_rate: float = Field(default=5e-3, ge=0)
+    weight_decay: float = Field(default=0.1, ge=0)
+    warmup: float = Field(
+        default=0.03, ge=0, lt=1
+    )  # the share of the steps in which the rate rises
+    final_rate: float = Field(
+        default=0.0, ge=0, le=1
+    )  # it then falls linearly to this share of its peak
+    clip: float | None = Field(default=1.0, gt=0)  # the largest norm of the gradient
     keep: Literal["last", "best"] = "last"  # "best" is the epoch of least validation loss
     freeze_norm: bool = False  # keep the batch norms' running statistics as they are
 

@@ -13,10 +13,16 @@ from gnnzoo.models.arguments import build_encoder, resolve_arguments
 from gnnzoo.models.encoder import Readout
 from gnnzoo.models.registry import DEFAULT_ARCHITECTURE, get_architecture
 from gnnzoo.predictor.card import Card
+from gnnzoo.settings import Settings
 from gnnzoo.train.config import RunConfig, TrainConfig
 from gnnzoo.train.config_files import flatten, read_config_file
 
-SCHEMAS = {"graph": GraphSpec, "readout": Readout, "train": TrainConfig, "split": SplitConfig}
+SCHEMAS: dict[str, type[Settings]] = {
+    "graph": GraphSpec,
+    "readout": Readout,
+    "train": TrainConfig,
+    "split": SplitConfig,
+}
 FINE_TUNING_RATE = 0.1  # of the architecture's own learning rate
 
 

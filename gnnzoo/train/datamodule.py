@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 
-from gnnzoo.data.batching import GraphData, GraphStore
+from gnnzoo.data.batching import GraphStore
 from gnnzoo.data.dataset import StructureDataset
+from gnnzoo.data.graph_data import GraphData
 from gnnzoo.errors import GnnzooError
 
 EVALUATION_BATCH = 128
@@ -26,7 +27,7 @@ class Batches:
         return self.count
 
     def __iter__(self) -> Iterator[GraphData]:
-        yield from self.store.batches(self.plan())
+        yield from map(GraphData.of, self.store.batches(self.plan()))
 
 
 class GraphDataModule(LightningDataModule):
@@ -48,7 +49,9 @@ class GraphDataModule(LightningDataModule):
 
     def train_dataloader(self) -> Batches:
         graphs = self.train_set.graph_indices
-        rank, world = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+        rank, world = (
+            (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+        )
         # Equal batches: a last one of one or two graphs would jolt the weights and the norms.
         count = math.ceil(len(graphs) / self.batch_size)
         if len(graphs) // count < world:
@@ -68,7 +71,9 @@ class GraphDataModule(LightningDataModule):
     def test_dataloader(self) -> Batches | list[Batches]:
         return self._in_order(self.test_set)
 
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+    def transfer_batch_to_device(
+        self, batch: Any, device: torch.device, dataloader_idx: int
+    ) -> Any:
         return batch  # it is there already
 
     def _in_order(self, dataset: StructureDataset | None) -> Batches | list[Batches]:

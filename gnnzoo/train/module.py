@@ -9,7 +9,7 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gnnzoo.data.batching import GraphData
+from gnnzoo.data.graph_data import GraphData
 from gnnzoo.errors import GnnzooError
 from gnnzoo.nn import WeightedBatchNorm
 from gnnzoo.predictor.head import Head
@@ -40,7 +40,7 @@ class PropertyModule(LightningModule):
 
     def forward(self, batch: GraphData) -> dict[str, Tensor]:
         """Each target's values in its unit, or its class probabilities."""
-        pairs = zip(self.model.heads, self.model(batch).heads, strict=True)
+        pairs = zip(self.model.heads, self.model(batch.to_dict()).heads, strict=True)
         return {head.target.name: head.decode(out, batch.cell_size) for head, out in pairs}
 
     def on_train_epoch_start(self) -> None:
@@ -105,13 +105,13 @@ class PropertyModule(LightningModule):
             nn.utils.clip_grad_norm_(parameters, self.recipe.clip, foreach=True)
 
     def _labelled_outputs(self, batch: GraphData) -> Iterator[tuple[Head, Tensor, Tensor, Tensor]]:
-        """For each target: head, outputs, labels, and weights that are 0 where there is no label."""
+        """For each target: head, outputs, labels, and weights that are 0 for a missing label."""
         heads = self.model.heads
         names = tuple(head.target.name for head in heads)
         if (found := origins_of(batch)[0].targets) != names:
             raise GnnzooError(f"the labels are {list(found)}, but the model predicts {list(names)}")
         columns = {"structure": 0, "atom": 0}
-        for head, outputs in zip(heads, self.model(batch).heads, strict=True):
+        for head, outputs in zip(heads, self.model(batch.to_dict()).heads, strict=True):
             level = head.target.level
             labels = (batch.atom_y if level == "atom" else batch.y)[:, columns[level]]
             columns[level] += 1

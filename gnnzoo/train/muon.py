@@ -34,7 +34,9 @@ class Muon(torch.optim.AdamW):
             state = self.state[matrix]
             if not state:
                 state.update(step=torch.zeros(()), momentum=torch.zeros_like(matrix))
-            direction = matrix.grad.lerp(state["momentum"].lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM)
+            direction = matrix.grad.lerp(
+                state["momentum"].lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM
+            )
             matrix.grad = None  # so that AdamW passes it over
             if matrix.shape[0] > matrix.shape[1]:
                 matrix, direction = matrix.T, direction.T
@@ -51,5 +53,7 @@ def orthogonalised(x: Tensor) -> Tensor:
     x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-7)
     for _ in range(5):
         gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        x = torch.baddbmm(
+            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
+        )
     return x

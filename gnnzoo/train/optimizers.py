@@ -17,7 +17,7 @@ def make_optimizer(network: Network, recipe: TrainConfig, fused: bool) -> Optimi
         return SGD(parameters, rate, momentum=0.9, weight_decay=decay, fused=fused)
     if recipe.optimizer == "muon":
         hidden = _hidden_matrices(network)
-        groups = [
+        groups: list[dict] = [
             {"params": [p for p in parameters if p in hidden], "muon": True},
             {"params": [p for p in parameters if p not in hidden]},
         ]

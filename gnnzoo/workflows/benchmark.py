@@ -64,7 +64,7 @@ def benchmark(
         )
         for task in chosen
     ]
-    summaries = {}
+    summaries: dict[str, dict[str, Any]] = {}
     try:
         # A cluster takes all tasks at once; one machine holds one task's data at a time.
         for group in [runs] if slurm is not None else [[run] for run in runs]:

@@ -37,7 +37,9 @@ def evaluate(
     predictor = model if isinstance(model, Predictor) else load(model)
     card, workers = predictor.card, jobs or available_cores()
     names = [targets] if isinstance(targets, str) else list(targets or ())
-    source = read_source(data, structures, id_column, names or [t.name for t in card.targets], workers)
+    source = read_source(
+        data, structures, id_column, names or [t.name for t in card.targets], workers
+    )
     columns = [_labels(source, *pair) for pair in _pair_up(source, names, card.targets)]
 
     def objection(material: Material) -> str:
@@ -58,7 +60,9 @@ def evaluate(
     return score_rows(dataset, range(len(predictions)), predictions)
 
 
-def _pair_up(source: Source, names: list[str], targets: Sequence[Target]) -> list[tuple[str, Target]]:
+def _pair_up(
+    source: Source, names: list[str], targets: Sequence[Target]
+) -> list[tuple[str, Target]]:
     table = source.table
     by_name = {target.name.casefold(): target for target in targets}
     names = names or [target.name for target in targets if table.has(target.name)]

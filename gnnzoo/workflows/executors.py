@@ -37,7 +37,10 @@ def run_jobs(
             job()
         return
     threads = max(1, available_cores() // workers)
-    with process_pool(workers, runs_torch=True) as pool, progress_bar("Folds", len(jobs)) as advance:
+    with (
+        process_pool(workers, runs_torch=True) as pool,
+        progress_bar("Folds", len(jobs)) as advance,
+    ):
         for future in as_completed([pool.submit(_Portable(job, threads)) for job in jobs]):
             future.result()
             advance(1)

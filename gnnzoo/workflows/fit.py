@@ -52,10 +52,11 @@ def fit(
     that carry their labels. Under DDP, only the first process returns.
     """
     ancestor = Parent.load(parent)
-    resolved = configure(model, settings, config=config, parent=ancestor and ancestor.model.card)
+    card = ancestor.model.card if ancestor else None
+    resolved = configure(model, settings, config=config, parent=card)
     names = [targets] if isinstance(targets, str) else list(targets or resolved.targets)
     workers = jobs or available_cores()
-    inherited = [target.name for target in ancestor.model.card.targets] if ancestor else []
+    inherited = [target.name for target in card.targets] if card else []
     source = read_source(data, structures, id_column, names or inherited, workers)
     names = names or [name for name in inherited if source.table.has(name)]
     columns = _label_columns(source, names, resolved, ancestor)
@@ -94,7 +95,10 @@ def _label_columns(
     for column in given.keys() - set(columns):
         raise GnnzooError(f"targets.{column} is set, but {column!r} is not a --target")
     task = _matbench_task(source)
-    known = [*([TASKS[task].target] if task else []), *(parent.model.card.targets if parent else [])]
+    known = [
+        *([TASKS[task].target] if task else []),
+        *(parent.model.card.targets if parent else []),
+    ]
     by_name = {target.name.casefold(): target for target in known}
     return [
         read_labels(

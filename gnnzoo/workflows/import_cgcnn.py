@@ -68,7 +68,9 @@ def import_cgcnn(
     except GnnzooError as error:
         raise GnnzooError(f"{checkpoint}: {error}") from None
     except (KeyError, TypeError, AttributeError, IndexError, ValueError, RuntimeError) as error:
-        raise GnnzooError(f"{checkpoint}: not laid out as the original CGCNN's ({error!r})") from None
+        raise GnnzooError(
+            f"{checkpoint}: not laid out as the original CGCNN's ({error!r})"
+        ) from None
     model.save(out)
     return model.eval()
 
@@ -84,7 +86,7 @@ def _read_checkpoint(path: Path) -> Any:
         with torch.serialization.safe_globals(numbers):
             return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # torch raises half a dozen kinds for a foreign file
-        if named := re.search(r"Unsupported global: GLOBAL (\S+)", str(error)):
+        if named := re.search(r"GLOBAL (\S+)", str(error)):
             raise GnnzooError(f"{path}: refused, since loading it would run {named[1]}") from None
         raise GnnzooError(f"{path}: cut short, or not a checkpoint of plain tensors") from None
 

@@ -79,7 +79,9 @@ class _Rows:
 
     def __post_init__(self) -> None:
         for member in self.members[1:]:
-            ours, theirs = ([_identity(t) for t in m.card.targets] for m in (self.members[0], member))
+            ours, theirs = (
+                [_identity(t) for t in m.card.targets] for m in (self.members[0], member)
+            )
             if ours != theirs:
                 raise GnnzooError(f"an ensemble needs equal targets, not {ours} and {theirs}")
         self.seen = set.intersection(*(set(member.card.elements) for member in self.members))
@@ -95,7 +97,9 @@ class _Rows:
         show = to_file or not sys.stdout.isatty()  # a bar would tear rows on the same screen
         with progress_bar("Predicting", len(inputs), show) as advance:
             for chunk in stream_graphs(inputs, specs, workers):
-                by_member = [infer(m, chunk.graphs[m.card.graph]) for m in self.members if chunk.graphs]
+                by_member = [
+                    infer(m, chunk.graphs[m.card.graph]) for m in self.members if chunk.graphs
+                ]
                 by_row = zip(*by_member, strict=True)
                 for entry in chunk.entries:
                     cells = (

@@ -19,7 +19,7 @@ from gnnzoo.data.splits import Split
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import read_json, write_json
 from gnnzoo.models.registry import outside_source_hash
-from gnnzoo.predictor.columns import check_unique, target_cells, target_columns, save_csv
+from gnnzoo.predictor.columns import check_unique, save_csv, target_cells, target_columns
 from gnnzoo.predictor.inference import Prediction, infer
 from gnnzoo.predictor.model_file import MODEL_FILE
 from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load
@@ -78,7 +78,9 @@ class Experiment:
     @cached_property
     def dataset(self) -> StructureDataset:
         data = self.data
-        return StructureDataset(data.materials, self.config.graph, data.labels, workers=self.workers)
+        return StructureDataset(
+            data.materials, self.config.graph, data.labels, workers=self.workers
+        )
 
     def claim(self, split: Split, folder: Path, further_outputs: Sequence[str] = ()) -> None:
         """Check that this run can be made, and that the folder is free or holds it already."""
@@ -90,7 +92,9 @@ class Experiment:
         if is_first_process(self.config.train):
             rows = hashlib.sha256(repr([part.tolist() for part in split]).encode()).hexdigest()
             with locked(folder):
-                claim(folder, self.config, self.inputs | {"split": rows}, [*OUTPUTS, *further_outputs])
+                claim(
+                    folder, self.config, self.inputs | {"split": rows}, [*OUTPUTS, *further_outputs]
+                )
 
     def run(self, split: Split, folder: Path, remarks: Mapping[str, Any] | None = None) -> None:
         """Train, resume, or do nothing if the folder holds this run, finished."""
@@ -129,7 +133,11 @@ class Experiment:
         model.card = model.card.model_copy(
             update={
                 "data": data,
-                "split": {"rows": sizes, **self.config.split.model_dump(), **remarks.pop("split", {})},
+                "split": {
+                    "rows": sizes,
+                    **self.config.split.model_dump(),
+                    **remarks.pop("split", {}),
+                },
                 "recipe": self.config.train.model_dump(),
                 "scores": scores,
                 "parent": self.parent and self.parent.name,
@@ -180,7 +188,9 @@ class Experiment:
             for target, labels in self.dataset.labels.items():
                 label = labels[row]
                 if target.classes:
-                    label = np.array([*target.classes, ""])[np.nan_to_num(label, nan=-1).astype(int)]
+                    label = np.array([*target.classes, ""])[
+                        np.nan_to_num(label, nan=-1).astype(int)
+                    ]
                 record[f"{target.name}_label"] = label
             yield record | target_cells(self.dataset.targets, prediction.values, material)
 

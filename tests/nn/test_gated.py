@@ -36,7 +36,9 @@ def test_fused_kernels_equal_the_definition_in_float64(atoms, edges, width, scal
     direction = torch.randn_like(found)
     ours = torch.autograd.grad(found, [*inputs[:2], *layer.parameters()], direction)
     theirs = torch.autograd.grad(expected, [*doubled[:2], *exact.parameters()], direction.double())
-    pairs = zip([found, *ours, *layer.buffers()], [expected, *theirs, *exact.buffers()], strict=True)
+    pairs = zip(
+        [found, *ours, *layer.buffers()], [expected, *theirs, *exact.buffers()], strict=True
+    )
     for value, reference in pairs:
         size = float(reference.detach().abs().max()) if reference.numel() else 0
         assert_close(value.double(), reference, rtol=0, atol=1e-5 * max(size, 1e-3))

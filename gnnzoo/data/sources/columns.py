@@ -63,7 +63,9 @@ def read_labels(
         numbers, reasons = table.numbers(column)
         if fields.get("log"):
             reason = "is not positive, so it has no logarithm"
-            reasons |= {i: f"{numbers[i]:g} {reason}" for i in np.flatnonzero(numbers <= 0).tolist()}
+            reasons |= {
+                i: f"{numbers[i]:g} {reason}" for i in np.flatnonzero(numbers <= 0).tolist()
+            }
         problems |= {owners[index]: reason for index, reason in reasons.items()}
         values = [None if np.isnan(number) else number for number in numbers.tolist()]
     target = Target.parse(fields, f"targets.{column}")
@@ -87,7 +89,9 @@ def _as_list(cell: Any) -> Any:
     return list(cell) if isinstance(cell, tuple) else cell
 
 
-def _atom_rows(cells: list[Any], entries: Sequence[Entry]) -> tuple[dict[int, None], dict[int, str]]:
+def _atom_rows(
+    cells: list[Any], entries: Sequence[Entry]
+) -> tuple[dict[int, None], dict[int, str]]:
     """The rows that hold one value for each atom, and what is wrong with the others."""
     rows: dict[int, None] = {}
     problems = {}

@@ -63,7 +63,9 @@ def labelled_rows(
             usable[row] = entry.material
 
     bad = [
-        BadRow(f"{source.place} {source.table.lines[row]}", source.entries[row].id, "; ".join(texts))
+        BadRow(
+            f"{source.place} {source.table.lines[row]}", source.entries[row].id, "; ".join(texts)
+        )
         for row, texts in sorted(problems.items())
     ]
     _report(source, bad, len(usable), unlabelled, skip_invalid)

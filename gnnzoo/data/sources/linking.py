@@ -49,7 +49,9 @@ def link_rows(
         found = find(cell) if cell else []
         if len(found) == 1:
             only = found[0]
-            links.append(replace(only, id=cell) if isinstance(only, Entry) else only._replace(id=cell))
+            links.append(
+                replace(only, id=cell) if isinstance(only, Entry) else only._replace(id=cell)
+            )
         elif found:
             links.append(Entry(cell, None, f"it could be {found[0].id} or {found[1].id}"))
         else:

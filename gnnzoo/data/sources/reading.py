@@ -30,7 +30,7 @@ def read_source(
     label_columns: Collection[str] = (),
     workers: int = 1,
 ) -> Source:
-    """`data` is a path, a matminer name, a DataFrame or dict of columns, or a list of structures."""
+    """`data` is a path, a matminer name, a DataFrame, a dict of columns or a list."""
     folder = Path(structures) if structures else None
     if isinstance(data, str | os.PathLike):
         path = _file_of(data)
@@ -153,7 +153,9 @@ def _ids(table: Table, column: str | None, fallback: Iterable[str]) -> tuple[lis
 def _structure_columns(table: Table) -> list[str]:
     def is_structure(cell: Any) -> bool:
         in_memory = hasattr(cell, "cart_coords") or hasattr(cell, "get_positions")
-        return in_memory or isinstance(cell, Material) or (isinstance(cell, dict) and "sites" in cell)
+        return (
+            in_memory or isinstance(cell, Material) or (isinstance(cell, dict) and "sites" in cell)
+        )
 
     return [name for name, cells in table.columns.items() if any(map(is_structure, cells[:100]))]
 

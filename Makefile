@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: install demo test lint
+
+install: .venv/installed
+
+# torch goes in first, so that no other package's range chooses its build.
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) torch==2.13.0
+	$(PIP) -e .
+	touch $@
+
+# matbench pins libraries of 2021, and is only the tests' oracle.
+.venv/installed-dev: .venv/installed
+	$(PIP) -e ".[dev,slurm]"
+	$(PIP) --no-deps matbench==0.6
+	touch $@
+
+demo: .venv/installed
+	$(BIN)/gnnzoo bench dielectric --folds 0 --data-dir demo --out runs/demo --set train.epochs=6
+	$(BIN)/gnnzoo predict runs/demo/dielectric/fold_0/model.safetensors demo/NaCl.cif
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,21 @@
+import subprocess
+import sys
+
+import gnnzoo
+
+
+def test_help_imports_no_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "gnnzoo", "bench", "--help"]
+    process = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in process.stderr.splitlines()}
+    assert "--folds" in process.stdout
+    assert "typer" in imported
+    assert not imported & {"torch", "numpy"}
+
+
+def test_every_public_name_resolves():
+    assert all(callable(getattr(gnnzoo, name)) for name in gnnzoo.__all__)
+
+
+def test_a_usage_error_has_status_2(cli):
+    assert cli("predict").status == 2

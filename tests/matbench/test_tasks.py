@@ -1,0 +1,88 @@
+import hashlib
+import json
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gnnzoo import GnnzooError
+from gnnzoo.data.sources.matminer_sets import matminer_sets
+from gnnzoo.matbench.leaderboard import leaderboard
+from gnnzoo.matbench.tasks import ADDRESS, TASKS, get_task
+
+DIGESTS = {
+    "jdft2d": "204feaa3ea0e5ff7",
+    "phonons": "06f2f7ca76b751a1",
+    "dielectric": "c96878d903c75d77",
+    "log_gvrh": "93606e468a82f6ed",
+    "log_kvrh": "0bf10a546b4aa418",
+    "perovskites": "9537e5a8e4e694d1",
+    "mp_gap": "51f31a4c27f6fad8",
+    "mp_e_form": "b9af295577cd26d9",
+}
+
+
+def digest(task, labels):
+    ids = task.ids(task.rows)
+    text = "\n".join(ids[row] for rows in task.test_rows(labels) for row in rows)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def fold_of_each_row(test_rows):
+    folds = np.empty(sum(map(len, test_rows)), dtype=int)
+    for fold, rows in enumerate(test_rows):
+        folds[rows] = fold
+    return folds.tolist()
+
+
+@pytest.mark.parametrize("name", DIGESTS)
+def test_folds_and_ids_are_the_official_ones(name):
+    assert digest(TASKS[name], np.zeros(TASKS[name].rows)) == DIGESTS[name]
+
+
+def test_stratified_folds_are_the_official_ones():
+    """Without the labels: the official folds must interleave the two classes' sequences."""
+    if not find_spec("matbench"):
+        pytest.skip("the matbench package is not installed")
+    task, metals = TASKS["mp_is_metal"], 46_151
+    listing = Path(find_spec("matbench").origin).with_name("matbench_v0.1_validation.json")
+    splits = json.loads(listing.read_text())["splits"][task.full_name]
+    official = fold_of_each_row([[int(i[-6:]) - 1 for i in s["test"]] for s in splits.values()])
+
+    found = set()
+    for leading in (metals, task.rows - metals):  # the size of the first row's class
+        folds = fold_of_each_row(task.test_rows(1.0 * (np.arange(task.rows) >= leading)))
+        first, second = [*folds[:leading], None], [*folds[leading:], None]
+        paths = {0: None}  # by rows of the first class so far: the labels, as a linked list
+        for row, fold in enumerate(official):
+            paths = {n + 1: (0, p) for n, p in paths.items() if first[n] == fold} | {
+                n: (1, p) for n, p in paths.items() if second[row - n] == fold
+            }
+        path, labels = paths.get(leading), []
+        while path:
+            label, path = path
+            labels.append(float(label))
+        if labels:
+            found.add(digest(task, np.array(labels[::-1])))
+    assert found == {"25113244cbb8f771"}
+
+
+@pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
+def test_a_task_is_as_matminer_lists_it(task):
+    listed = matminer_sets()[task.full_name]
+    assert (listed["hash"], listed["num_entries"]) == (task.sha256, task.rows)
+    assert listed["url"] == f"{ADDRESS}/{task.file_name}"
+    assert task.target.name in listed["columns"]
+    assert "CGCNN" in leaderboard(task.name, [0])
+
+
+def test_the_leaderboard_is_averaged_over_the_folds_asked_for():
+    assert leaderboard("phonons", range(5))["MEGNet"] == pytest.approx(28.7606, abs=1e-4)
+    assert leaderboard("log_gvrh", [0])["CGCNN"] == 0.087
+
+
+@pytest.mark.parametrize(("name", "message"), [("phonon", "'phonons'"), ("steels", "compositions")])
+def test_other_names_are_explained(name, message):
+    with pytest.raises(GnnzooError, match=message):
+        get_task(name)

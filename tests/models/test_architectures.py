@@ -1,0 +1,91 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import softplus
+from torch_geometric.nn import GraphConv
+
+import gnnzoo
+from gnnzoo.matbench.loading import load_task
+from gnnzoo.matbench.tasks import TASKS
+from gnnzoo.testing import crystals
+from gnnzoo.testing.probe import make_batch, make_model, respond
+
+CONFIGS = Path(__file__).parents[2] / "configs"
+PUBLISHED_SIZES = {
+    "alignn": 4_026_753,
+    "cgcnn-course": 82_177,
+    "cogn": 697_601,
+    "megnet": 145_000,
+    "schnet": 316_225 + 24 * 64,  # its embedding has 95 rows there, and 119 here
+}
+
+
+@pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.stem)
+def test_published_recipes_resolve_and_have_the_published_size(path):
+    config = gnnzoo.configure(config=path)
+    assert path.stem.startswith(config.architecture)
+    if path.stem in PUBLISHED_SIZES:
+        model = make_model(config)
+        size = sum(p.numel() for part in (model.encoder, model.heads[0]) for p in part.parameters())
+        rounded = path.stem == "megnet"
+        assert size == pytest.approx(PUBLISHED_SIZES[path.stem], abs=2000 if rounded else 0)
+
+
+def test_cgcnn_sums_messages_at_the_centre_atom():
+    model = make_model(gnnzoo.configure("cgcnn", {"model.depth": 1, "graph.neighbors": 4}))
+    structure = crystals.awkward_crystals()[3]
+    graph, (layer,) = make_batch(model, [structure]), model.encoder.convolutions
+    assert torch.bincount(graph["edge_index"][0]).tolist() != [4] * 4  # so direction matters
+    atoms, expected = model.encoder.embedding(graph["z"]), []
+    for centre in range(4):
+        total = 0
+        for edge in (graph["edge_index"][1] == centre).nonzero()[:, 0]:
+            basis = torch.exp(-(((graph["edge_length"][edge] - torch.arange(41) * 0.2) / 0.2) ** 2))
+            joined = torch.cat([atoms[centre], atoms[graph["edge_index"][0, edge]], basis])
+            mapped = layer.linear.weight @ joined + layer.linear.bias
+            gate, core = layer.edge_norm(mapped[None], None)[0].chunk(2)
+            total = total + gate.sigmoid() * softplus(core)
+        expected.append(softplus(atoms[centre] + layer.atom_norm(total[None], None)[0]))
+    found = respond(model, [structure]).structures[0]
+    np.testing.assert_allclose(found, torch.stack(expected).mean(0).detach(), atol=1e-5)
+
+
+def test_folded_graphconv_equals_pygs_mean_aggregation_on_the_whole_cell():
+    config = gnnzoo.configure(config=CONFIGS / "graphconv.yaml")
+    model, structure = make_model(config), crystals.awkward_crystals()[2]
+    graph = make_batch(model, [structure])
+    atoms = model.encoder.embedding(graph["z"])
+    for ours in model.encoder.convolutions:
+        stock = GraphConv(64, 64, aggr="mean")
+        stock.load_state_dict(ours.state_dict())
+        atoms = stock(atoms, graph["edge_index"], 1 - graph["edge_length"] / 4)
+    found = respond(make_model(config, fold=True), [structure]).structures[0]
+    np.testing.assert_allclose(found, atoms.mean(0).detach(), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["cgcnn", "origami", "schnet"])
+def test_folding_changes_no_output_on_real_structures(shared_data, name):
+    task, config = TASKS["phonons"], gnnzoo.configure(name)
+    materials = load_task(task, shared_data / "matbench" / task.file_name).materials[::25]
+    geometries = [material.sites for material in materials]
+    whole, folded = (respond(make_model(config, fold), geometries) for fold in (False, True))
+    error = np.abs(whole.structures - folded.structures).max()
+    assert error < 1e-4 * np.ptp(whole.structures, axis=0).max()
+
+
+def largest_jump(name):
+    """How far one step of a slow distortion stands out from the steps beside it."""
+    start = crystals.awkward_crystals()[3]
+    move = np.zeros((4, 3))
+    move[2] = [0.3, 0.2, -0.1]
+    path = [replace(start, positions=start.positions + t * move) for t in np.linspace(0, 1, 300)]
+    features = respond(make_model(gnnzoo.configure(name), fold=True), path).structures
+    steps = np.linalg.norm(np.diff(features, axis=0), axis=1)
+    return steps.max() / np.median(steps)
+
+
+def test_origami_is_continuous_where_a_hard_cut_is_not():
+    assert largest_jump("origami") < 3 < largest_jump("cogn")

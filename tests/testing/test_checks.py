@@ -1,0 +1,129 @@
+"""Every architecture passes every check, and every check catches an encoder broken for it."""
+
+import pytest
+import torch
+from torch import nn
+from torch_geometric.utils import scatter
+
+import gnnzoo
+from gnnzoo import Encoder, Features, GraphSpec
+from gnnzoo.testing.checks import CHECKS
+
+
+@pytest.mark.parametrize("architecture", gnnzoo.architectures())
+def test_the_registry_conforms(architecture):
+    results = gnnzoo.check(architecture)
+    assert [result for result in results if result.status == "failed"] == []
+    assert sum(result.status == "passed" for result in results) >= len(CHECKS) - 1
+
+
+class Sound(Encoder):
+    default_graph = GraphSpec(cutoff=4.0, vectors=True)
+
+    def __init__(self):
+        super().__init__()
+        self.embedding = nn.Embedding(119, 8)
+
+    def messages(self, graph):
+        return self.embedding(graph.z)[graph.senders] / graph.edge_length[:, None]
+
+    def forward(self, graph):
+        return self.embedding(graph.z) + graph.sum_messages(self.messages(graph))
+
+
+class ReadsAnAxis(Sound):
+    def messages(self, graph):
+        return super().messages(graph) * graph.edge_vector[:, :1] ** 2
+
+
+class CutsATie(Sound):
+    def messages(self, graph):
+        rank = torch.arange(len(graph.senders)) - torch.searchsorted(
+            graph.receivers.contiguous(), graph.receivers.contiguous()
+        )
+        return super().messages(graph) * (rank < 8)[:, None]
+
+
+class ReadsTheIndex(Sound):
+    def messages(self, graph):
+        return super().messages(graph) * (graph.senders > graph.receivers)[:, None]
+
+
+class SumsAtoms(Sound):
+    def forward(self, graph):
+        atoms = super().forward(graph)
+        return Features(atoms, scatter(atoms, graph.batch))
+
+
+class CentresOnTheBatch(Sound):
+    def forward(self, graph):
+        atoms = super().forward(graph)
+        return atoms - atoms.mean(dim=0)
+
+
+class IgnoresWeights(Sound):
+    default_graph, foldable = GraphSpec(cutoff=4.0), True
+
+    def forward(self, graph):
+        return scatter(self.messages(graph), graph.receivers, 0, len(graph.z))
+
+
+class FoldsValuesButNotGradients(IgnoresWeights):
+    def forward(self, graph):
+        unweighted = super().forward(graph)
+        return graph.sum_messages(self.messages(graph)).detach() + unweighted - unweighted.detach()
+
+
+class DividesByTheDegree(Sound):
+    def forward(self, graph):
+        return super().forward(graph) / graph.sum_messages(graph.edge_length[:, None] ** 0)
+
+
+class HidesState(Sound):
+    def __init__(self):
+        super().__init__()
+        self.gain = torch.randn(8)
+
+    def forward(self, graph):
+        return super().forward(graph) * self.gain
+
+
+BROKEN = [
+    ("rotation", ReadsAnAxis),
+    ("translation", CutsATie),
+    ("atom order", ReadsTheIndex),
+    ("choice of cell", CutsATie),
+    ("supercell", SumsAtoms),
+    ("batch independence", CentresOnTheBatch),
+    ("folding", IgnoresWeights),
+    ("folding", FoldsValuesButNotGradients),
+    ("no edges", DividesByTheDegree),
+    ("save and load", HidesState),
+]
+
+
+def failures(encoder):
+    gnnzoo.register("trial")(encoder)
+    return {r.name: r.detail for r in gnnzoo.check("trial") if r.status == "failed"}
+
+
+def test_the_control_passes_and_every_check_has_a_broken_encoder(private_registry):
+    assert failures(Sound) == {}
+    assert {name for name, _ in BROKEN} == set(CHECKS)
+
+
+@pytest.mark.parametrize(("name", "encoder"), BROKEN)
+def test_a_check_catches_its_fault(private_registry, name, encoder):
+    assert "Error" not in failures(encoder)[name]  # by comparing, not by a crash
+
+
+class Equivariant(Sound):
+    """The contract has room for vector features."""
+
+    def forward(self, graph):
+        vectors = graph.sum_messages(self.messages(graph)[:, None] * graph.edge_vector[..., None])
+        return self.embedding(graph.z) + vectors.square().sum(dim=1)
+
+
+def test_an_equivariant_encoder_fits_the_contract(private_registry):
+    assert failures(Equivariant) == {}

@@ -1,0 +1,72 @@
+from pathlib import Path
+
+import pytest
+
+from gnnzoo import GnnzooError, configure
+from gnnzoo.train.config_files import parse_assignments, to_yaml
+
+
+def resolve(*assignments, model="cgcnn"):
+    return configure(model, parse_assignments(assignments))
+
+
+def test_values_are_typed_as_people_mean_them():
+    config = resolve("train.learning_rate=1e-3", "graph.neighbors=null", "targets.No.unit=1")
+    assert config.train.learning_rate == 0.001
+    assert config.graph.neighbors is None
+    assert config.targets["No"].unit == "1"
+    assert parse_assignments(["a=No", "b=007"]) == {"a": "No", "b": "007"}
+
+
+def test_a_written_config_reads_back_the_same():
+    config = resolve("train.learning_rate=1e-5", "split.column='1e5'", "targets.E.f.log=true")
+    Path("config.yaml").write_text(to_yaml(config.model_dump(mode="json")))
+    assert configure(config="config.yaml") == config
+
+
+def test_set_overrides_the_file_which_overrides_the_architecture():
+    Path("c.yaml").write_text("model: schnet\ntrain:\n  epochs: 3\n  seed: 4\nsplit:\n")
+    config = configure(settings={"train.epochs": 5}, config="c.yaml")
+    assert (config.architecture, config.train.epochs, config.train.seed) == ("schnet", 5, 4)
+    assert config.graph.fold
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("train.epoch=3", "did you mean 'train.epochs'"),
+        ("trian.epochs=3", "did you mean 'train.epochs'"),
+        ("epochs=3", "did you mean 'train.epochs'"),
+        ("model.widht=3", "did you mean 'model.width'"),
+        ("model.cutoff=3", "did you mean 'graph.cutoff'"),
+        ("model.width=0", "model.width=0: .*greater than 0"),
+        ("train.epochs=many", "train.epochs='many'"),
+        ("train.learning_rate=nan", "finite"),
+        ("graph.cutoff=500", "less than or equal to 20"),
+        ("graph.cutoff=null", "cgcnn needs a graph.cutoff"),
+        ("model.name=schnet", "the settings say"),
+        ("train.epochs", "expected key=value"),
+    ],
+)
+def test_mistakes_are_named(assignment, message):
+    with pytest.raises(GnnzooError, match=message):
+        resolve(assignment)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("train: {epochs: 1}\ntrain: {seed: 1}", "stands twice"),
+        ("train: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("- a", "expected sections"),
+    ],
+)
+def test_bad_files_are_named(text, message):
+    Path("c.yaml").write_text(text)
+    with pytest.raises(GnnzooError, match=f"c.yaml: .*{message}"):
+        configure(config="c.yaml")
+
+
+def test_the_batch_size_follows_the_data_unless_it_is_set():
+    assert [resolve().sized_for(n).train.batch_size for n in (50, 1265, 10**5)] == [8, 32, 128]
+    assert resolve("train.batch_size=5").sized_for(1000).train.batch_size == 5

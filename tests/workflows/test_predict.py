@@ -1,0 +1,122 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ase.build import bulk
+from ase.io import write
+from pymatgen.core import Lattice, Structure
+
+import gnnzoo
+from gnnzoo.data import stream
+from tests.samples import TINY, read_csv, salt_table, salts, write_salt_folder, write_task
+
+
+def test_one_row_for_each_structure_in_order_and_one_bad_file_costs_one(cli, trained, tmp_path):
+    write_salt_folder(tmp_path, 33)
+    write("two.xyz", salts(2))
+    bulk("Si").write("si.cif")
+    Path("bad.cif").write_text("data_x\n_cell_length_a")
+    salts(1)[0].write("=1+1.cif")
+    result = cli("predict", trained, "two.xyz", "bad.cif", "cifs", "gone.cif", "s*.cif", "=1+1.cif")
+
+    rows = {row["id"]: row for row in result.rows}
+    files = [f"cifs/{index:03}.cif" for index in range(33)]
+    assert result.out.startswith("id,formula,y,note\n")
+    assert list(rows) == [
+        "two.xyz@0",
+        "two.xyz@1",
+        "bad.cif",
+        *files,
+        "gone.cif",
+        "si.cif",
+        "'=1+1.cif",
+    ]
+    assert result.status == 1
+    assert [key for key, row in rows.items() if not row["y"]] == ["bad.cif", "gone.cif", "si.cif"]
+    assert (rows["si.cif"]["formula"], "never saw Si" in rows["si.cif"]["note"]) == ("Si2", True)
+    expected = gnnzoo.load(trained).predict(salts(33))["y"]
+    np.testing.assert_allclose(
+        [float(rows[file]["y"]) for file in files], expected, atol=1e-4, rtol=0
+    )
+
+    allowed = cli("predict", trained, "si.cif", "--allow-unseen")
+    assert (allowed.status, bool(allowed.rows[0]["y"])) == (0, True)
+
+
+def test_workers_and_streaming_change_nothing(trained, tmp_path, monkeypatch):
+    write_salt_folder(tmp_path, 20)
+    write("frames.xyz", salts(20))
+    gnnzoo.predict(trained, ["cifs", "frames.xyz"], "plain.csv")
+    monkeypatch.setattr("gnnzoo.data.stream.CHUNK_ITEMS", 2)
+    monkeypatch.setattr("gnnzoo.data.stream.CHUNK_BYTES", 2000)
+    gnnzoo.predict(trained, ["cifs", "frames.xyz"], "workers.csv", jobs=2)
+    plain, workers = (read_csv(n) for n in ("plain.csv", "workers.csv"))
+    assert [row["id"] for row in plain] == [row["id"] for row in workers]
+    np.testing.assert_allclose(*([float(r["y"]) for r in t] for t in (plain, workers)), rtol=1e-8)
+
+
+def test_a_long_trajectory_is_read_only_as_far_as_it_is_used(monkeypatch):
+    write("frames.xyz", salts(1) * 300)
+    seen, read = [], stream.read_entries
+    monkeypatch.setattr(stream, "CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(
+        stream, "read_entries", lambda path: (seen.append(e) or e for e in read(path))
+    )
+    chunk = next(stream.stream_graphs([Path("frames.xyz")], {gnnzoo.GraphSpec(cutoff=3)}, 1))
+    assert len(seen) == len(chunk.entries) + 1 < 100
+
+
+def test_a_table_keeps_its_ids(cli, trained, tmp_path):
+    table, cifs = write_salt_folder(tmp_path, 9)
+    assert cli("predict", trained, table, "--structures", cifs).rows[7]["id"] == "007"
+    assert len(cli("predict", trained, write_task(tmp_path)).rows) == 30
+
+
+def test_out_never_replaces_an_input(cli, trained, tmp_path):
+    table, cifs = write_salt_folder(tmp_path, 3)
+    for out in (table, cifs / "000.cif", trained / "model.safetensors"):
+        before = out.read_bytes()
+        assert cli("predict", trained, table, "--structures", cifs, "--out", out).status == 2
+        assert out.read_bytes() == before
+
+
+def test_an_ensemble_gives_the_mean_and_the_spread(cli, trained):
+    settings = TINY | {"targets.y.unit": "eV"}
+    other = gnnzoo.fit(salt_table(30), "y", "schnet", out="other", settings=settings)
+    salts(1)[0].write("a.cif")
+    values = [model.predict("a.cif")["y"] for model in (gnnzoo.load(trained), other)]
+    (row,) = cli("predict", trained, "a.cif", "--with=other", "--embeddings").rows
+    assert float(row["y"]) == pytest.approx(np.mean(values))
+    assert float(row["y_spread"]) == pytest.approx(np.std(values, ddof=1))
+    vector = [float(row[f"embedding_{index}"]) for index in range(8)]
+    np.testing.assert_allclose(vector, gnnzoo.load(trained).embed("a.cif"), atol=1e-6)
+
+    gnnzoo.fit(salt_table(30), "y", "cgcnn", out="meV", settings=TINY | {"targets.y.unit": "meV"})
+    assert "equal targets" in cli("predict", trained, "a.cif", "--with=meV").err
+
+
+def test_a_mixed_site_lies_between_its_ends_in_any_site_order(cli, trained):
+    def salt(cation):
+        return Structure.from_spacegroup(
+            225, Lattice.cubic(5.6), [cation, "Cl"], [[0] * 3, [0.5] * 3]
+        )
+
+    mixed = salt({"Na": 0.6, "K": 0.4})
+    mixed.to("mixed.cif")
+    (row,) = cli("predict", trained, "mixed.cif").rows
+    assert (row["formula"], "spread" in row["note"]) == ("K1.6 Na2.4 Cl4", True)
+    reverse = Structure.from_sites(mixed.sites[::-1])
+    sodium, potassium, reversed_ = gnnzoo.load(trained).predict([salt("Na"), salt("K"), reverse])[
+        "y"
+    ]
+    assert sodium < float(row["y"]) < potassium
+    assert reversed_ == pytest.approx(float(row["y"]), abs=1e-4)
+
+
+def test_every_shared_structure_file_gives_what_is_expected(cli, trained, shared_data):
+    folder = shared_data / "structure-files"
+    rows = cli("predict", trained, folder, "--allow-unseen").rows
+    for expected in read_csv(folder / "expected.csv"):
+        mine = [row for row in rows if Path(row["id"].partition("@")[0]).name == expected["file"]]
+        predicted = [row["formula"] for row in mine if row["y"]]
+        assert predicted == [expected["composition"]] * int(expected["structures"])
