@@ -34,6 +34,7 @@ def list_architectures(plugin: options.Plugins = None) -> None:
         encoder = get_architecture(name)
         summary = (encoder.__doc__ or "").strip().partition("\n")[0]
         rows.append([name, "yes" if encoder.foldable else "no", summary])
+    rows.append(["forest", "", "For bench only: matminer's descriptors and a random forest."])
     print_table(["architecture", "folds", ""], rows)
 
 

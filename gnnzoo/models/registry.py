@@ -52,6 +52,8 @@ def architectures() -> list[str]:
 def get_architecture(name: str) -> type[Encoder]:
     if name in BUILT_IN:
         import_module(f"gnnzoo.models.{name}")
+    elif name == "forest":
+        raise GnnzooError("forest is a baseline for `bench --model forest`, and not a network")
     elif name not in architectures():
         error = unknown("architecture", name, architectures())
         raise GnnzooError(f"{error} (one of your own needs --plugin FILE.py)")

@@ -1,15 +1,16 @@
 """A folder belongs to one run: its settings, its data and its code. No other may write to it."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import read_json, write_json, write_text
-from gnnzoo.train.config import RunConfig
+from gnnzoo.settings import Settings
 from gnnzoo.train.config_files import flatten, to_yaml
 
 RUN_FILE = "run.json"
@@ -34,7 +35,7 @@ def locked(folder: Path, wait: float = LOCK_WAIT) -> Iterator[None]:
 
 
 def claim(
-    folder: Path, config: RunConfig, inputs: Mapping[str, Any], outputs: Iterable[str]
+    folder: Path, config: Settings, inputs: Mapping[str, Any], outputs: Iterable[str]
 ) -> None:
     """Mark a locked folder as this run's, or check that it already is.
 
@@ -42,7 +43,7 @@ def claim(
     """
     settings = config.model_dump(mode="json")
     if (folder / RUN_FILE).exists():
-        if differences := _differences(read_json(folder / RUN_FILE), settings, inputs):
+        if differences := _differences(read_json(folder / RUN_FILE), config, inputs):
             raise GnnzooError(
                 f"{folder} holds a different run ({'; '.join(differences[:4])}); "
                 "choose another --out, or delete that folder"
@@ -58,11 +59,13 @@ def claim(
 
 
 def _differences(
-    record: Mapping[str, Any], settings: Mapping[str, Any], inputs: Mapping[str, Any]
+    record: Mapping[str, Any], config: Settings, inputs: Mapping[str, Any]
 ) -> list[str]:
-    # Through the schema, so that a key added since then stands at its default.
-    there = flatten(RunConfig.model_validate(record["config"]).model_dump(mode="json"))
-    here = flatten(settings)
+    stored = record["config"]
+    with suppress(ValidationError):
+        # Through the schema, so that a key added since then stands at its default.
+        stored = config.model_validate(stored).model_dump(mode="json")
+    there, here = flatten(stored), flatten(config.model_dump(mode="json"))
     changed = [key for key in there | here if there.get(key) != here.get(key)]
     return [f"{key} is {there.get(key)} there and {here.get(key)} here" for key in changed] + [
         f"the {name} differs" for name in inputs if record["inputs"].get(name) != inputs[name]

@@ -53,7 +53,7 @@ def train_model(
     )
     checkpoint = folder / CHECKPOINT_FILE
     with (
-        _lightning_quiet(),
+        lightning_quiet(),
         progress_bar(f"Training {folder}", recipe.epochs, is_first_process(recipe)) as advance,
     ):
         recorder = Recorder(folder, recipe, advance)
@@ -92,7 +92,7 @@ def make_trainer(recipe: TrainConfig, callbacks: list, validates: bool) -> Train
 
 
 @contextmanager
-def _lightning_quiet() -> Iterator[None]:
+def lightning_quiet() -> Iterator[None]:
     """Its hints are about Trainer arguments, which the user of a run never sees."""
     loggers = [logging.getLogger(f"lightning.{name}") for name in ("pytorch", "fabric")]
     levels = [logger.level for logger in loggers]

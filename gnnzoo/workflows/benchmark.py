@@ -16,6 +16,7 @@ from gnnzoo.train.configure import configure, user_settings
 from gnnzoo.train.run_folder import locked
 from gnnzoo.train.trainer import is_first_process
 from gnnzoo.workflows.executors import run_jobs
+from gnnzoo.workflows.forest import FOREST, ForestConfig
 from gnnzoo.workflows.run import Parent, is_finished
 from gnnzoo.workflows.task_run import TaskRun, forget_loaded_task
 
@@ -97,11 +98,15 @@ def _run_folds(
 
 def _configure(
     model: str | None, settings: dict[str, Any], parent: Parent | None, validate: bool
-) -> RunConfig:
-    card = parent.model.card if parent else None
-    config = configure(model, {"split.test": 0} | settings, parent=card)
-    split = config.split
-    if split.test or split.column or split.folds or split.group != "structure" or config.targets:
+) -> RunConfig | ForestConfig:
+    config: RunConfig | ForestConfig
+    if model == FOREST and not parent:
+        config = ForestConfig.from_settings(settings)
+    else:
+        card = parent.model.card if parent else None
+        config = configure(model, {"split.test": 0} | settings, parent=card)
+    split, sets_targets = config.split, any(key.startswith("targets.") for key in settings)
+    if split.test or split.column or split.folds or split.group != "structure" or sets_targets:
         raise GnnzooError(
             "Matbench fixes its folds and targets: of split.* and targets.*, only "
             "split.validation and split.seed can be set"

@@ -16,10 +16,11 @@ from gnnzoo.matbench.tasks import FOLDS, Task
 from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.run_folder import RESULT_FORMAT, claim, locked
+from gnnzoo.workflows.forest import ForestConfig, ForestExperiment
 from gnnzoo.workflows.run import Experiment, Parent, is_finished, read_metrics
 
 # The task in hand, so that a process reads its file once for all the folds that it runs.
-_loaded: list[tuple["TaskRun", Experiment]] = []
+_loaded: list[tuple["TaskRun", Experiment | ForestExperiment]] = []
 
 
 def forget_loaded_task() -> None:
@@ -32,18 +33,21 @@ class TaskRun:
 
     task: Task
     file: Path
-    config: RunConfig
+    config: RunConfig | ForestConfig
     parent: Path | None
     validate: bool
     folder: Path
 
     @property
-    def experiment(self) -> Experiment:
+    def experiment(self) -> Experiment | ForestExperiment:
         if not _loaded or _loaded[0][0] != self:
             forget_loaded_task()
             data = load_task(self.task, self.file)
-            config = self.config.sized_for(len(data.ids))
-            _loaded.append((self, Experiment(data, config, Parent.load(self.parent))))
+            if isinstance(self.config, ForestConfig):
+                _loaded.append((self, ForestExperiment(data, self.config)))
+            else:
+                config = self.config.sized_for(len(data.ids))
+                _loaded.append((self, Experiment(data, config, Parent.load(self.parent))))
         return _loaded[0][1]
 
     @property

@@ -85,6 +85,15 @@ def test_the_classification_task_gives_probabilities(cli, tmp_path):
         assert round(float(row["prediction"])) == (int(row["id"][-2:]) % 4 == 1)
 
 
+def test_the_forest_goes_through_the_same_folds(cli, tmp_path):
+    write_task(tmp_path)
+    options = {"data_dir": ".", "out": "run", "settings": {"model.trees": 10}}
+    summary = gnnzoo.benchmark("phonons", "forest", **options)["phonons"]
+    assert 0 < summary["score"] < 0.5 * np.abs(LABELS - LABELS.mean()).mean()
+    assert len(read_csv("run/phonons/predictions.csv")) == 30
+    assert "model.name is forest there" in cli("bench", "phonons", "--data-dir=.", "--out=run").err
+
+
 def test_a_parent_that_knows_the_labels_is_refused(trained):
     bench("first")
     gnnzoo.fit("first/matbench_phonons.json.gz", model="cgcnn", out="second", settings=TINY)

@@ -84,7 +84,7 @@ def test_rows_find_vasp_runs_and_frames_of_one_file():
     }
     for number, (place, table) in enumerate(tables.items()):
         fit(table | {"y": np.arange(12.0)}, "y", out=f"run{number}", structures=place)
-        formulas = [row["formula"] for row in read(f"run{number}/predictions.csv")]
+        formulas = [row["formula"] for row in read_csv(f"run{number}/predictions.csv")]
         assert formulas == ["{}1 {}1".format(*atoms.symbols) for atoms in structures]
 
 

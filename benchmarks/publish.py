@@ -1,0 +1,27 @@
+"""Copy finished `bench` runs into benchmarks/results/, and rewrite the docs' tables from there.
+
+python -m benchmarks.publish [OUT]...    # each folder's name is its entry's
+"""
+
+import gzip
+import shutil
+import sys
+from pathlib import Path
+
+from benchmarks.tables import RESULTS, updated_pages
+
+
+def publish(out: Path) -> None:
+    for summary in out.glob("*/summary.json"):
+        destination = RESULTS / out.resolve().name / summary.parent.name
+        destination.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(summary, destination / "summary.json")
+        predictions = summary.with_name("predictions.csv").read_bytes()
+        (destination / "predictions.csv.gz").write_bytes(gzip.compress(predictions, mtime=0))
+
+
+if __name__ == "__main__":
+    for folder in sys.argv[1:]:
+        publish(Path(folder))
+    for page, text in updated_pages().items():
+        page.write_text(text, encoding="utf-8")

@@ -1,0 +1,98 @@
+"""The docs' tables of results. Each stands between `<!-- table: NAME -->` and `<!-- end -->`."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from statistics import fmean
+
+from gnnzoo.files import read_json
+from gnnzoo.matbench.leaderboard import leaderboard
+from gnnzoo.matbench.tasks import FOLDS, TASKS
+from gnnzoo.models.registry import DEFAULT_ARCHITECTURE
+
+ROOT = Path(__file__).parents[1]
+RESULTS = ROOT / "benchmarks" / "results"
+BOARD_NAMES = {
+    "alignn": "ALIGNN",
+    "cgcnn": "CGCNN",
+    "cogn": "coGN",
+    "forest": "random forest",
+    "megnet": "MEGNet",
+    "schnet": "SchNet",
+}
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def summaries() -> list[dict]:
+    found = [read_json(path) for path in RESULTS.glob("*/*/summary.json")]
+    return sorted(found, key=lambda s: (list(TASKS).index(s["task"]), s["score"]))
+
+
+def score_cells(summary: dict) -> dict[str, str]:
+    folds = [fold["fold"] for fold in summary["folds"]]
+    board = leaderboard(summary["task"], folds)
+    best = min(board, key=board.__getitem__)
+    own = board.get(BOARD_NAMES.get(summary["model"], ""))
+    digits = 2 if board[best] > 1 else 4
+    unit = f" ({summary['unit']})" if summary["unit"] else ""
+    unofficial = "" if summary["official_data"] else " (unofficial)"
+    return {
+        "Task": summary["task"] + unit,
+        "Model": f"`{summary['model']}`",
+        "Folds": "all 5" if len(folds) == FOLDS else "only " + ", ".join(map(str, folds)),
+        "MAE": f"{summary['score']:.{digits}f}{unofficial}",
+        "Its entry on the board": f"{own:.{digits}f}" if own else "none",
+        "Best on the board": f"{board[best]:.{digits}f} ({best})",
+        "Minutes a fold": f"{fmean(fold['seconds'] for fold in summary['folds']) / 60:.1f}",
+    }
+
+
+def scores_table(default: bool) -> str:
+    rows = [score_cells(s) for s in summaries() if (s["model"] == DEFAULT_ARCHITECTURE) == default]
+    left_out = ("Model", "Its entry on the board") if default else ("Best on the board",)
+    header = [name for name in rows[0] if name not in left_out]
+    return markdown(header, ([row[name] for name in header] for row in rows))
+
+
+def speed_rows(key: str) -> list[dict]:
+    measurements = read_json(RESULTS / "speed.json").values()
+    return [row for measurement in measurements for row in measurement["rows"] if key in row]
+
+
+def ratio_cells(row: dict) -> list[str]:
+    low, high = row["range"]
+    times = [f"{row[side]:.3g}" for side in ("theirs", "ours")]
+    return [row["work"], *times, f"**{row['ratio']:.3g}** ({low:.3g} to {high:.3g})"]
+
+
+TABLES = {
+    "default": lambda: scores_table(default=True),
+    "zoo": lambda: scores_table(default=False),
+    "ratios": lambda: markdown(
+        ["Work", "Theirs (s)", "gnnzoo (s)", "Times as fast"], map(ratio_cells, speed_rows("ratio"))
+    ),
+    "overhead": lambda: markdown(
+        ["Model", "Share of an epoch"],
+        ([row["work"], f"{row['share']:.1%}"] for row in speed_rows("share")),
+    ),
+    "scale": lambda: markdown(
+        ["Work", "Seconds", "Peak memory (GB)"],
+        ([row["work"], str(row["seconds"]), str(row["peak_gb"])] for row in speed_rows("peak_gb")),
+    ),
+    "folding": lambda: markdown(
+        ["Model", "Largest difference"],
+        ([f"`{row['work']}`", f"{row['error']:.1e}"] for row in speed_rows("error")),
+    ),
+}
+
+
+def updated_pages() -> dict[Path, str]:
+    pattern = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.S)
+    return {
+        page: pattern.sub(lambda m: m[1] + TABLES[m[2]]() + m[3], page.read_text(encoding="utf-8"))
+        for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+    }
