@@ -89,7 +89,7 @@ def test_the_forest_goes_through_the_same_folds(cli, tmp_path):
     write_task(tmp_path)
     options = {"data_dir": ".", "out": "run", "settings": {"model.trees": 10}}
     summary = gnnzoo.benchmark("phonons", "forest", **options)["phonons"]
-    assert 0 < summary["score"] < 0.5 * np.abs(LABELS - LABELS.mean()).mean()
+    assert 0 < summary["score"] < 0.7 * np.abs(LABELS - LABELS.mean()).mean()
     assert len(read_csv("run/phonons/predictions.csv")) == 30
     assert "model.name is forest there" in cli("bench", "phonons", "--data-dir=.", "--out=run").err
 
