@@ -39,7 +39,7 @@ def private_registry(monkeypatch):
     for name in registry.BUILT_IN:
         registry.get_architecture(name)
     monkeypatch.setattr(registry, "_registry", dict(registry._registry))
-    monkeypatch.setattr(registry, "_plugin_files", [])
+    monkeypatch.setattr(registry, "_plugin_files", {})
 
 
 @pytest.fixture

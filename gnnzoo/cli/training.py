@@ -45,7 +45,7 @@ def bench(
     from gnnzoo.train.config_files import parse_assignments
     from gnnzoo.workflows.benchmark import benchmark
 
-    summaries = benchmark(
+    benchmark(
         tasks,
         model,
         parent=parent,
@@ -57,9 +57,8 @@ def bench(
         validate=validate,
         jobs=jobs,
         slurm=parse_assignments(slurm) if slurm else None,
+        on_summary=print_task_summary,
     )
-    for summary in summaries.values():
-        print_task_summary(summary)
 
 
 def train(

@@ -17,6 +17,7 @@ _UNREADABLE = (OSError, EOFError, ValueError, RecursionError, zlib.error)
 @dataclass(frozen=True)
 class JsonTable:
     columns: dict[str, list[Any]]  # a structure is a `Material`, or a `StructureError`
+    index: list[Any]  # each row's name, or empty
     source: dict[str, Any]  # where the file says that it came from
 
 
@@ -46,7 +47,9 @@ def read_json_table(path: Path) -> JsonTable:
             f'{path}: expected {{"columns": [...], "data": [[...], ...]}} with at least one row, '
             'as pandas writes with to_json(orient="split")'
         ) from None
-    return JsonTable(columns, document.get("source", {}))
+    index = document.get("index")
+    fits = isinstance(index, list) and len(index) == len(document["data"])
+    return JsonTable(columns, index if fits else [], document.get("source", {}))
 
 
 def _open(path: Path) -> IO[str]:

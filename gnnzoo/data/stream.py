@@ -1,13 +1,14 @@
 """Any number of input files as a stream of small, ready chunks of graphs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.json_table import is_json_table
-from gnnzoo.data.sources.linking import FileLink, link_rows, read_links
+from gnnzoo.data.sources.finders import FileLink
+from gnnzoo.data.sources.linking import link_rows, read_links
 from gnnzoo.data.sources.reading import read_source
 from gnnzoo.data.structures.disorder import orderings
 from gnnzoo.data.structures.material import Entry
@@ -31,22 +32,24 @@ class Chunk:
 
 
 def list_inputs(
-    names: Iterable[str | Path], structures: Path | None = None, id_column: str | None = None
+    names: Sequence[Path], structures: Path | None = None, id_column: str | None = None
 ) -> list[Input]:
     """Expand folders and patterns into files, and tables into their rows."""
-    inputs: list[Input] = []
-    tables = 0
-    for name in names:
-        path = Path(name)
-        if is_table_file(path) and path.is_file():
-            inputs += link_rows(read_table(path), path.parent, structures, id_column, ())[1]
-            tables += 1
-        elif is_json_table(path):
-            inputs += read_source(path, id_column=id_column).entries
-        else:
-            inputs += find_structure_files([name])
-    if structures and not tables:
+    if structures and not any(map(is_table_file, names)):
         raise GnnzooError("--structures goes with a table whose rows name them; none was given")
+    inputs: list[Input] = []
+    for path in names:
+        try:
+            if is_table_file(path) and path.is_file():
+                inputs += link_rows(read_table(path), path.parent, structures, id_column, ())[1]
+            elif is_json_table(path):
+                inputs += read_source(path, id_column=id_column).entries
+            else:
+                inputs += find_structure_files([path])
+        except GnnzooError as error:
+            if len(names) == 1:
+                raise
+            inputs.append(Entry(str(path), None, str(error)))
     return inputs
 
 

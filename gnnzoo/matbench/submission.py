@@ -4,30 +4,38 @@ import csv
 import gzip
 import hashlib
 import json
+import re
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from gnnzoo.errors import GnnzooError
 from gnnzoo.files import read_json, replacing, write_json
 from gnnzoo.matbench.scores import submitted_scores
 from gnnzoo.matbench.tasks import FOLDS, TASKS, Task
+from gnnzoo.progress import log
 
 BENCHMARK = "matbench_v0.1"
-USERS_FIELDS = ("authors", "algorithm_long", "bibtex_refs")
+USERS_FIELDS = ("authors", "algorithm", "algorithm_long", "bibtex_refs")
 
 
-def write_submission(out: Path) -> list[str]:
-    """Cover each task under `out` that has all its folds and rows. Returns their names."""
+def write_submission(out: Path) -> None:
+    """Cover each task under `out` that has all its folds and rows."""
     summaries = {
         task: summary
         for task in TASKS.values()
         if (out / task.name / "summary.json").exists()
         and _is_complete(task, summary := read_json(out / task.name / "summary.json"))
     }
-    if not summaries:
-        return []
+    models = sorted({summary["model"] for summary in summaries.values()})
+    if len(models) > 1:
+        log.warning("%s mixes %s, so no submission is written", out, " and ".join(models))
+    if len(models) != 1:
+        if (out / "results.json.gz").exists():
+            log.warning("%s is that of an earlier run", out / "results.json.gz")
+        return
     unofficial = [task.name for task, summary in summaries.items() if not summary["official_data"]]
-    algorithm = ", ".join(sorted({summary["model"] for summary in summaries.values()}))
+    algorithm = models[0]
     notes = [
         f"{task.name}: fine-tuned from {summary['pretrained']}."
         for task, summary in summaries.items()
@@ -61,10 +69,17 @@ def write_submission(out: Path) -> list[str]:
         "notes": " ".join(notes),
     }
     if (out / "info.json").exists():
-        edited = read_json(out / "info.json")
+        try:
+            edited = read_json(out / "info.json")
+        except ValueError as error:
+            raise GnnzooError(
+                f"{out / 'info.json'}: not JSON ({error}); fix it and rerun"
+            ) from None
+        if re.fullmatch(r"gnnzoo \S+", str(edited.get("algorithm"))):
+            del edited["algorithm"]  # ours, perhaps of another model
         info |= {field: edited[field] for field in USERS_FIELDS if field in edited}
     write_json(out / "info.json", info)
-    return [task.name for task in summaries]
+    log.info("%s covers %s", out / "results.json.gz", ", ".join(task.name for task in summaries))
 
 
 def _is_complete(task: Task, summary: dict[str, Any]) -> bool:

@@ -4,36 +4,26 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import create_model
+from pydantic import PydanticUserError, TypeAdapter, create_model
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Encoder
 from gnnzoo.models.registry import get_architecture
+from gnnzoo.models.trial import locate
 from gnnzoo.settings import Settings
 
 FROM_THE_GRAPH = ("cutoff", "angles")
 
 
 def resolve_arguments(architecture: str, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Check `model.*` settings against the signature, and fill in its defaults."""
-    fields: dict[str, Any] = {}
-    for name, parameter in _parameters(get_architecture(architecture)).items():
-        default = ... if parameter.default is parameter.empty else parameter.default
-        kind = parameter.annotation
-        if kind is parameter.empty:
-            kind = type(default) if isinstance(default, bool | int | float | str) else Any
-        fields[name] = (kind, default)
-    for name in FROM_THE_GRAPH:
-        if fields.pop(name, None) and name in values:
-            raise GnnzooError(f"unknown key 'model.{name}'; did you mean 'graph.{name}'?")
-    schema = create_model(architecture, __base__=Settings, **fields)
-    return schema.parse(values, "model").model_dump(mode="json")
+    """Check `model.*` settings against the signature, and fill in its defaults, as JSON."""
+    return _validated(architecture, values).model_dump(mode="json")
 
 
 def build_encoder(architecture: str, arguments: Mapping[str, Any], graph: GraphSpec) -> Encoder:
     encoder = get_architecture(architecture)
-    arguments = resolve_arguments(architecture, arguments)
+    keywords = dict(_validated(architecture, arguments))
     if graph.fold and not encoder.foldable:
         raise GnnzooError(f"graph.fold=true, but {architecture} does not declare itself foldable")
     for name in ("vectors", "triplets", "soft"):
@@ -42,14 +32,56 @@ def build_encoder(architecture: str, arguments: Mapping[str, Any], graph: GraphS
     for name in _parameters(encoder).keys() & FROM_THE_GRAPH:
         if getattr(graph, name) is None:
             raise GnnzooError(f"{architecture} needs a graph.{name}")
-        arguments[name] = getattr(graph, name)
-    return encoder(**arguments)
+        keywords[name] = getattr(graph, name)
+    try:
+        return encoder(**keywords)
+    except Exception as error:
+        raise GnnzooError(f"cannot build {architecture}: {locate(error)}") from error
+
+
+def _validated(architecture: str, values: Mapping[str, Any]) -> Settings:
+    for name in values.keys() & FROM_THE_GRAPH:
+        raise GnnzooError(f"unknown key 'model.{name}'; did you mean 'graph.{name}'?")
+    parameters = _parameters(get_architecture(architecture))
+    if "name" in parameters:
+        raise GnnzooError(f"{architecture}: no argument can be called 'name', which is taken")
+    fields: dict[str, Any] = {
+        name: field
+        for name, parameter in parameters.items()
+        if name not in FROM_THE_GRAPH and (field := _field(parameter))
+    }
+    return create_model(architecture, __base__=Settings, **fields).parse(values, "model")
+
+
+def _field(parameter: inspect.Parameter) -> tuple[Any, Any] | None:
+    """None for an argument that JSON cannot hold, such as a function: it keeps its default."""
+    kind, default = parameter.annotation, parameter.default
+    if kind is parameter.empty or isinstance(kind, str):
+        by_default = {bool: bool, int: int | float, float: float, str: str, tuple: tuple}
+        kind = by_default.get(type(default), Any)
+    try:
+        if default is parameter.empty:
+            TypeAdapter(kind)
+            return kind, ...
+        TypeAdapter(kind).dump_json(default, warnings=False)
+    except (PydanticUserError, ValueError):
+        return None
+    return (kind | None if default is None else kind), default
 
 
 def _parameters(encoder: type[Encoder]) -> dict[str, inspect.Parameter]:
-    parameters = inspect.signature(encoder.__init__, eval_str=True).parameters
-    return {
-        name: parameter
-        for name, parameter in list(parameters.items())[1:]
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    }
+    """Its own, and those of its base class if it passes `**kwargs` on."""
+    found: dict[str, inspect.Parameter] = {}
+    for base in encoder.__mro__[: encoder.__mro__.index(Encoder)]:
+        if (init := vars(base).get("__init__")) is None:
+            continue
+        try:
+            signature = inspect.signature(init, eval_str=True)
+        except NameError:  # an annotation that is imported for type checkers alone
+            signature = inspect.signature(init)
+        _, *parameters = signature.parameters.values()
+        named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        found |= {p.name: p for p in named if p.name not in found}
+        if not any(p.kind == p.VAR_KEYWORD for p in parameters):
+            break
+    return found

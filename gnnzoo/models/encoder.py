@@ -111,5 +111,10 @@ class Encoder(nn.Module):
     # True promises that its output is continuous as an edge crosses the cutoff.
     smooth: ClassVar[bool] = False
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # A promise about the base class's code says nothing about what a subclass adds.
+        cls.foldable, cls.smooth = (vars(cls).get(name, False) for name in ("foldable", "smooth"))
+
     def forward(self, graph: Graph) -> Tensor | Features:
         raise NotImplementedError

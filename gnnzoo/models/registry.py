@@ -1,19 +1,19 @@
 """Architectures by name: the built-in ones, those of plug-in files and those of entry points."""
 
 import hashlib
-import inspect
 import re
 import sys
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import ModuleType
 from typing import TypeVar
 
 from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.models.encoder import Encoder
+from gnnzoo.models.trial import locate
 
 BUILT_IN = ("alignn", "cgcnn", "cogn", "graphconv", "megnet", "origami", "schnet")
 DEFAULT_ARCHITECTURE = "cgcnn"
@@ -21,7 +21,7 @@ ENTRY_POINT_GROUP = "gnnzoo.models"
 
 EncoderClass = TypeVar("EncoderClass", bound=type[Encoder])
 _registry: dict[str, type[Encoder]] = {}
-_plugin_files: list[Path] = []
+_plugin_files: dict[Path, bytes] = {}
 
 
 def register(name: str) -> Callable[[EncoderClass], EncoderClass]:
@@ -61,23 +61,24 @@ def get_architecture(name: str) -> type[Encoder]:
 
 
 def load_plugin(path: str | Path) -> None:
-    """Run a Python file, so that it registers its architectures."""
+    """Run a Python file, so that it registers its architectures; again, if it has changed."""
     path = Path(path).resolve()
-    if path in _plugin_files:
-        return
-    name = f"gnnzoo_plugin_{path.stem}_{len(_plugin_files)}"
-    spec = spec_from_file_location(name, path)
-    if spec is None or spec.loader is None or not path.is_file():
+    if path.suffix != ".py" or not path.is_file():
         raise GnnzooError(f"plug-in {path}: no such Python file")
+    source = path.read_bytes()
+    if _plugin_files.get(path) == source:
+        return
     # PyG's layers and dataclasses look their module up by name.
-    sys.modules[name] = module = module_from_spec(spec)
+    name = f"gnnzoo_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
+    sys.modules[name] = module = ModuleType(name)
+    module.__file__ = str(path)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # so that it can import the files beside it
     try:
-        spec.loader.exec_module(module)
+        exec(compile(source, path, "exec"), vars(module))
     except Exception as error:
-        lines = [f.lineno for f in inspect.trace() if f.filename == str(path)]
-        where = f"{path}, line {lines[-1]}" if lines else path
-        raise GnnzooError(f"plug-in {where}: {type(error).__name__}: {error}") from error
-    _plugin_files.append(path)
+        raise GnnzooError(f"plug-in {path.name} failed: {locate(error)}") from error
+    _plugin_files[path] = source
 
 
 def plugin_files() -> tuple[Path, ...]:
@@ -85,14 +86,11 @@ def plugin_files() -> tuple[Path, ...]:
     return tuple(_plugin_files)
 
 
-def outside_source_hash(name: str) -> str | None:
-    """A hash of the file that defines an outside architecture, which tells when it was edited."""
-    if name in BUILT_IN:
-        return None
-    forward = get_architecture(name).forward
-    source = Path(getattr(sys.modules[get_architecture(name).__module__], "__file__", ""))
-    code = source.read_bytes() if source.is_file() else forward.__code__.co_code
-    return hashlib.sha256(code).hexdigest()
+def plugin_hash(name: str) -> str | None:
+    """A hash of the plug-in that defines an architecture, as it was when it was loaded."""
+    file = getattr(sys.modules.get(get_architecture(name).__module__), "__file__", None)
+    source = _plugin_files.get(Path(file)) if file else None
+    return hashlib.sha256(source).hexdigest() if source else None
 
 
 @cache

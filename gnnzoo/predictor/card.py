@@ -34,6 +34,7 @@ class Card(Settings):
     targets: tuple[Target, ...]
     scalings: tuple[Scaling, ...]
     elements: tuple[str, ...]  # those that it predicts for: the ones seen in training
+    fingerprint: list[float] = []  # of an outside encoder, to tell if its code has changed
 
     # Where it came from.
     data: dict[str, Any] = {}

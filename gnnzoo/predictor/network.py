@@ -2,16 +2,14 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from gnnzoo.data.batching import Fields, Origin
 from gnnzoo.errors import GnnzooError
-from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.graph.triplets import find_triplets
 from gnnzoo.models.arguments import build_encoder
-from gnnzoo.models.encoder import Features, Graph
+from gnnzoo.models.encoder import Graph
+from gnnzoo.models.trial import encode, trial_run
 from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.head import Head
 
@@ -27,12 +25,11 @@ class Network(nn.Module):
         self.card = card
         self.encoder = build_encoder(card.architecture, card.arguments, card.graph)
         # A trial run finds the widths, so an encoder need not declare them, and may be lazy.
-        self.encoder.eval()
-        with torch.no_grad():
-            atoms, embedding = self._encode(_two_atoms(card.graph))
-        self.encoder.train()
-        self.embedding_width = embedding.shape[1]
-        widths = {"atom": atoms.shape[1], "structure": self.embedding_width}
+        trial = trial_run(self.encoder, card.graph)
+        self.embedding_width = (trial.atoms if trial.structure is None else trial.structure).shape[
+            1
+        ]
+        widths = {"atom": trial.atoms.shape[1], "structure": self.embedding_width}
         self.readouts = nn.ModuleList(
             Head(widths[target.level], card.readout, target, scaling)
             for target, scaling in zip(card.targets, card.scalings, strict=True)
@@ -66,16 +63,8 @@ class Network(nn.Module):
         return Outputs(outputs, embedding)
 
     def _encode(self, graph: Graph) -> tuple[Tensor, Tensor]:
-        features = self.encoder(graph)
-        if not isinstance(features, Features):
-            features = Features(features)
+        features = encode(self.encoder, graph)
         atoms = features.atoms
-        if not isinstance(atoms, Tensor) or atoms.dim() != 2 or len(atoms) != len(graph.z):
-            found = list(atoms.shape) if isinstance(atoms, Tensor) else type(atoms).__name__
-            raise GnnzooError(
-                f"{self.card.architecture} must return features of shape [atoms, width], "
-                f"but for {len(graph.z)} atoms it returned {found}"
-            )
         if features.structure is not None:
             return atoms, features.structure
         if self.card.readout.pool == "max":
@@ -85,20 +74,3 @@ class Network(nn.Module):
 
 def origins_of(batch: Fields) -> list[Origin]:
     return batch["origin"] if isinstance(batch["origin"], list) else [batch["origin"]]
-
-
-def _two_atoms(spec: GraphSpec) -> Graph:
-    senders, receivers = np.array([1, 0]), np.array([0, 1])
-    return Graph(
-        z=torch.tensor([6, 8]),
-        batch=torch.tensor([0, 0]),
-        num_graphs=1,
-        edge_index=torch.from_numpy(np.stack([senders, receivers])),
-        edge_length=torch.ones(2),
-        atom_weight=torch.ones(2),
-        edge_weight=torch.ones(2),
-        edge_vector=torch.tensor([[1.0, 0, 0], [-1.0, 0, 0]]) if spec.vectors else None,
-        edge_fade=torch.ones(2) if spec.soft else None,
-        edge_angles=torch.zeros(2, 1 + 2 * spec.angles) if spec.angles else None,
-        triplet_index=torch.tensor(find_triplets(senders, receivers)) if spec.triplets else None,
-    )

@@ -15,6 +15,8 @@ from gnnzoo.data.structures.material import Material
 from gnnzoo.data.targets import Target
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError, StructureError
+from gnnzoo.models.registry import BUILT_IN
+from gnnzoo.models.trial import fingerprint, same_fingerprint
 from gnnzoo.predictor.inference import Prediction, infer
 from gnnzoo.predictor.model_file import MODEL_FILE, read_model_file, write_model_file
 from gnnzoo.predictor.network import Network
@@ -62,9 +64,14 @@ class Predictor(Network):
         return vectors[0] if _is_single(structures) else vectors
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        write_model_file(Path(path), self.card, self.state_dict())
+        card = self.card
+        if card.architecture not in BUILT_IN:
+            card = card.model_copy(update={"fingerprint": fingerprint(self.encoder, card.graph)})
+        write_model_file(Path(path), card, self.state_dict())
 
     def _predictions(self, structures: Any, allow_unseen: bool) -> Iterator[Prediction]:
+        if hasattr(structures, "columns"):
+            raise GnnzooError('give a DataFrame\'s column, such as frame["structure"]')
         numbered = enumerate([structures] if _is_single(structures) else structures)
         while chunk := list(islice(numbered, CHUNK)):
             materials = [self._material(*item, allow_unseen) for item in chunk]
@@ -99,6 +106,12 @@ def load(path: str | os.PathLike[str]) -> Predictor:
         except RuntimeError as error:
             detail = " ".join(str(error).split("\n")[1].split())
             raise GnnzooError(f"its weights do not fit {card.architecture}: {detail}") from None
+        saved = card.fingerprint
+        if saved and not same_fingerprint(saved, fingerprint(model.encoder, card.graph)):
+            raise GnnzooError(
+                f"{card.architecture} no longer computes what it did when this was saved: its code "
+                "was edited, or it keeps a tensor that is neither a parameter nor a buffer"
+            )
     except GnnzooError as error:
         raise GnnzooError(f"{file}: {error}") from None
     return model.eval()

@@ -3,17 +3,21 @@
 import os
 import tempfile
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 
+from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.geometry import Geometry
 from gnnzoo.models.registry import get_architecture
+from gnnzoo.models.trial import locate
 from gnnzoo.predictor.predictor import load
 from gnnzoo.testing import crystals
 from gnnzoo.testing.probe import (
+    TOLERANCE,
     Mismatch,
     Response,
     gradients,
@@ -44,7 +48,10 @@ def check(
     results = []
     for name, run in CHECKS.items():
         if run is _folding and not _can_fold(resolved):
-            results.append(Result(name, "skipped", "it is not foldable"))
+            results.append(Result(name, "skipped", "it does not declare itself foldable"))
+            continue
+        if run is _continuity and not get_architecture(architecture).smooth:
+            results.append(Result(name, "skipped", "it does not declare itself smooth"))
             continue
         try:
             with torch.random.fork_rng(devices=[]):
@@ -53,7 +60,7 @@ def check(
         except Mismatch as mismatch:
             results.append(Result(name, "failed", str(mismatch)))
         except Exception as error:  # an encoder that crashes on one check may pass the others
-            results.append(Result(name, "failed", f"{type(error).__name__}: {error}"))
+            results.append(Result(name, "failed", locate(error)))
     return results
 
 
@@ -128,12 +135,30 @@ def _no_edges(config: RunConfig) -> None:
         raise Mismatch("gradients are NaN or infinite")
 
 
+def _continuity(config: RunConfig) -> None:
+    """Move an atom, and close in on the roughest spot: a jump does not shrink with the step."""
+    model, start = make_model(config), crystals.awkward_crystals()[3]
+    move = np.outer([0, 0, 1, 0], [0.3, 0.2, -0.1])
+    low, high = 0.0, 1.0
+    for _ in range(4):
+        times = np.linspace(low, high, 33)
+        path = [replace(start, positions=start.positions + time * move) for time in times]
+        features = respond(model, path).structures
+        roughness = np.abs(np.diff(features, n=2, axis=0)).max(axis=1)
+        low, high = times[roughness.argmax()], times[roughness.argmax() + 2]
+    if (jump := roughness.max() / np.abs(features).max()) > TOLERANCE:
+        raise Mismatch(f"features jump by {jump:.1e} of their size as an atom moves")
+
+
 def _save_and_load(config: RunConfig) -> None:
     model, geometries = make_model(config, fold=config.graph.fold), crystals.awkward_crystals()
     respond(model.train(), geometries)  # moves any running statistics
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder) / "model.safetensors")
-        loaded = load(folder)
+        try:
+            loaded = load(folder)
+        except GnnzooError as error:
+            raise Mismatch(str(error).partition(": ")[2]) from None
         require_same_response(respond(model.eval(), geometries), respond(loaded, geometries))
 
 
@@ -146,5 +171,6 @@ CHECKS = {
     "batch independence": _batch_independence,
     "folding": _folding,
     "no edges": _no_edges,
+    "continuity": _continuity,
     "save and load": _save_and_load,
 }

@@ -78,7 +78,9 @@ def flatten(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat = {}
     for name, value in document.items():
         key = f"{prefix}{name}"
-        if isinstance(value, Mapping) and not key.startswith("model."):
+        if prefix == "targets." and not value:
+            flat[f"{key}.unit"] = None  # a target with nothing said about it is still named
+        elif isinstance(value, Mapping) and not key.startswith("model."):
             flat.update(flatten(value, f"{key}."))
         elif value is not None or "." in key:  # a section may be left empty
             flat[key] = value

@@ -12,6 +12,7 @@ from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.arguments import build_encoder, resolve_arguments
 from gnnzoo.models.encoder import Readout
 from gnnzoo.models.registry import DEFAULT_ARCHITECTURE, get_architecture
+from gnnzoo.models.trial import trial_run
 from gnnzoo.predictor.card import Card
 from gnnzoo.settings import Settings
 from gnnzoo.train.config import RunConfig, TrainConfig
@@ -64,7 +65,8 @@ def configure(
     )
     if parent:
         _check_fits_parent(resolved, parent)
-    build_encoder(name, resolved.arguments, resolved.graph)  # fail now, not after the data load
+    # A faulty encoder fails now, and not after the data have been read.
+    trial_run(build_encoder(name, resolved.arguments, resolved.graph), resolved.graph)
     return resolved
 
 

@@ -10,6 +10,7 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.predictor.card import Card, Scaling
 from gnnzoo.predictor.head import Head, unscaled
 from gnnzoo.predictor.predictor import Predictor
+from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
 
 
@@ -19,8 +20,7 @@ def create(
     """Weights are seeded, or the parent's; so is the head of a target that the parent has."""
     if not train_set.targets:
         raise GnnzooError("the training set has no labels")
-    inherited = {_meaning(head.target): head for head in parent.heads} if parent else {}
-    kept: list[Head | None] = [inherited.get(_meaning(target)) for target in train_set.targets]
+    kept = [_inherited_head(target, parent) if parent else None for target in train_set.targets]
     fresh = [_fit_scaling(target, train_set) for target in train_set.targets]
     materials = [train_set.structures.materials[row] for row in train_set.row_indices]
     numbers = set(np.concatenate([material.sites.numbers for material in materials]).tolist())
@@ -47,8 +47,15 @@ def create(
     return model
 
 
-def _meaning(target: Target) -> Target:
-    return target.model_copy(update={"name": target.name.casefold()})
+def _inherited_head(target: Target, parent: Predictor) -> Head | None:
+    for head in parent.heads:
+        old = head.target
+        renamed = old.model_copy(update={"name": target.name, "unit": old.unit or target.unit})
+        if old.name.casefold() == target.name.casefold() and renamed == target:
+            log.info("%s keeps the parent's head", target.name)
+            return head
+    log.info("%s gets a new head", target.name)
+    return None
 
 
 def _fit_scaling(target: Target, train_set: StructureDataset) -> Scaling:

@@ -65,7 +65,8 @@ class PropertyModule(LightningModule):
         if not (loss.isfinite() and all(p.isfinite().all() for p in self.parameters())):
             raise GnnzooError(
                 f"the loss became NaN or infinite in epoch {self.current_epoch + 1}; "
-                "try a lower train.learning_rate, and look for divisions by zero in the encoder"
+                "look for a division by zero in the encoder, or try a lower train.learning_rate "
+                "with a new --out"
             )
         self.log("train_loss", loss)
 

@@ -10,10 +10,12 @@ from pydantic import ValidationError
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import read_json, write_json, write_text
+from gnnzoo.models.trial import same_fingerprint
 from gnnzoo.settings import Settings
 from gnnzoo.train.config_files import flatten, to_yaml
 
 RUN_FILE = "run.json"
+CONFIG_FILE = "config.yaml"
 RESULT_FORMAT = 1
 LOCK_WAIT = 5  # seconds; the workers of a killed run take a moment to follow it
 
@@ -27,7 +29,7 @@ def locked(folder: Path, wait: float = LOCK_WAIT) -> Iterator[None]:
     except Timeout:
         raise GnnzooError(f"{folder} is in use by a run that is still going") from None
     try:
-        for leftover in folder.glob(".*.part"):
+        for leftover in folder.glob(f".*.{'[0-9a-f]' * 8}.part"):
             leftover.unlink()
         yield
     finally:
@@ -43,30 +45,49 @@ def claim(
     """
     settings = config.model_dump(mode="json")
     if (folder / RUN_FILE).exists():
-        if differences := _differences(read_json(folder / RUN_FILE), config, inputs):
-            raise GnnzooError(
-                f"{folder} holds a different run ({'; '.join(differences[:4])}); "
-                "choose another --out, or delete that folder"
-            )
+        verify(folder, config, inputs)
     else:
-        for name in ("config.yaml", *outputs):
-            if (folder / name).exists():
-                raise GnnzooError(f"{folder / name} would be overwritten; choose another --out")
+        for name in (CONFIG_FILE, *outputs):
+            for path in folder.glob(name):
+                raise GnnzooError(f"{path} would be overwritten; choose another --out")
         record = {"format_version": RESULT_FORMAT, "config": settings, "inputs": inputs}
         write_json(folder / RUN_FILE, record)
-    if not (folder / "config.yaml").exists():
-        write_text(folder / "config.yaml", to_yaml(settings))
+    if not (folder / CONFIG_FILE).exists():
+        write_text(folder / CONFIG_FILE, to_yaml(settings))
 
 
-def _differences(
-    record: Mapping[str, Any], config: Settings, inputs: Mapping[str, Any]
-) -> list[str]:
+def verify(folder: Path, config: Settings, inputs: Mapping[str, Any]) -> None:
+    record = read_json(folder / RUN_FILE)
     stored = record["config"]
     with suppress(ValidationError):
         # Through the schema, so that a key added since then stands at its default.
         stored = config.model_validate(stored).model_dump(mode="json")
     there, here = flatten(stored), flatten(config.model_dump(mode="json"))
-    changed = [key for key in there | here if there.get(key) != here.get(key)]
-    return [f"{key} is {there.get(key)} there and {here.get(key)} here" for key in changed] + [
-        f"the {name} differs" for name in inputs if record["inputs"].get(name) != inputs[name]
-    ]
+    differences = [
+        f"{key} is {there.get(key)} there and {here.get(key)} here"
+        for key in there | here
+        if there.get(key) != here.get(key)
+    ] or [f"the {k} differs" for k in inputs if not _same(record["inputs"].get(k), inputs[k])]
+    if differences:
+        raise GnnzooError(
+            f"{folder} holds a different run ({'; '.join(differences[:4])}); "
+            "choose another --out, or delete that folder"
+        )
+
+
+@contextmanager
+def released_on_failure(folder: Path, saved: Iterable[str]) -> Iterator[None]:
+    """A run that fails before any of the patterns `saved` exists leaves its folder to the next."""
+    try:
+        yield
+    except Exception:
+        with suppress(GnnzooError), locked(folder, wait=0):
+            if not any(any(folder.glob(pattern)) for pattern in saved):
+                for name in (RUN_FILE, CONFIG_FILE):
+                    (folder / name).unlink(missing_ok=True)
+        raise
+
+
+def _same(stored: Any, given: Any) -> bool:
+    is_fingerprint = isinstance(stored, list) and isinstance(given, list)
+    return same_fingerprint(stored, given) if is_fingerprint else stored == given

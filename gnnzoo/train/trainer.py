@@ -1,6 +1,7 @@
 """Drive Lightning's Trainer through one run."""
 
 import logging
+import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,12 +11,13 @@ import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lightning.pytorch.utilities.rank_zero import rank_zero_only
 
 from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.errors import GnnzooError
 from gnnzoo.predictor.predictor import Predictor
-from gnnzoo.progress import progress_bar
+from gnnzoo.progress import log, progress_bar
 from gnnzoo.train.config import TrainConfig
 from gnnzoo.train.datamodule import GraphDataModule
 from gnnzoo.train.module import PropertyModule
@@ -59,7 +61,8 @@ def train_model(
         recorder = Recorder(folder, recipe, advance)
         trainer = make_trainer(recipe, [recorder], validates=len(validation_set) > 0)
         resume_from = checkpoint if checkpoint.exists() else None
-        trainer.fit(module, datamodule=data, ckpt_path=resume_from, weights_only=True)
+        with _honest_exits(trainer):
+            trainer.fit(module, datamodule=data, ckpt_path=resume_from, weights_only=True)
     if recorder.best_weights:
         module.load_state_dict(recorder.best_weights)
     model.to(trainer.strategy.root_device).eval()
@@ -87,8 +90,24 @@ def make_trainer(recipe: TrainConfig, callbacks: list, validates: bool) -> Train
             enable_progress_bar=False,
             enable_model_summary=False,
         )
-    except MisconfigurationException as error:
+    except (MisconfigurationException, TypeError, ValueError) as error:
         raise GnnzooError(f"train.accelerator and train.devices: {error}") from None
+
+
+@contextmanager
+def _honest_exits(trainer: Trainer) -> Iterator[None]:
+    """Lightning exits with status 0 on SIGTERM, and on Ctrl-C exits and then ignores that key."""
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SIGTERMException:
+        log.warning("Stopped by SIGTERM; the same command resumes")
+        raise SystemExit(128 + signal.SIGTERM) from None
+    except SystemExit:
+        if not trainer.interrupted:
+            raise
+        signal.signal(signal.SIGINT, on_interrupt)
+        raise KeyboardInterrupt from None
 
 
 @contextmanager

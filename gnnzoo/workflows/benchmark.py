@@ -1,7 +1,8 @@
 """`gnnzoo bench`: train and score on Matbench's folds."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,12 @@ from gnnzoo.matbench.tasks import FOLDS, TASKS, Task, get_task
 from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.configure import configure, user_settings
-from gnnzoo.train.run_folder import locked
+from gnnzoo.train.run_folder import RUN_FILE, locked, released_on_failure
 from gnnzoo.train.trainer import is_first_process
 from gnnzoo.workflows.executors import run_jobs
 from gnnzoo.workflows.forest import FOREST, ForestConfig
 from gnnzoo.workflows.run import Parent, is_finished
-from gnnzoo.workflows.task_run import TaskRun, forget_loaded_task
+from gnnzoo.workflows.task_run import TaskRun, load_experiment
 
 PathLike = str | os.PathLike[str]
 
@@ -36,12 +37,13 @@ def benchmark(
     validate: bool = False,
     jobs: int | None = 1,
     slurm: Mapping[str, Any] | None = None,
+    on_summary: Callable[[dict[str, Any]], None] = lambda summary: None,
 ) -> dict[str, dict[str, Any]]:
     """Run `folds` of each task, by default all of all nine. Returns each task's summary.
 
     `validate` scores on rows held out of each training fold, and never predicts a test row.
     `jobs` folds run at once; None means as many as there are cores. `slurm` holds submitit's
-    parameters, and makes each fold a job of a cluster.
+    parameters, and makes each fold a job of a cluster. `on_summary` is called as each task ends.
     """
     names = [tasks] if isinstance(tasks, str) else tasks or list(TASKS)
     chosen = list(dict.fromkeys(get_task(name) for name in names))
@@ -65,19 +67,21 @@ def benchmark(
         )
         for task in chosen
     ]
-    summaries: dict[str, dict[str, Any]] = {}
+    writes, summaries = is_first_process(resolved.train), {}
     try:
+        for run in reversed(runs):  # a refusal comes now, and not after other tasks have trained
+            if writes and (run.folder / RUN_FILE).exists():
+                run.claim()
         # A cluster takes all tasks at once; one machine holds one task's data at a time.
         for group in [runs] if slurm is not None else [[run] for run in runs]:
             _run_folds(group, folds, jobs, slurm)
-            if is_first_process(resolved.train):
-                summaries |= {run.task.name: run.summarise() for run in group}
+            for run in group if writes else ():
+                summaries[run.task.name] = summary = run.summarise()
                 with locked(out, wait=-1):
-                    submitted = write_submission(out)
-                if any(run.task.name in submitted for run in group):
-                    log.info("%s covers %s", out / "results.json.gz", ", ".join(submitted))
+                    write_submission(out)
+                on_summary(summary)
     finally:
-        forget_loaded_task()
+        load_experiment.cache_clear()
     return summaries
 
 
@@ -85,15 +89,17 @@ def _run_folds(
     runs: Sequence[TaskRun], folds: Sequence[int], jobs: int | None, slurm: Mapping | None
 ) -> None:
     pending = []
-    for run in runs:
-        if is_first_process(run.config.train):
-            run.claim()
-        for fold in folds:
-            if is_finished(run.fold_folder(fold)):
-                log.info("%s: finished already", run.fold_folder(fold))
-            else:
-                pending.append(partial(run.run_fold, fold))
-    run_jobs(pending, runs[0].config.train, jobs, slurm, runs[0].folder.parent)
+    with ExitStack() as claims:
+        for run in runs:
+            if is_first_process(run.config.train):
+                run.claim()
+                claims.enter_context(released_on_failure(run.folder, [f"fold_*/{RUN_FILE}"]))
+            for fold in folds:
+                if is_finished(run.fold_folder(fold)):
+                    log.info("%s: finished already", run.fold_folder(fold))
+                else:
+                    pending.append(partial(run.run_fold, fold))
+        run_jobs(pending, runs[0].config.train, jobs, slurm, runs[0].folder.parent)
 
 
 def _configure(

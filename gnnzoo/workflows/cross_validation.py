@@ -30,13 +30,13 @@ def cross_validate(
 
 
 def _summary(folds: list[dict[str, Any]]) -> dict[str, Any]:
-    scored = [fold for fold in folds if fold["count"]]
-    means = {
-        name: fmean(fold[name] for fold in scored)
-        for name in scored[0]
-        if all(isinstance(fold[name], float) for fold in scored)
-    }
-    return scored[0] | means | {"count": sum(fold["count"] for fold in scored), "folds": folds}
+    """Each score over the folds that have it: a rare class may be absent from some."""
+    combine: dict[str, Any] = {"count": sum, "unit": max, "max_error": max}
+    summary = {}
+    for name in dict.fromkeys(name for fold in folds for name in fold):
+        values = [fold[name] for fold in folds if fold.get(name) is not None]
+        summary[name] = combine.get(name, fmean)(values) if values else None
+    return summary | {"folds": folds}
 
 
 def _join_test_rows(folders: Sequence[Path], path: Path) -> None:

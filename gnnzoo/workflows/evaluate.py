@@ -6,7 +6,7 @@ from typing import Any
 
 from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.data.sources.columns import Labels, TargetConfig, read_labels
-from gnnzoo.data.sources.labelling import labelled_rows
+from gnnzoo.data.sources.labelling import column_names, labelled_rows
 from gnnzoo.data.sources.reading import read_source
 from gnnzoo.data.sources.source import Source
 from gnnzoo.data.structures.material import Material
@@ -36,7 +36,7 @@ def evaluate(
     """
     predictor = model if isinstance(model, Predictor) else load(model)
     card, workers = predictor.card, jobs or available_cores()
-    names = [targets] if isinstance(targets, str) else list(targets or ())
+    names = column_names(targets)
     source = read_source(
         data, structures, id_column, names or [t.name for t in card.targets], workers
     )
@@ -81,15 +81,18 @@ def _pair_up(
 
 def _labels(source: Source, column: str, target: Target) -> Labels:
     # Errors are measured in the original unit, where a label need not be positive.
-    labels = read_labels(source.table, column, source.entries, TargetConfig(log=False), target)
+    given = TargetConfig(log=False, classify=bool(target.classes))
+    labels = read_labels(source.table, column, source.entries, given, target)
     if labels.target.level != target.level:
         raise GnnzooError(
             f"{source.table.source}: the model predicts {target.name!r} for each {target.level}, "
             f"but {column!r} has a value for each {labels.target.level}"
         )
-    if unknown := sorted(set(labels.target.classes) - set(target.classes)):
-        raise GnnzooError(
-            f"{source.table.source}: {column!r} has the classes {unknown}, "
-            f"but the model knows only {list(target.classes)}"
-        )
-    return labels
+    if not target.classes:
+        return labels
+    foreign = {
+        row: f"{column}: the model knows only the classes {', '.join(target.classes)}"
+        for row, value in enumerate(labels.values)
+        if not {*(value if isinstance(value, list) else [value])} <= {None, *target.classes}
+    }
+    return Labels(target, labels.values, foreign | labels.problems)

@@ -12,7 +12,7 @@ import numpy as np
 from gnnzoo.data.duplicates import formula_key, structure_groups
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.sources.columns import Labels, TargetConfig, read_labels
-from gnnzoo.data.sources.labelling import BadRow, labelled_rows, only_label_column
+from gnnzoo.data.sources.labelling import BadRow, column_names, labelled_rows, only_label_column
 from gnnzoo.data.sources.reading import read_source
 from gnnzoo.data.sources.source import Source
 from gnnzoo.data.splits import Split, SplitConfig, column_split, random_splits
@@ -34,7 +34,7 @@ SKIPPED_FILE = "skipped.csv"
 
 def fit(
     data: Any,
-    targets: str | Sequence[str] | None = None,
+    targets: str | Sequence[str] | Mapping[str, Sequence[Any]] | None = None,
     model: str | None = None,
     *,
     structures: PathLike | None = None,
@@ -48,17 +48,21 @@ def fit(
 ) -> Predictor:
     """Train on the columns `targets` of `data`, and return the model; its scores are in its card.
 
-    `data` is a path, a matminer name, a DataFrame or dict of columns, or a list of structures
-    that carry their labels. Under DDP, only the first process returns.
+    `data` is a path, a matminer name, a DataFrame or dict of columns, or a list of structures,
+    which carry their labels or have them in `targets`, by name. Under DDP, only the first process
+    returns.
     """
     ancestor = Parent.load(parent)
     card = ancestor.model.card if ancestor else None
     resolved = configure(model, settings, config=config, parent=card)
-    names = [targets] if isinstance(targets, str) else list(targets or resolved.targets)
+    if isinstance(targets, Mapping):
+        data = {"structure": list(data), **targets}
+    names = column_names(resolved.targets if targets is None else targets)
     workers = jobs or available_cores()
     inherited = [target.name for target in card.targets] if card else []
     source = read_source(data, structures, id_column, names or inherited, workers)
     names = names or [name for name in inherited if source.table.has(name)]
+    names = names or [only_label_column(source, resolved.split.column)]
     columns = _label_columns(source, names, resolved, ancestor)
     labelled, skipped = labelled_rows(source, columns, resolved.split.column, skip_invalid)
     labelled = replace(labelled, matbench_task=_matbench_task(source))
@@ -66,6 +70,10 @@ def fit(
         if target.classes:
             log.info("%s has the classes %s", target.name, ", ".join(target.classes))
 
+    # So that the run's config.yaml names its targets.
+    listed = {name: TargetConfig() for name in map(source.table.find, names)}
+    listed |= {source.table.find(k): v for k, v in resolved.targets.items() if v != TargetConfig()}
+    resolved = resolved.model_copy(update={"targets": listed})
     out = Path(out or Path("runs") / f"{labelled.name}-{resolved.architecture}")
     experiment = Experiment(labelled, resolved.sized_for(len(labelled.ids)), ancestor, workers)
     copies = structure_groups(labelled.materials, workers)
@@ -89,9 +97,11 @@ def _label_columns(
     source: Source, names: list[str], config: RunConfig, parent: Parent | None
 ) -> list[Labels]:
     table = source.table
-    names = names or [only_label_column(source, config.split.column)]
     columns = list(dict.fromkeys(map(table.find, names)))
-    given = {table.find(name): options for name, options in config.targets.items()}
+    stated = {
+        name: options for name, options in config.targets.items() if options != TargetConfig()
+    }
+    given = {table.find(name): options for name, options in stated.items()}
     for column in given.keys() - set(columns):
         raise GnnzooError(f"targets.{column} is set, but {column!r} is not a --target")
     task = _matbench_task(source)

@@ -22,7 +22,7 @@ from gnnzoo.predictor.columns import save_csv
 from gnnzoo.progress import progress_bar
 from gnnzoo.settings import Settings
 from gnnzoo.train.config import TrainConfig
-from gnnzoo.train.run_folder import RESULT_FORMAT, locked
+from gnnzoo.train.run_folder import RESULT_FORMAT, claim, locked
 from gnnzoo.workflows.run import METRICS_FILE, hardware
 
 FOREST = "forest"
@@ -80,6 +80,7 @@ class ForestExperiment:
         forest = kind(self.config.model.trees, random_state=self.config.model.seed)
         features, rows = self.features, np.union1d(split.validation, split.test)
         with locked(folder):
+            claim(folder, self.config, self.inputs, (METRICS_FILE, "predictions.csv"))
             start = time.perf_counter()
             forest.fit(features[split.train], target.encode(labels)[split.train])
             if target.classes:

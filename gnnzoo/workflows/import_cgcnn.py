@@ -117,10 +117,10 @@ def _card(stored: Mapping, weights: Mapping[str, Tensor], graph: GraphSpec, targ
 
     width, descriptors = weights["encoder.embedding.weight"].shape
     gaussians = weights["encoder.convolutions.0.linear.weight"].shape[1] - 2 * width
-    if abs((gaussians - 1) * GAUSSIAN_STEP - (graph.cutoff or 0)) > 1e-6 and graph.cutoff == 8:
+    if abs((radius := (gaussians - 1) * GAUSSIAN_STEP) - (graph.cutoff or 0)) > 1e-6:
         raise GnnzooError(
-            f"it has {gaussians} Gaussians, not the usual 41; give the radius that it was "
-            "trained with as --cutoff"
+            f"its {gaussians} Gaussians, at the original's spacing, mean a radius of {radius:g} A; "
+            f"if it was trained so, give --cutoff {radius:g}"
         )
     if stored["args"]["task"] == "classification":
         target, scaling = target.model_copy(update={"classes": ("0", "1")}), Scaling()

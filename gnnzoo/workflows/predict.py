@@ -1,6 +1,7 @@
 """`gnnzoo predict`: files in, a CSV with one row for each structure out."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -61,13 +62,19 @@ def predict(
 
 
 def _check_out(out: Path, inputs: Sequence[Path]) -> None:
+    if is_structure_file(out) or out.suffix.lower() in (".safetensors", ".xlsx", ".gz"):
+        raise GnnzooError(f"--out {out}: the output is plain CSV, so name it .csv")
     if not out.exists():
         return
-    is_input = any(path.exists() and out.samefile(path) for path in inputs)
-    if is_input or is_structure_file(out) or out.suffix.lower() in (".safetensors", ".xlsx"):
-        raise GnnzooError(f"--out {out} would overwrite an input, a structure or a model")
     if not out.is_file():
         raise GnnzooError(f"--out {out} is not a file; leave --out away for standard output")
+    with out.open("rb") as file:
+        header = file.readline(10**6)
+    is_other_table = re.search(rb"[,;\t]", header) and not re.fullmatch(
+        rb"id,formula,.*,note\s*", header
+    )
+    if is_other_table or any(path.exists() and out.samefile(path) for path in inputs):
+        raise GnnzooError(f"--out {out} is an input or another table, and would be overwritten")
 
 
 @dataclass

@@ -18,7 +18,9 @@ from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import Split
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import read_json, write_json
-from gnnzoo.models.registry import outside_source_hash
+from gnnzoo.models.arguments import build_encoder
+from gnnzoo.models.registry import plugin_hash
+from gnnzoo.models.trial import fingerprint
 from gnnzoo.predictor.columns import check_unique, save_csv, target_cells, target_columns
 from gnnzoo.predictor.inference import Prediction, infer
 from gnnzoo.predictor.model_file import MODEL_FILE
@@ -28,7 +30,7 @@ from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.creation import create
 from gnnzoo.train.recorder import CHECKPOINT_FILE
-from gnnzoo.train.run_folder import RESULT_FORMAT, claim, locked
+from gnnzoo.train.run_folder import RESULT_FORMAT, RUN_FILE, claim, locked, released_on_failure
 from gnnzoo.train.trainer import is_first_process, train_model
 
 METRICS_FILE = "metrics.json"  # written last, so it marks a finished run
@@ -69,10 +71,15 @@ class Experiment:
     @cached_property
     def inputs(self) -> dict[str, Any]:
         """Besides the config, what decides the result."""
+        name, graph = self.config.architecture, self.config.graph
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            encoder = build_encoder(name, self.config.arguments, graph)
         return {
             "data": self.data.sha256(),
             "parent model": self.parent and self.parent.sha256,
-            "architecture's source file": outside_source_hash(self.config.architecture),
+            "plug-in file": plugin_hash(name),
+            "encoder's code": fingerprint(encoder, graph),
         }
 
     @cached_property
@@ -103,7 +110,10 @@ class Experiment:
             if not is_finished(folder):
                 self._train(split, folder)
             return
-        with locked(folder):
+        with (
+            released_on_failure(folder, [*OUTPUTS, f"*/{RUN_FILE}", "skipped.csv"]),
+            locked(folder),
+        ):
             if is_finished(folder):
                 log.info("%s: finished already", folder)
             else:

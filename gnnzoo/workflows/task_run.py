@@ -1,7 +1,8 @@
 """One Matbench task in one folder: its folds, and the summary of those that are finished."""
 
 import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,16 +16,9 @@ from gnnzoo.matbench.scores import fold_scores
 from gnnzoo.matbench.tasks import FOLDS, Task
 from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
-from gnnzoo.train.run_folder import RESULT_FORMAT, claim, locked
+from gnnzoo.train.run_folder import RESULT_FORMAT, RUN_FILE, claim, locked, verify
 from gnnzoo.workflows.forest import ForestConfig, ForestExperiment
 from gnnzoo.workflows.run import Experiment, Parent, is_finished, read_metrics
-
-# The task in hand, so that a process reads its file once for all the folds that it runs.
-_loaded: list[tuple["TaskRun", Experiment | ForestExperiment]] = []
-
-
-def forget_loaded_task() -> None:
-    _loaded.clear()
 
 
 @dataclass(frozen=True)
@@ -33,22 +27,14 @@ class TaskRun:
 
     task: Task
     file: Path
-    config: RunConfig | ForestConfig
+    config: RunConfig | ForestConfig = field(hash=False)
     parent: Path | None
     validate: bool
     folder: Path
 
     @property
     def experiment(self) -> Experiment | ForestExperiment:
-        if not _loaded or _loaded[0][0] != self:
-            forget_loaded_task()
-            data = load_task(self.task, self.file)
-            if isinstance(self.config, ForestConfig):
-                _loaded.append((self, ForestExperiment(data, self.config)))
-            else:
-                config = self.config.sized_for(len(data.ids))
-                _loaded.append((self, Experiment(data, config, Parent.load(self.parent))))
-        return _loaded[0][1]
+        return load_experiment(self)
 
     @property
     def scored_on(self) -> str:
@@ -67,7 +53,7 @@ class TaskRun:
             log.warning("%s is not the official file, so its scores are UNOFFICIAL", self.file)
         inputs = {"data file": provenance["file_sha256"], "--validate option": self.validate}
         with locked(self.folder, wait=-1):
-            outputs = ("summary.json", "predictions.csv", *(f"fold_{k}" for k in range(FOLDS)))
+            outputs = ("summary.json", "predictions.csv", f"fold_*/{RUN_FILE}")
             claim(self.folder, self.experiment.config, self.experiment.inputs | inputs, outputs)
 
     def split(self, fold: int) -> Split:
@@ -87,6 +73,7 @@ class TaskRun:
         lines, folds = ["id,fold,prediction\n"], []
         with locked(self.folder, wait=-1):
             for fold in (k for k in range(FOLDS) if is_finished(self.fold_folder(k))):
+                verify(self.fold_folder(fold), self.experiment.config, self.experiment.inputs)
                 rows = getattr(self.split(fold), self.scored_on)
                 cells = self._predictions(fold)
                 lines += [f"{data.ids[row]},{fold},{cells[data.ids[row]]}\n" for row in rows]
@@ -120,3 +107,12 @@ class TaskRun:
         column = f"p({target.name}=True)" if target.classes else target.name
         with (self.fold_folder(fold) / "predictions.csv").open(newline="") as file:
             return {row["id"]: row[column] for row in csv.DictReader(file)}
+
+
+@lru_cache(maxsize=1)
+def load_experiment(run: TaskRun) -> Experiment | ForestExperiment:
+    """Kept, so that a process reads a task's file once for all the folds that it runs."""
+    data = load_task(run.task, run.file)
+    if isinstance(run.config, ForestConfig):
+        return ForestExperiment(data, run.config)
+    return Experiment(data, run.config.sized_for(len(data.ids)), Parent.load(run.parent))

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -74,18 +73,3 @@ def test_folding_changes_no_output_on_real_structures(shared_data, name):
     whole, folded = (respond(make_model(config, fold), geometries) for fold in (False, True))
     error = np.abs(whole.structures - folded.structures).max()
     assert error < 1e-4 * np.ptp(whole.structures, axis=0).max()
-
-
-def largest_jump(name):
-    """How far one step of a slow distortion stands out from the steps beside it."""
-    start = crystals.awkward_crystals()[3]
-    move = np.zeros((4, 3))
-    move[2] = [0.3, 0.2, -0.1]
-    path = [replace(start, positions=start.positions + t * move) for t in np.linspace(0, 1, 300)]
-    features = respond(make_model(gnnzoo.configure(name), fold=True), path).structures
-    steps = np.linalg.norm(np.diff(features, axis=0), axis=1)
-    return steps.max() / np.median(steps)
-
-
-def test_origami_is_continuous_where_a_hard_cut_is_not():
-    assert largest_jump("origami") < 3 < largest_jump("cogn")

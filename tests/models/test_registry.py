@@ -1,3 +1,4 @@
+import enum
 import json
 import re
 import subprocess
@@ -5,10 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import gnnzoo
 from gnnzoo.models import registry
-from tests.samples import salts, write_task
+from gnnzoo.models.schnet import SchNet
+from tests.samples import TINY, salt_table, salts, write_task
 
 GUIDE = Path(__file__).parents[2] / "docs" / "new-architecture.md"
 pytestmark = pytest.mark.usefixtures("private_registry")
@@ -40,7 +43,9 @@ def test_the_manuals_architecture_checks_trains_and_predicts(plugin, cli, tmp_pa
     assert float(cli(*predict, "--plugin", plugin).rows[0]["last phdos peak"]) > 0
 
     plugin.write_text(plugin.read_text() + "# edited\n")
-    assert "source file differs" in cli(*bench).err
+    assert "plug-in file differs" in cli(*bench).err
+    plugin.write_text(plugin.read_text().replace("silu", "tanh"))
+    assert "no longer computes" in cli(*predict, "--plugin", plugin).err
 
     del registry._registry["my_net"]
     assert re.search("unknown architecture 'my_net'.*--plugin", cli(*predict).err)
@@ -67,10 +72,45 @@ def test_a_built_in_name_cannot_be_taken():
         gnnzoo.register("cgcnn")(type("Other", (gnnzoo.Encoder,), {}))
 
 
-def test_an_encoder_that_pools_is_told_the_shape():
-    @gnnzoo.register("pooling")
-    class Pooling(gnnzoo.Encoder):
-        def forward(self, graph):
-            return graph.mean_atoms(graph.z[:, None].float())
+@pytest.mark.parametrize(
+    ("forward", "message"),
+    [
+        (lambda self, g: g.mean_atoms(g.z[:, None].float()), r"\[atoms, width\]"),
+        (lambda self, g: gnnzoo.Features(g.z[:, None], g.z[None]), r"\[structures, width\]"),
+        (lambda self, g: g.x, r"test_registry.py, line \d+: AttributeError"),
+    ],
+)
+def test_a_faulty_forward_is_named_before_any_data_are_read(forward, message):
+    gnnzoo.register("faulty")(type("Faulty", (gnnzoo.Encoder,), {"forward": forward}))
+    with pytest.raises(gnnzoo.GnnzooError, match=message):
+        gnnzoo.fit("no such file", model="faulty")
 
-    assert "[atoms, width]" in gnnzoo.check("pooling")[0].detail
+
+def test_arguments_arrive_as_their_types_say():
+    class Mode(enum.Enum):
+        PLAIN, FANCY = "plain", "fancy"
+
+    @gnnzoo.register("wrapper")
+    class Wrapper(SchNet):
+        def __init__(self, mode: Mode = Mode.PLAIN, sizes=(8, 8), rate=0, act=torch.relu, **kwargs):
+            super().__init__(**kwargs)
+            self.given = (mode, sizes, rate, act)
+
+    settings = {"model": {"mode": "fancy", "rate": 0.1, "width": 4}, "train.epochs": 1}
+    model = gnnzoo.fit(salt_table(12), "y", "wrapper", settings=settings)
+    assert model.encoder.given == (Mode.FANCY, (8, 8), 0.1, torch.relu)
+    assert not model.card.graph.fold  # a subclass makes no promise of its own
+
+
+def test_an_encoder_edited_in_a_notebook_gets_no_old_score():
+    def define(gain):
+        @gnnzoo.register("cell")
+        class Cell(SchNet):
+            def forward(self, graph):
+                return gain * super().forward(graph)
+
+        return gnnzoo.fit(salt_table(12), "y", "cell", settings=TINY)
+
+    define(1), define(1)
+    with pytest.raises(gnnzoo.GnnzooError, match="encoder's code differs"):
+        define(2)

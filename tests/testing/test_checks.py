@@ -14,7 +14,7 @@ from gnnzoo.testing.checks import CHECKS
 def test_the_registry_conforms(architecture):
     results = gnnzoo.check(architecture)
     assert [result for result in results if result.status == "failed"] == []
-    assert sum(result.status == "passed" for result in results) >= len(CHECKS) - 1
+    assert sum(result.status == "passed" for result in results) >= len(CHECKS) - 2
 
 
 class Sound(Encoder):
@@ -69,6 +69,8 @@ class IgnoresWeights(Sound):
 
 
 class FoldsValuesButNotGradients(IgnoresWeights):
+    foldable = True
+
     def forward(self, graph):
         unweighted = super().forward(graph)
         return graph.sum_messages(self.messages(graph)).detach() + unweighted - unweighted.detach()
@@ -77,6 +79,10 @@ class FoldsValuesButNotGradients(IgnoresWeights):
 class DividesByTheDegree(Sound):
     def forward(self, graph):
         return super().forward(graph) / graph.sum_messages(graph.edge_length[:, None] ** 0)
+
+
+class HasNoEnvelope(Sound):
+    smooth = True
 
 
 class HidesState(Sound):
@@ -98,6 +104,7 @@ BROKEN = [
     ("folding", IgnoresWeights),
     ("folding", FoldsValuesButNotGradients),
     ("no edges", DividesByTheDegree),
+    ("continuity", HasNoEnvelope),
     ("save and load", HidesState),
 ]
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -116,6 +117,18 @@ def test_a_nan_loss_stops_the_run():
     with pytest.raises(gnnzoo.GnnzooError, match="NaN or infinite in epoch 1"):
         fit("run", train_learning_rate=1e30)
     assert not Path("run/model.safetensors").exists()
+    fit("run")  # it had saved nothing, so the folder is free
+
+
+@pytest.mark.parametrize(
+    ("number", "outcome"), [(signal.SIGTERM, SystemExit), (signal.SIGINT, KeyboardInterrupt)]
+)
+def test_a_signal_never_looks_like_success(monkeypatch, number, outcome):
+    monkeypatch.setattr(Recorder, "on_train_batch_end", lambda *_: signal.raise_signal(number))
+    with pytest.raises(outcome) as stop:
+        fit("run")
+    assert outcome is KeyboardInterrupt or stop.value.code == 143
+    assert signal.getsignal(signal.SIGINT) != signal.SIG_IGN
 
 
 def test_the_error_follows_the_targets_unit():

@@ -60,6 +60,16 @@ def test_folds_of_different_configs_are_never_mixed():
     bench("run")
     with pytest.raises(gnnzoo.GnnzooError, match="different run"):
         bench("run", settings={"train.seed": 1}, folds=[1])
+    bench("other", settings={"train.seed": 1}, folds=[1])
+    Path("other/phonons/fold_1").rename("run/phonons/fold_1")
+    with pytest.raises(gnnzoo.GnnzooError, match="fold_1 holds a different run"):
+        bench("run")
+
+
+def test_a_bench_that_saved_nothing_frees_its_folder():
+    with pytest.raises(gnnzoo.GnnzooError, match="NaN"):
+        bench("run", settings={"train.learning_rate": 1e30})
+    assert bench("run")["score"] > 0
 
 
 def test_every_output_says_that_other_data_are_unofficial(cli, tmp_path, monkeypatch):

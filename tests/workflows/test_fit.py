@@ -91,7 +91,7 @@ def test_rows_find_vasp_runs_and_frames_of_one_file():
 def test_two_columns_that_name_different_files_are_ambiguous(tmp_path):
     _, cifs = write_salt_folder(tmp_path)
     names = [f"{index:03}" for index in range(24)]
-    table = {"number": names, "file": names[::-1], "y": np.arange(24.0)}
+    table = {"code": names, "file": names[::-1], "y": np.arange(24.0)}
     with pytest.raises(gnnzoo.GnnzooError, match="--id-column"):
         fit(table, "y", structures=cifs)
     fit(table, "y", structures=cifs, id_column="file")
@@ -247,6 +247,15 @@ def test_fine_tuning_another_target_keeps_the_encoder_and_its_elements(trained):
     assert child.card.scalings[0].shift < 100
     with pytest.raises(gnnzoo.GnnzooError, match=r"graph\.cutoff is 4\.5 in the parent"):
         gnnzoo.fit(table, parent=trained, settings={"graph.cutoff": 6})
+
+
+def test_naming_a_unit_keeps_the_parents_head_and_config_yaml_repeats_a_run():
+    table = salt_table(20) | {"z": np.arange(20.0)}
+    parent = fit(table["structure"], {"y": table["y"]})
+    settings = {"train.learning_rate": 0, "train.epochs": 1, "targets.y.unit": "eV"}
+    child = gnnzoo.fit(table, parent="run", out="child", settings=settings)
+    again = gnnzoo.fit(table, config="run/config.yaml", out="again")
+    assert child.predict(salts(1)[0]) == parent.predict(salts(1)[0]) == again.predict(salts(1)[0])
 
 
 def test_evaluate_scores_what_predict_gives(trained):

@@ -31,6 +31,12 @@ def test_the_formation_energy_checkpoint_predicts_as_the_original(cli, original)
     assert "exists already" in convert(cli, original, "other.pth.tar").err
 
 
+def test_a_radius_that_does_not_fit_the_gaussians_is_refused(original):
+    files = ("formation-energy-per-atom.pth.tar", "sample-regression/atom_init.json")
+    with pytest.raises(gnnzoo.GnnzooError, match="a radius of 8 A"):
+        gnnzoo.import_cgcnn(*(original / name for name in files), "m.safetensors", cutoff=6)
+
+
 def test_the_classifier_gives_probabilities(cli, original):
     assert convert(cli, original, original / "semi-metal-classification.pth.tar").status == 0
     rows = cli("predict", "m.safetensors", original / "sample-regression").rows

@@ -66,6 +66,12 @@ def test_a_long_trajectory_is_read_only_as_far_as_it_is_used(monkeypatch):
     assert len(seen) == len(chunk.entries) + 1 < 100
 
 
+def test_a_stray_file_among_the_inputs_costs_one_row(cli, trained):
+    Path("notes.txt").write_text("to do")
+    salts(1)[0].write("a.cif")
+    assert [bool(row["y"]) for row in cli("predict", trained, "notes.txt", "a.cif").rows] == [0, 1]
+
+
 def test_a_table_keeps_its_ids(cli, trained, tmp_path):
     table, cifs = write_salt_folder(tmp_path, 9)
     assert cli("predict", trained, table, "--structures", cifs).rows[7]["id"] == "007"
@@ -74,7 +80,8 @@ def test_a_table_keeps_its_ids(cli, trained, tmp_path):
 
 def test_out_never_replaces_an_input(cli, trained, tmp_path):
     table, cifs = write_salt_folder(tmp_path, 3)
-    for out in (table, cifs / "000.cif", trained / "model.safetensors"):
+    Path("other.csv").write_text("id,measured\na,1\n")
+    for out in (table, Path("other.csv"), cifs / "000.cif", trained / "model.safetensors"):
         before = out.read_bytes()
         assert cli("predict", trained, table, "--structures", cifs, "--out", out).status == 2
         assert out.read_bytes() == before

@@ -1,7 +1,7 @@
 """From a source to labelled data, with a list of every row that cannot be used."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from gnnzoo.data.labelled import LabelledData
@@ -23,6 +23,13 @@ class BadRow(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.place} ({self.id}): {self.reason}"
+
+
+def column_names(targets: str | Iterable[str] | None) -> list[str]:
+    names = [targets] if isinstance(targets, str) else [] if targets is None else list(targets)
+    if not all(isinstance(name, str) for name in names):
+        raise GnnzooError('targets are names of columns; give labels by name, as {"gap": [1.2, 0]}')
+    return names
 
 
 def only_label_column(source: Source, split_column: str | None) -> str:
@@ -48,7 +55,8 @@ def labelled_rows(
     for column in columns:
         for row, reason in column.problems.items():
             problems[row].append(reason)
-    parts = _parts(source, split_column, problems) if split_column else None
+    given_parts = source.table.text(split_column) if split_column else []
+    parts = [PART_NAMES.get(text.casefold(), "") for text in given_parts]
 
     usable: dict[int, Material] = {}
     unlabelled = 0
@@ -59,6 +67,8 @@ def labelled_rows(
             problems[row].insert(0, reason)
         elif row not in problems and all(column.values[row] is None for column in columns):
             unlabelled += 1
+        elif parts and not parts[row]:
+            problems[row].append(f"{given_parts[row]!r} is not train, validation or test")
         elif row not in problems:
             usable[row] = entry.material
 
@@ -72,6 +82,13 @@ def labelled_rows(
     if noted := [row for row, material in usable.items() if material.notes]:
         first = f"{source.entries[noted[0]].id}: {'; '.join(usable[noted[0]].notes)}"
         log.info("%d structures were read with a note, the first being %s", len(noted), first)
+    ids = Counter(source.entries[row].id for row in usable)
+    if repeated := [name for name, count in ids.items() if count > 1]:
+        log.warning(
+            "%d ids stand in several rows, each of which counts: %s",
+            len(repeated),
+            ", ".join(repeated[:5]),
+        )
     data = LabelledData(
         name=source.name,
         ids=[source.entries[row].id for row in usable],
@@ -81,14 +98,6 @@ def labelled_rows(
         provenance={"source": source.provenance} if source.provenance else {},
     )
     return data, bad
-
-
-def _parts(source: Source, column: str, problems: Mapping[int, list[str]]) -> list[str]:
-    texts = source.table.text(column)
-    for row, text in enumerate(texts):
-        if text.casefold() not in PART_NAMES and source.entries[row].material:
-            problems[row].append(f"{column}: {text!r} is not train, validation or test")
-    return [PART_NAMES.get(text.casefold(), "") for text in texts]
 
 
 def _why_no_ordering(material: Material) -> str:
