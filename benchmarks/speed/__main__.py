@@ -25,6 +25,7 @@ MEASUREMENTS = {
     "compile": epochs.compiled,
     "graphs": graphs.against_ase,
     "folding": graphs.folding_error,
+    "scatter": graphs.against_torch_scatter,
     "predict": commands.many_cifs,
     "startup": commands.one_cif,
     "scale": scale.training,

@@ -93,4 +93,6 @@ class GraphStore:
     def _moved(self, array: np.ndarray) -> Tensor:
         if self.device.type == "mps" and array.dtype == np.float64:  # which it does not have
             array = array.astype(np.float32)
-        return torch.from_numpy(array).to(self.device, non_blocking=self.device.type == "cuda")
+        if self.device.type == "cuda":  # only from pinned memory does a copy not wait for the GPU
+            return torch.from_numpy(array).pin_memory().to(self.device, non_blocking=True)
+        return torch.from_numpy(array).to(self.device)

@@ -20,7 +20,9 @@ class LabelledData:
     provenance: Mapping[str, Any] = field(default_factory=dict)
 
     def sha256(self) -> str:
-        """A hash of the content, which does not depend on where or how it was stored."""
+        """A hash of the content, which does not depend on where it is stored."""
+        if "file_sha256" in self.provenance:  # unlike computed positions, equal on every machine
+            return self.provenance["file_sha256"]
         digest = hashlib.sha256(repr((list(self.ids), self.parts)).encode())
         for material in self.materials:
             digest.update(material.sites.to_bytes())

@@ -19,7 +19,7 @@ class ALIGNN(Encoder):
 
     default_graph = GraphSpec(neighbors=12, both_ways=True, vectors=True, triplets=True)
     default_readout = Readout(depth=0)
-    default_recipe = {"epochs": 30, "learning_rate": 1e-2}
+    default_recipe = {"epochs": 60, "learning_rate": 1e-2}
 
     def __init__(
         self,

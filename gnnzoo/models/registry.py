@@ -16,7 +16,7 @@ from gnnzoo.models.encoder import Encoder
 from gnnzoo.models.trial import locate
 
 BUILT_IN = ("alignn", "cgcnn", "cogn", "graphconv", "megnet", "origami", "schnet")
-DEFAULT_ARCHITECTURE = "cgcnn"
+DEFAULT_ARCHITECTURE = "origami"
 ENTRY_POINT_GROUP = "gnnzoo.models"
 
 EncoderClass = TypeVar("EncoderClass", bound=type[Encoder])

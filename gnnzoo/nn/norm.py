@@ -32,8 +32,7 @@ class WeightedBatchNorm(nn.Module):
         x = x.to(self.weight.dtype)  # sums of squares need full precision
         if not self.training:
             return functional.batch_norm(x, *running, self.weight, self.bias, eps=EPSILON)
-        with torch.autocast(x.device.type, enabled=False):
-            return _Normalise.apply(x, weights, self.weight, self.bias, *running)
+        return _Normalise.apply(x, weights, self.weight, self.bias, *running)
 
 
 class _Normalise(torch.autograd.Function):
@@ -51,10 +50,11 @@ class _Normalise(torch.autograd.Function):
     ) -> Tensor:
         total = _summed_over_processes(weights.sum())
         shares = weights / total.clamp(min=1)
-        mean = _summed_over_processes(shares @ x)
+        # With `out`, autocast leaves these products in full precision.
+        mean = _summed_over_processes(torch.mv(x.T, shares, out=torch.empty_like(bias)))
         centred = x - mean
         out = centred.square()
-        variance = _summed_over_processes(shares @ out)
+        variance = _summed_over_processes(torch.mv(out.T, shares, out=torch.empty_like(bias)))
         scale = (variance + EPSILON).rsqrt_()
 
         momentum = (total > 1) * MOMENTUM  # fewer than two rows say nothing about a spread

@@ -13,7 +13,7 @@ from gnnzoo.settings import Settings
 
 
 class TrainConfig(Settings):
-    epochs: PositiveInt = 60
+    epochs: PositiveInt | None = 60  # None follows the data's size
     batch_size: PositiveInt | None = None  # over all devices together; None follows the data's size
     seed: int = Field(default=0, ge=0, lt=2**32)
     loss: Literal["l1", "mse", "huber"] = "l1"
@@ -45,11 +45,13 @@ class RunConfig(Settings):
     targets: dict[str, TargetConfig] = {}
 
     def sized_for(self, rows: int) -> Self:
-        """With a batch size, if it has none: about a 32nd of the data, as a power of two."""
-        if self.train.batch_size:
-            return self
-        size = 2 ** min(7, max(3, round(math.log2(rows / 32))))
-        return self.model_copy(update={"train": self.train.model_copy(update={"batch_size": size})})
+        """With the epochs and the batch size that follow from the data, where they are not set."""
+        train = self.train
+        sizes = {
+            "epochs": train.epochs or min(130, max(60, rows // 150)),
+            "batch_size": train.batch_size or 2 ** min(7, max(3, round(math.log2(rows / 32)))),
+        }
+        return self.model_copy(update={"train": train.model_copy(update=sizes)})
 
     @property
     def architecture(self) -> str:

@@ -1,6 +1,6 @@
 """The one LightningModule, through which every architecture is trained."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,12 @@ from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.train.config import TrainConfig
 from gnnzoo.train.optimizers import make_optimizer, rate_factor
 
-LOSSES = {"l1": functional.l1_loss, "mse": functional.mse_loss, "huber": functional.huber_loss}
+# Of the error in standard deviations of the target.
+LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
+    "l1": torch.abs,
+    "mse": torch.square,
+    "huber": lambda error: functional.huber_loss(error, torch.zeros_like(error), reduction="none"),
+}
 
 
 class PropertyModule(LightningModule):
@@ -103,7 +108,9 @@ class PropertyModule(LightningModule):
             self.clip_gradients(optimizer, gradient_clip_val, gradient_clip_algorithm)
         elif self.recipe.clip:
             parameters = [p for group in optimizer.param_groups for p in group["params"]]
-            nn.utils.clip_grad_norm_(parameters, self.recipe.clip, foreach=True)
+            nn.utils.clip_grad_norm_(
+                parameters, self.recipe.clip, foreach=self.device.type in ("cpu", "cuda")
+            )
 
     def _labelled_outputs(self, batch: GraphData) -> Iterator[tuple[Head, Tensor, Tensor, Tensor]]:
         """For each target: head, outputs, labels, and weights that are 0 for a missing label."""
@@ -126,7 +133,7 @@ class PropertyModule(LightningModule):
         if head.target.classes:
             return functional.cross_entropy(outputs, labels.long(), reduction="none")
         scaled = head.scaled(labels, batch.cell_size).float()
-        return LOSSES[self.recipe.loss](outputs.view(-1), scaled, reduction="none")  # type: ignore[operator]
+        return LOSSES[self.recipe.loss](outputs.view(-1) - scaled)
 
     def _accumulate(self, stage: str, batch: GraphData) -> None:
         sums = []

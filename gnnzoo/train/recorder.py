@@ -63,7 +63,7 @@ class Recorder(Checkpoint):
             self.best_loss = metrics["val_loss"]
             self.best_weights = {k: v.cpu().clone() for k, v in module.state_dict().items()}
         if trainer.is_global_zero:
-            self._report(metrics)
+            self._report(trainer, metrics)
         # Saving is collective, so all processes go by the first one's clock.
         if trainer.strategy.broadcast(time.perf_counter() >= self._next_checkpoint):
             self._save(trainer)
@@ -72,8 +72,8 @@ class Recorder(Checkpoint):
         if trainer.is_global_zero:
             self._write_history()
 
-    def _report(self, metrics: dict[str, float]) -> None:
-        done, epochs = len(self.history), self.recipe.epochs
+    def _report(self, trainer: Trainer, metrics: dict[str, float]) -> None:
+        done, epochs = len(self.history), trainer.max_epochs or 1
         if done * 5 // epochs > (done - 1) * 5 // epochs:
             figures = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
             log.info("%s: epoch %d of %d, %s", self.folder, done, epochs, figures)

@@ -48,7 +48,7 @@ def train_model(
     folder: Path,
 ) -> list[dict[str, float]]:
     """Train in place, going on from the folder's checkpoint if it has one. Returns the history."""
-    assert recipe.batch_size, "the config is sized before a run"
+    assert recipe.batch_size and recipe.epochs, "the config is sized before a run"
     module = PropertyModule(model, recipe)
     data = GraphDataModule(
         train_set, validation_set, batch_size=recipe.batch_size, seed=recipe.seed

@@ -11,6 +11,7 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.matbench.loading import task_file
 from gnnzoo.matbench.submission import write_submission
 from gnnzoo.matbench.tasks import FOLDS, TASKS, Task, get_task
+from gnnzoo.parallel import available_cores
 from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.configure import configure, user_settings
@@ -22,6 +23,7 @@ from gnnzoo.workflows.run import Parent, is_finished
 from gnnzoo.workflows.task_run import TaskRun, load_experiment
 
 PathLike = str | os.PathLike[str]
+PARALLEL_ROWS = 50_000  # past this, a copy of the data for each core would fill a laptop's memory
 
 
 def benchmark(
@@ -99,6 +101,11 @@ def _run_folds(
                     log.info("%s: finished already", run.fold_folder(fold))
                 else:
                     pending.append(partial(run.run_fold, fold))
+        if pending and slurm is None:
+            if (workers := jobs or available_cores()) > 1:
+                runs[0].build_graphs(workers)
+            if jobs is None and len(runs[0].experiment.data.ids) > PARALLEL_ROWS:
+                jobs = 1
         run_jobs(pending, runs[0].config.train, jobs, slurm, runs[0].folder.parent)
 
 

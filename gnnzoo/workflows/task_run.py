@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from gnnzoo.data.cache import cached_graphs
 from gnnzoo.data.splits import Split, random_splits
+from gnnzoo.data.structures.disorder import orderings
 from gnnzoo.files import write_json, write_text
 from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.scores import fold_scores
@@ -51,10 +53,20 @@ class TaskRun:
         provenance = self.experiment.data.provenance
         if not provenance["official_data"]:
             log.warning("%s is not the official file, so its scores are UNOFFICIAL", self.file)
-        inputs = {"data file": provenance["file_sha256"], "--validate option": self.validate}
+        inputs = {"--validate option": self.validate}
         with locked(self.folder, wait=-1):
             outputs = ("summary.json", "predictions.csv", f"fold_*/{RUN_FILE}")
             claim(self.folder, self.experiment.config, self.experiment.inputs | inputs, outputs)
+
+    def build_graphs(self, workers: int) -> None:
+        """Into the cache, with all cores, before folds that run on one each ask for them."""
+        if isinstance(self.config, RunConfig):
+            geometries = [
+                ordering.geometry
+                for material in self.experiment.data.materials
+                for ordering in orderings(material)
+            ]
+            cached_graphs(geometries, self.config.graph, workers)
 
     def split(self, fold: int) -> Split:
         labels = self.labels

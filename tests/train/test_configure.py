@@ -67,6 +67,10 @@ def test_bad_files_are_named(text, message):
         configure(config="c.yaml")
 
 
+def test_the_default_networks_epochs_follow_the_data():
+    assert [configure().sized_for(n).train.epochs for n in (636, 10_987, 10**5)] == [60, 73, 130]
+
+
 def test_the_batch_size_follows_the_data_unless_it_is_set():
     assert [resolve().sized_for(n).train.batch_size for n in (50, 1265, 10**5)] == [8, 32, 128]
     assert resolve("train.batch_size=5").sized_for(1000).train.batch_size == 5

@@ -5,7 +5,9 @@ from lightning import Trainer
 from torch_geometric.loader import DataLoader
 
 import gnnzoo
+from gnnzoo.data.graph_data import GraphData
 from gnnzoo.train.muon import orthogonalised
+from gnnzoo.train.optimizers import make_optimizer
 from tests.samples import TINY, salt_table
 
 QUIET = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
@@ -49,6 +51,21 @@ def test_graphs_or_labels_made_for_another_model_are_refused():
         foreign = gnnzoo.StructureDataset(table["structure"], graph, {name: table["y"]})
         with pytest.raises(gnnzoo.GnnzooError, match=message):
             module.training_step(next(iter(DataLoader(foreign, 4))), 0)
+
+
+@pytest.mark.parametrize("architecture", gnnzoo.architectures())
+def test_a_step_never_reads_a_value_back_from_the_device(architecture):
+    """Tensors on the meta device have no values, so any such read is an error."""
+    table, config = salt_table(8), gnnzoo.configure(architecture)
+    dataset = gnnzoo.StructureDataset(table["structure"], config.graph, {"y": table["y"]})
+    module = gnnzoo.PropertyModule(gnnzoo.create(config, dataset), config.train).to("meta")
+    optimizer = make_optimizer(module.model, config.train, fused=False)
+    loss = module.training_step(GraphData.of(dataset.store.to("meta").batch(np.arange(8))), 0)
+    loss.backward()
+    module.configure_gradient_clipping(optimizer)
+    optimizer.step()
+    with pytest.raises(RuntimeError, match="meta"):
+        loss.item()
 
 
 def test_muons_update_keeps_directions_and_levels_their_sizes():
