@@ -96,13 +96,14 @@ def _build(rows: Rows, cell: np.ndarray, symmetry: Symmetry, contents: _Contents
         cause = f"hydrogens are missing: those of site {rows.bare_group} have no positions"
         raise StructureError(cause, material.formula)
     try:
-        return _compared(material, symmetry, contents)
+        material = _compared(material, symmetry, contents)
     except StructureError as error:
         # Equal shares at one position were added up; the formula may show them to be repeats.
         try:
-            return _compared(checked(listed, repeats_first=True), symmetry, contents)
+            material = _compared(checked(listed, repeats_first=True), symmetry, contents)
         except StructureError:
             raise error from None
+    return replace(material, expanded=True) if len(source) > len(rows.numbers) else material
 
 
 def _compared(material: Material, symmetry: Symmetry, contents: _Contents) -> Material:

@@ -8,7 +8,7 @@ from gnnzoo.data.tables.cells import cell_text, is_missing
 from gnnzoo.data.tables.numbers import is_number
 
 MAX_TITLE_ROWS = 100
-_ID_NAME = re.compile(
+ID_NAME = re.compile(
     r"((mp|cif|material|structure|sample|file)[ _-]?)?(id|name)s?"
     r"|(file|path|cif|formula|structure|material|compound|sample)s?",
     re.IGNORECASE,
@@ -59,7 +59,7 @@ def find_header(rows: Sequence[Row]) -> int:
 
 def names_ids(row: Row) -> bool:
     """Whether the row begins with a usual name for a column of ids or files."""
-    return bool(_ID_NAME.fullmatch(cell_text(row.filled()[0]).lstrip("# ")))
+    return bool(ID_NAME.fullmatch(cell_text(row.filled()[0]).lstrip("# ")))
 
 
 def is_data(top: Row, below: Sequence[Row]) -> bool:
