@@ -175,6 +175,7 @@ def overhead(bench: Bench) -> list[dict]:
 def _count_computing(watch: Stopwatch, module: gnnzoo.PropertyModule) -> None:
     module.training_step = watch.count(module.training_step)
     module.backward = watch.count(module.backward)
+    module.optimizer_zero_grad = watch.count(module.optimizer_zero_grad)
     module.configure_gradient_clipping = watch.count(module.configure_gradient_clipping)
 
     # Lightning runs the passes inside the optimiser's step; apart, its own share shows.
