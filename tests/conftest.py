@@ -1,4 +1,5 @@
 import csv
+import gc
 import io
 import os
 from pathlib import Path
@@ -52,6 +53,7 @@ def cli(capsys, monkeypatch):
         monkeypatch.setattr("sys.argv", ["gnnzoo", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
             main()
+        gc.unfreeze()
         return Outcome(stop.value.code or 0, *capsys.readouterr())
 
     return run

@@ -1,9 +1,10 @@
-"""Measure gnnzoo beside its peers, on one thread. Run it on an idle machine."""
+"""Measure gnnzoo beside its peers. Run it on an idle machine."""
 
 import argparse
 import json
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -26,7 +27,8 @@ MEASUREMENTS = {
     "graphs": graphs.against_ase,
     "folding": graphs.folding_error,
     "scatter": graphs.against_torch_scatter,
-    "predict": commands.many_cifs,
+    "predict": partial(commands.many_cifs, threads=1),
+    "predict-2": partial(commands.many_cifs, threads=2),
     "startup": commands.one_cif,
     "scale": scale.training,
     "stream": scale.predicting,

@@ -1,5 +1,6 @@
 """What every measurement needs: data, the peers' environment, and a way to compare times."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -47,10 +48,11 @@ class Bench:
                 subprocess.run([self.peers / "bin" / "pip", "install", "-q", *packages], check=True)
         return self.peers / "bin" / name
 
-    def run(self, *command: object) -> tuple[float, float]:
+    def run(self, *command: object, threads: int = 1) -> tuple[float, float]:
         """A whole process's seconds, and its peak memory in GB."""
         launch = [sys.executable, "-c", LAUNCHER, *map(str, command)]
-        done = subprocess.run(launch, cwd=self.scratch, capture_output=True, text=True)
+        env = os.environ | {"OMP_NUM_THREADS": str(threads)}
+        done = subprocess.run(launch, cwd=self.scratch, env=env, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(done.stderr[-2000:])
         seconds, kilobytes = done.stdout.split()

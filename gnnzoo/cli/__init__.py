@@ -55,3 +55,5 @@ def main() -> None:
     except (GnnzooError, OSError) as error:
         console.print(f"error: {error}")
         sys.exit(2)
+    finally:
+        gc.freeze()  # or the interpreter scans them all once more as it exits

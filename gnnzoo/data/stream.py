@@ -53,8 +53,11 @@ def list_inputs(
     return inputs
 
 
+def useful_workers(inputs: Sequence[Input], most: int) -> int:
+    return min(most, len(inputs) // (4 * CHUNK_ITEMS))
+
+
 def stream_graphs(inputs: Sequence[Input], specs: set[GraphSpec], workers: int) -> Iterator[Chunk]:
-    workers = min(workers, len(inputs) // (4 * CHUNK_ITEMS))
     return map_in_order(partial(_prepare, specs), _groups(inputs), workers)
 
 

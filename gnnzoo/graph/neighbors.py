@@ -106,6 +106,8 @@ def _volume_per_atom(geometry: Geometry) -> float:
 def _padded(edges: Edges, atoms: int, spec: GraphSpec) -> Edges:
     """Fill short lists as the original CGCNN does: with atom 0, one angstrom past the cutoff."""
     assert spec.neighbors is not None and spec.cutoff is not None
+    if len(edges.lengths) == atoms * spec.neighbors:
+        return edges
     missing = spec.neighbors - np.bincount(edges.receivers, minlength=atoms)
     receivers = np.repeat(np.arange(atoms), missing)
     lengths = np.full(len(receivers), spec.cutoff + 1)

@@ -4,13 +4,15 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
-from gnnzoo.data.stream import Input, list_inputs, stream_graphs
+from gnnzoo.data.stream import Input, list_inputs, stream_graphs, useful_workers
 from gnnzoo.data.structures.material import Material
 from gnnzoo.data.structures.names import is_structure_file
 from gnnzoo.data.targets import Target
@@ -50,7 +52,8 @@ def predict(
             raise GnnzooError(f"--device {device}: {error}") from None
     rows = _Rows(members, allow_unseen, embeddings)
     listed = list_inputs(names, Path(structures) if structures else None, id_column)
-    records = rows.records(listed, jobs or available_cores(), out is not None)
+    workers = useful_workers(listed, jobs or available_cores())
+    records = rows.records(listed, workers, out is not None)
     if out is None or Path(out) == Path("-"):
         write_csv(sys.stdout, rows.columns, records)
     else:
@@ -59,6 +62,17 @@ def predict(
     if rows.failures:
         log.warning("%d structures have no prediction; the note column says why", rows.failures)
     return rows.failures
+
+
+@contextmanager
+def _beside(workers: int) -> Iterator[None]:
+    """Leave most cores to the workers: reading takes three times as long as the network."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads if workers <= 1 else max(1, workers // 3))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _check_out(out: Path, inputs: Sequence[Path]) -> None:
@@ -102,7 +116,7 @@ class _Rows:
     def records(self, inputs: Sequence[Input], workers: int, to_file: bool) -> Iterator[dict]:
         specs = {member.card.graph for member in self.members}
         show = to_file or not sys.stdout.isatty()  # a bar would tear rows on the same screen
-        with progress_bar("Predicting", len(inputs), show) as advance:
+        with _beside(workers), progress_bar("Predicting", len(inputs), show) as advance:
             for chunk in stream_graphs(inputs, specs, workers):
                 by_member = [
                     infer(m, chunk.graphs[m.card.graph]) for m in self.members if chunk.graphs
