@@ -75,7 +75,7 @@ def to_yaml(document: Mapping[str, Any]) -> str:
 
 def flatten(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested sections as dotted keys. An encoder's argument stays whole, even if it is a dict."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in document.items():
         key = f"{prefix}{name}"
         if prefix == "targets." and not value:

@@ -49,7 +49,7 @@ def read_labels(
         flat = [value for row in rows for value in cells[row]]
         table = Table(table.source, {column: flat}, [table.lines[row] for row in owners], ",")
 
-    fields = (known.model_dump() if known else {"name": column, "classes": ()}) | {
+    fields: dict[str, Any] = (known.model_dump() if known else {"name": column, "classes": ()}) | {
         **given.model_dump(exclude={"classify"}, exclude_none=True),
         "level": "atom" if per_atom else "structure",
     }
