@@ -13,7 +13,7 @@ from benchmarks.speed import commands, epochs, graphs, scale
 from benchmarks.speed.bench import Bench
 from gnnzoo.files import write_json
 from gnnzoo.predictor.card import library_versions
-from gnnzoo.workflows.run import hardware
+from gnnzoo.workflows.hardware import hardware
 
 RESULTS = Path(__file__).parents[1] / "results" / "speed.json"
 MEASUREMENTS = {

@@ -19,7 +19,8 @@ from gnnzoo.train.run_folder import RUN_FILE, locked, released_on_failure
 from gnnzoo.train.trainer import is_first_process
 from gnnzoo.workflows.executors import run_jobs
 from gnnzoo.workflows.forest import FOREST, ForestConfig
-from gnnzoo.workflows.run import Parent, is_finished
+from gnnzoo.workflows.parent import Parent
+from gnnzoo.workflows.run import is_finished
 from gnnzoo.workflows.task_run import TaskRun, load_experiment
 
 PathLike = str | os.PathLike[str]

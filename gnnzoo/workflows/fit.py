@@ -26,7 +26,8 @@ from gnnzoo.train.config import RunConfig
 from gnnzoo.train.configure import configure
 from gnnzoo.train.trainer import is_first_process
 from gnnzoo.workflows.cross_validation import cross_validate
-from gnnzoo.workflows.run import Experiment, Parent
+from gnnzoo.workflows.parent import Parent
+from gnnzoo.workflows.run import Experiment
 
 PathLike = str | os.PathLike[str]
 SKIPPED_FILE = "skipped.csv"

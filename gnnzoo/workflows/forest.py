@@ -23,7 +23,8 @@ from gnnzoo.progress import progress_bar
 from gnnzoo.settings import Settings
 from gnnzoo.train.config import TrainConfig
 from gnnzoo.train.run_folder import RESULT_FORMAT, claim, locked
-from gnnzoo.workflows.run import METRICS_FILE, hardware
+from gnnzoo.workflows.hardware import hardware
+from gnnzoo.workflows.run import METRICS_FILE
 
 FOREST = "forest"
 KEYS = ("model.name", "model.trees", "train.seed", "split.validation", "split.seed")

@@ -1,8 +1,6 @@
 """One training run: a split of some data in, a folder with a model and its scores out."""
 
 import hashlib
-import os
-import platform
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +22,7 @@ from gnnzoo.models.trial import fingerprint
 from gnnzoo.predictor.columns import check_unique, save_csv, target_cells, target_columns
 from gnnzoo.predictor.inference import Prediction, infer
 from gnnzoo.predictor.model_file import MODEL_FILE
-from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load
+from gnnzoo.predictor.predictor import NOT_FINITE, Predictor
 from gnnzoo.predictor.scores import score_rows
 from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
@@ -32,31 +30,11 @@ from gnnzoo.train.creation import create
 from gnnzoo.train.recorder import CHECKPOINT_FILE
 from gnnzoo.train.run_folder import RESULT_FORMAT, RUN_FILE, claim, locked, released_on_failure
 from gnnzoo.train.trainer import is_first_process, train_model
+from gnnzoo.workflows.hardware import hardware
+from gnnzoo.workflows.parent import Parent
 
 METRICS_FILE = "metrics.json"  # written last, so it marks a finished run
 OUTPUTS = (MODEL_FILE, METRICS_FILE, CHECKPOINT_FILE, "history.csv", "predictions.csv")
-
-
-@dataclass(frozen=True)
-class Parent:
-    """A model to fine-tune."""
-
-    path: Path
-    model: Predictor
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str] | None) -> "Parent | None":
-        return None if path is None else cls(Path(path), load(path))
-
-    @property
-    def name(self) -> str:
-        path = self.path.resolve()
-        return path.parent.name if path.name == MODEL_FILE else path.stem
-
-    @property
-    def sha256(self) -> str:
-        tensors = self.model.state_dict().values()
-        return hashlib.sha256(b"".join(tensor.numpy().tobytes() for tensor in tensors)).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -211,17 +189,3 @@ def is_finished(folder: Path) -> bool:
 
 def read_metrics(folder: Path) -> dict[str, Any]:
     return read_json(folder / METRICS_FILE)
-
-
-def hardware(device: torch.device | None = None) -> dict[str, Any]:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    on_gpu = device is not None and device.type == "cuda"
-    return {
-        "cpu": names[0] if names else platform.processor(),
-        "instructions": torch.backends.cpu.get_cpu_capability(),
-        "cores": os.cpu_count(),
-        "gpu": torch.cuda.get_device_name(device) if on_gpu else None,
-        "system": f"{platform.system()} {platform.machine()}",
-    }

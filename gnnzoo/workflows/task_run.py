@@ -20,7 +20,8 @@ from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.run_folder import RESULT_FORMAT, RUN_FILE, claim, locked, verify
 from gnnzoo.workflows.forest import ForestConfig, ForestExperiment
-from gnnzoo.workflows.run import Experiment, Parent, is_finished, read_metrics
+from gnnzoo.workflows.parent import Parent
+from gnnzoo.workflows.run import Experiment, is_finished, read_metrics
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class FetchResult:
 
 
 def fetch_mp(
-    out: Path,
+    out: str | Path,
     *,
     fields: Sequence[str] = DEFAULT_FIELDS,
     filters: Mapping[str, str] | None = None,
