@@ -11,6 +11,8 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+PathLike = str | os.PathLike[str]
+
 
 def cache_folder(name: str) -> Path:
     return Path(os.environ.get("GNNZOO_CACHE") or user_cache_path("gnnzoo")).expanduser() / name

@@ -33,10 +33,10 @@ class MEGNet(Encoder):
         gaussians: PositiveInt = 25,
     ) -> None:
         super().__init__()
-        half, spacing = math.ceil(width / 2), cutoff / gaussians
+        half = math.ceil(width / 2)
         self.embedding = nn.Embedding(len(SYMBOLS), 2 * width)
         nn.init.uniform_(self.embedding.weight, -0.05, 0.05)
-        self.basis = GaussianBasis(0, cutoff - spacing, gaussians, scale=math.sqrt(8) * spacing)
+        self.basis = GaussianBasis.overlapping(cutoff, gaussians)
         inputs = [(2 * width, gaussians, 1)] + [(width, width, width)] * (depth - 1)
         self.blocks = nn.ModuleList(Block(widths, width) for widths in inputs)
         self.atom_pool, self.edge_pool = Set2Set(width, half), Set2Set(width, half)

@@ -30,12 +30,11 @@ class SchNet(Encoder):
         gaussians: PositiveInt = 25,
     ) -> None:
         super().__init__()
-        half, spacing = math.ceil(width / 2), cutoff / gaussians
+        half = math.ceil(width / 2)
         table = nn.Embedding(len(SYMBOLS), half)
         self.embedding = nn.Sequential(table, nn.Linear(half, width))
         nn.init.uniform_(table.weight, -0.05, 0.05)
-        sigma = 2 * spacing
-        self.basis = GaussianBasis(0, cutoff - spacing, gaussians, scale=math.sqrt(2) * sigma)
+        self.basis = GaussianBasis.overlapping(cutoff, gaussians)
         self.interactions = nn.ModuleList(Interaction(width, gaussians) for _ in range(depth))
         self.atomwise = mlp([width, width, half], ShiftedSoftplus, last=True)
 

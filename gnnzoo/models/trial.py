@@ -32,10 +32,10 @@ def encode(encoder: Encoder, graph: Graph) -> Features:
 
 
 def trial_run(encoder: Encoder, spec: GraphSpec) -> Features:
-    """In evaluation mode and seeded. It also gives lazy layers their weights."""
+    """In evaluation mode. It also gives lazy layers their weights."""
     modes = [(module, module.training) for module in encoder.modules()]
     graph = _trial_graph(spec)
-    for parameter in list(encoder.parameters())[:1]:
+    if (parameter := next(encoder.parameters(), None)) is not None:
         tensors = {k: v for k, v in vars(graph).items() if isinstance(v, Tensor)}
         graph = replace(graph, **{k: v.to(parameter.device) for k, v in tensors.items()})  # type: ignore[arg-type]
     try:

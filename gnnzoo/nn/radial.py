@@ -1,6 +1,7 @@
 """Functions of an edge's length."""
 
 import math
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +19,12 @@ class GaussianBasis(nn.Module):
         super().__init__()
         self.scale = scale or (stop - start) / max(count - 1, 1)
         self.register_buffer("centres", torch.linspace(start, stop, count), persistent=False)
+
+    @classmethod
+    def overlapping(cls, cutoff: float, count: int) -> Self:
+        """From 0 to one spacing short of `cutoff`, with a sigma of two spacings."""
+        spacing = cutoff / count
+        return cls(0, cutoff - spacing, count, scale=math.sqrt(8) * spacing)
 
     def forward(self, x: Tensor) -> Tensor:
         offsets = x[:, None] - self.centres

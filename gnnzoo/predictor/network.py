@@ -26,9 +26,8 @@ class Network(nn.Module):
         self.encoder = build_encoder(card.architecture, card.arguments, card.graph)
         # A trial run finds the widths, so an encoder need not declare them, and may be lazy.
         trial = trial_run(self.encoder, card.graph)
-        self.embedding_width = (trial.atoms if trial.structure is None else trial.structure).shape[
-            1
-        ]
+        pooled = trial.atoms if trial.structure is None else trial.structure
+        self.embedding_width = pooled.shape[1]
         widths = {"atom": trial.atoms.shape[1], "structure": self.embedding_width}
         self.readouts = nn.ModuleList(
             Head(widths[target.level], card.readout, target, scaling)

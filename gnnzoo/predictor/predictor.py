@@ -109,7 +109,7 @@ def load(path: str | os.PathLike[str]) -> Predictor:
         saved = card.fingerprint
         if saved and not same_fingerprint(saved, fingerprint(model.encoder, card.graph)):
             raise GnnzooError(
-                f"{card.architecture} no longer computes what it did when this was saved: its code "
+                f"{card.architecture} computes other values than this file records: its code "
                 "was edited, or it keeps a tensor that is neither a parameter nor a buffer"
             )
     except GnnzooError as error:

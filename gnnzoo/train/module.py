@@ -1,7 +1,6 @@
 """The one LightningModule, through which every architecture is trained."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import torch
@@ -94,8 +93,9 @@ class PropertyModule(LightningModule):
         steps = self.trainer.estimated_stepping_batches
         if not 0 < steps < float("inf"):
             return optimizer
-        schedule = partial(rate_factor, self.recipe, int(steps))
-        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: schedule(step))
+        scheduler = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: rate_factor(self.recipe, int(steps), step)
+        )
         return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
 
     def configure_gradient_clipping(

@@ -86,7 +86,6 @@ def make_trainer(recipe: TrainConfig, callbacks: list, validates: bool) -> Train
             num_sanity_val_steps=0,
             use_distributed_sampler=False,
             logger=False,
-            enable_checkpointing=any(isinstance(c, Recorder) for c in callbacks),
             enable_progress_bar=False,
             enable_model_summary=False,
         )

@@ -1,6 +1,5 @@
 """`gnnzoo bench`: train and score on Matbench's folds."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gnnzoo.errors import GnnzooError
+from gnnzoo.files import PathLike
 from gnnzoo.matbench.loading import task_file
 from gnnzoo.matbench.submission import write_submission
 from gnnzoo.matbench.tasks import FOLDS, TASKS, Task, get_task
@@ -23,7 +23,6 @@ from gnnzoo.workflows.parent import Parent
 from gnnzoo.workflows.run import is_finished
 from gnnzoo.workflows.task_run import TaskRun, load_experiment
 
-PathLike = str | os.PathLike[str]
 PARALLEL_ROWS = 50_000  # past this, a copy of the data for each core would fill a laptop's memory
 
 
@@ -95,6 +94,7 @@ def _run_folds(
     with ExitStack() as claims:
         for run in runs:
             if is_first_process(run.config.train):
+                run.warn_if_unofficial()
                 run.claim()
                 claims.enter_context(released_on_failure(run.folder, [f"fold_*/{RUN_FILE}"]))
             for fold in folds:

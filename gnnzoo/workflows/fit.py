@@ -1,6 +1,5 @@
 """`gnnzoo train`: a user's own data in, a model out."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -17,8 +16,10 @@ from gnnzoo.data.sources.reading import read_source
 from gnnzoo.data.sources.source import Source
 from gnnzoo.data.splits import Split, SplitConfig, column_split, random_splits
 from gnnzoo.errors import GnnzooError
+from gnnzoo.files import PathLike
 from gnnzoo.matbench.tasks import TASKS
 from gnnzoo.parallel import available_cores
+from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.columns import save_csv
 from gnnzoo.predictor.predictor import Predictor, load
 from gnnzoo.progress import log
@@ -29,7 +30,6 @@ from gnnzoo.workflows.cross_validation import cross_validate
 from gnnzoo.workflows.parent import Parent
 from gnnzoo.workflows.run import Experiment
 
-PathLike = str | os.PathLike[str]
 SKIPPED_FILE = "skipped.csv"
 
 
@@ -64,17 +64,15 @@ def fit(
     source = read_source(data, structures, id_column, names or inherited, workers)
     names = names or [name for name in inherited if source.table.has(name)]
     names = names or [only_label_column(source, resolved.split.column)]
-    columns = _label_columns(source, names, resolved, ancestor)
+    resolved = resolved.model_copy(update={"targets": _target_settings(source, names, resolved)})
+    task = _matbench_task(source)
+    columns = _label_columns(source, resolved.targets, task, card)
     labelled, skipped = labelled_rows(source, columns, resolved.split.column, skip_invalid)
-    labelled = replace(labelled, matbench_task=_matbench_task(source))
+    labelled = replace(labelled, matbench_task=task)
     for target in labelled.labels:
         if target.classes:
             log.info("%s has the classes %s", target.name, ", ".join(target.classes))
 
-    # So that the run's config.yaml names its targets.
-    listed = {name: TargetConfig() for name in map(source.table.find, names)}
-    listed |= {source.table.find(k): v for k, v in resolved.targets.items() if v != TargetConfig()}
-    resolved = resolved.model_copy(update={"targets": listed})
     out = Path(out or Path("runs") / f"{labelled.name}-{resolved.architecture}")
     experiment = Experiment(labelled, resolved.sized_for(len(labelled.ids)), ancestor, workers)
     copies = structure_groups(labelled.materials, workers)
@@ -94,28 +92,26 @@ def fit(
     return load(out)
 
 
-def _label_columns(
-    source: Source, names: list[str], config: RunConfig, parent: Parent | None
-) -> list[Labels]:
-    table = source.table
-    columns = list(dict.fromkeys(map(table.find, names)))
-    stated = {
-        name: options for name, options in config.targets.items() if options != TargetConfig()
-    }
-    given = {table.find(name): options for name, options in stated.items()}
-    for column in given.keys() - set(columns):
+def _target_settings(
+    source: Source, names: list[str], config: RunConfig
+) -> dict[str, TargetConfig]:
+    """The user's settings for each target, under its column's own spelling."""
+    find, unsaid = source.table.find, TargetConfig()
+    columns = dict.fromkeys(map(find, names), unsaid)
+    given = {find(name): options for name, options in config.targets.items() if options != unsaid}
+    for column in given.keys() - columns.keys():
         raise GnnzooError(f"targets.{column} is set, but {column!r} is not a --target")
-    task = _matbench_task(source)
-    known = [
-        *([TASKS[task].target] if task else []),
-        *(parent.model.card.targets if parent else []),
-    ]
+    return columns | given
+
+
+def _label_columns(
+    source: Source, settings: Mapping[str, TargetConfig], task: str | None, parent: Card | None
+) -> list[Labels]:
+    known = [*([TASKS[task].target] if task else []), *(parent.targets if parent else [])]
     by_name = {target.name.casefold(): target for target in known}
     return [
-        read_labels(
-            table, c, source.entries, given.get(c, TargetConfig()), by_name.get(c.casefold())
-        )
-        for c in columns
+        read_labels(source.table, column, source.entries, given, by_name.get(column.casefold()))
+        for column, given in settings.items()
     ]
 
 

@@ -1,6 +1,5 @@
 """`gnnzoo import-cgcnn`: a checkpoint of the original CGCNN as a gnnzoo model file."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,14 +12,13 @@ from torch import Tensor
 from gnnzoo.data.targets import Target
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
-from gnnzoo.files import file_sha256, read_json
+from gnnzoo.files import PathLike, file_sha256, read_json
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.arguments import resolve_arguments
 from gnnzoo.models.encoder import Readout
 from gnnzoo.predictor.card import Card, Scaling
 from gnnzoo.predictor.predictor import Predictor
 
-PathLike = str | os.PathLike[str]
 GAUSSIAN_STEP = 0.2  # A
 RENAMED = {
     r"embedding": r"encoder.embedding",

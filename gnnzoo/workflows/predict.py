@@ -17,13 +17,12 @@ from gnnzoo.data.structures.material import Material
 from gnnzoo.data.structures.names import is_structure_file
 from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
+from gnnzoo.files import PathLike
 from gnnzoo.parallel import available_cores
 from gnnzoo.predictor.columns import save_csv, target_cells, target_columns, write_csv
 from gnnzoo.predictor.inference import Prediction, infer
 from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load, unseen_elements
 from gnnzoo.progress import log, progress_bar
-
-PathLike = str | os.PathLike[str]
 
 
 def predict(

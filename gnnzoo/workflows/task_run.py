@@ -50,10 +50,11 @@ class TaskRun:
     def fold_folder(self, fold: int) -> Path:
         return self.folder / f"fold_{fold}"
 
-    def claim(self) -> None:
-        provenance = self.experiment.data.provenance
-        if not provenance["official_data"]:
+    def warn_if_unofficial(self) -> None:
+        if not self.experiment.data.provenance["official_data"]:
             log.warning("%s is not the official file, so its scores are UNOFFICIAL", self.file)
+
+    def claim(self) -> None:
         inputs = {"--validate option": self.validate}
         with locked(self.folder, wait=-1):
             outputs = ("summary.json", "predictions.csv", f"fold_*/{RUN_FILE}")

@@ -45,7 +45,7 @@ def test_the_manuals_architecture_checks_trains_and_predicts(plugin, cli, tmp_pa
     plugin.write_text(plugin.read_text() + "# edited\n")
     assert "plug-in file differs" in cli(*bench).err
     plugin.write_text(plugin.read_text().replace("silu", "tanh"))
-    assert "no longer computes" in cli(*predict, "--plugin", plugin).err
+    assert "computes other values" in cli(*predict, "--plugin", plugin).err
 
     del registry._registry["my_net"]
     assert re.search("unknown architecture 'my_net'.*--plugin", cli(*predict).err)
