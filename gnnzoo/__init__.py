@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Resolved on first use, so that `gnnzoo --help` imports no torch and `load` no Lightning.
 _HOMES = {
@@ -20,6 +20,7 @@ _HOMES = {
     "Target": "data.targets",
     "architectures": "models.registry",
     "benchmark": "workflows.benchmark",
+    "calibrate": "train.calibration",
     "check": "testing.checks",
     "configure": "train.configure",
     "create": "train.creation",
@@ -30,6 +31,7 @@ _HOMES = {
     "load": "predictor.predictor",
     "load_plugin": "models.registry",
     "predict": "workflows.predict",
+    "pretrained": "predictor.locating",
     "read_structures": "data.inputs",
     "register": "models.registry",
 }

@@ -20,9 +20,7 @@ Plugins = Annotated[
 Architecture = Annotated[
     str | None, Option("--model", metavar="ARCH", help="The architecture; see `gnnzoo list`.")
 ]
-FromModel = Annotated[
-    Path | None, Option("--from", metavar="MODEL", help="Fine-tune this model file.")
-]
+FromModel = Annotated[str | None, Option("--from", metavar="MODEL", help="Fine-tune this model.")]
 Config = Annotated[Path | None, Option("--config", metavar="FILE.yaml", help="A recipe.")]
 Assignments = Annotated[
     list[str] | None,
@@ -34,7 +32,12 @@ OutFolder = Annotated[
 Jobs = Annotated[
     int | None, Option("--jobs", min=1, metavar="N", help="Processes; by default, one a core.")
 ]
-Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, or a run's folder.")]
+Model = Annotated[
+    str,
+    Argument(
+        metavar="MODEL", help="A pretrained name, a model file, a run's folder or an address."
+    ),
+]
 Data = Annotated[
     str,
     Argument(

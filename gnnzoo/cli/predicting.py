@@ -15,7 +15,7 @@ def predict(
         list[str], Argument(metavar="INPUT...", help="Files, folders, patterns or tables.")
     ],
     others: Annotated[
-        list[Path] | None, Option("--with", metavar="MODEL", help="Another member of an ensemble.")
+        list[str] | None, Option("--with", metavar="MODEL", help="Another member of an ensemble.")
     ] = None,
     structures: options.Structures = None,
     id_column: options.IdColumn = None,
@@ -23,6 +23,9 @@ def predict(
     allow_unseen: options.AllowUnseen = False,
     embeddings: Annotated[
         bool, Option("--embeddings", help="Add each structure's vector as columns.")
+    ] = False,
+    full: Annotated[
+        bool, Option("--full", help="For a table of pairs: all columns, and not a submission.")
     ] = False,
     device: Annotated[str, Option(help="A torch device, such as cuda.")] = "cpu",
     jobs: options.Jobs = None,
@@ -39,6 +42,7 @@ def predict(
         id_column=id_column,
         allow_unseen=allow_unseen,
         embeddings=embeddings,
+        full=full,
         device=device,
         jobs=jobs,
     )

@@ -48,9 +48,10 @@ def print_task_summary(summary: Mapping[str, Any]) -> None:
 def print_scores(parts: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> None:
     """Scores by part of the split, then by target."""
     rows = [
-        {"target": target, "rows": part, **scores}
+        {"target": name, "rows": part, **found}
         for part, by_target in parts.items()
         for target, scores in by_target.items()
+        for name, found in {target: scores, **scores.get("types", {})}.items()
     ]
-    header = list(dict.fromkeys(key for row in rows for key in row if key != "folds"))
+    header = list(dict.fromkeys(k for row in rows for k in row if k not in ("folds", "types")))
     print_table(header, ([row.get(key) for key in header] for row in rows))

@@ -23,6 +23,10 @@ class Origin:
     targets: tuple[str, ...] = ()
 
 
+def origins_of(batch: Fields) -> list[Origin]:
+    return batch["origin"] if isinstance(batch["origin"], list) else [batch["origin"]]
+
+
 class GraphStore:
     """Packed graphs as tensors on one device."""
 
@@ -84,7 +88,7 @@ class GraphStore:
                 fields[name] += self._moved(np.repeat(offsets[points_to], counts[item]))
         return fields, sizes
 
-    def batches_of_bounded_size(self, graphs: np.ndarray, size: int = 8192) -> Iterator[Fields]:
+    def batches_of_bounded_size(self, graphs: np.ndarray, size: int) -> Iterator[Fields]:
         """Batches in the given order, of about `size` atoms, edges and triplets together."""
         groups = np.cumsum(self.counts[:, graphs].sum(axis=0)) // size
         for chunk in np.split(graphs, np.flatnonzero(np.diff(groups)) + 1):

@@ -10,10 +10,12 @@ from gnnzoo.data.batching import GraphStore, Origin
 from gnnzoo.data.graph_data import GraphData
 from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.inputs import one_material
+from gnnzoo.data.pairs import with_pairs
 from gnnzoo.data.structures.disorder import orderings
 from gnnzoo.data.structures.material import Material
-from gnnzoo.data.targets import Target
+from gnnzoo.data.targets import Target, pair_types
 from gnnzoo.errors import GnnzooError
+from gnnzoo.graph.fields import LABEL_FIELDS
 from gnnzoo.graph.spec import GraphSpec
 
 
@@ -21,9 +23,9 @@ class StructureDataset(InMemoryDataset):
     """Graphs of `structures`: pymatgen or ASE objects, or paths.
 
     `labels` maps a `Target`, or just the name of a number, to one label for each structure (for
-    an atom target, one array); None and NaN are masked. Labels are the columns of `y` and
-    `atom_y`. An ordered structure is one graph. A disordered one is a graph for each of its
-    orderings, so split by structure with `rows`.
+    a target of atoms or pairs, one array); None and NaN are masked. Labels are the columns of
+    `y`, `atom_y` and `pair_y`. An ordered structure is one graph. A disordered one is a graph for
+    each of its orderings, so split by structure with `rows`.
     """
 
     def __init__(
@@ -37,15 +39,17 @@ class StructureDataset(InMemoryDataset):
     ) -> None:
         super().__init__()
         self.graph = graph
-        materials = [one_material(structure) for structure in structures]
+        targets = [Target(name=key) if isinstance(key, str) else key for key in labels or {}]
+        types = pair_types(targets)
+        materials = [with_pairs(one_material(structure), types) for structure in structures]
         if not materials:
             raise GnnzooError("a dataset needs at least one structure")
-        self.labels: dict[Target, Any] = {}
-        for key, values in (labels or {}).items():
-            target = Target(name=key) if isinstance(key, str) else key
-            self.labels[target] = _encoded(target, list(values), materials)
+        self.labels: dict[Target, Any] = {
+            target: _encoded(target, list(values), materials)
+            for target, values in zip(targets, (labels or {}).values(), strict=True)
+        }
         ordered = [orderings(material) for material in materials]
-        self.structures = GraphedStructures.build(materials, ordered, graph, cache, workers)
+        self.structures = GraphedStructures.build(materials, ordered, graph, cache, workers, types)
         names = tuple(target.name for target in self.labels)
         self.store = GraphStore(self.structures.packed | self._label_fields(), Origin(graph, names))
 
@@ -87,11 +91,13 @@ class StructureDataset(InMemoryDataset):
         columns: dict[str, list[np.ndarray]] = {}
         for target, values in self.labels.items():
             if target.level == "structure":
-                columns.setdefault("y", []).append(values[rows])
-            else:
+                by_graph = [values[rows]]
+            elif target.level == "atom":
                 by_graph = [values[row][which] for row, which in zip(rows, sites, strict=True)]
-                columns.setdefault("atom_y", []).append(np.concatenate(by_graph))
-        return {name: np.stack(column, axis=1) for name, column in columns.items()}
+            else:
+                by_graph = values
+            columns.setdefault(LABEL_FIELDS[target.level], []).append(np.concatenate(by_graph))
+        return {name: np.column_stack(column) for name, column in columns.items()}
 
 
 def _encoded(target: Target, labels: list[Any], materials: Sequence[Material]) -> Any:
@@ -103,10 +109,11 @@ def _encoded(target: Target, labels: list[Any], materials: Sequence[Material]) -
         return target.encode(labels)
     arrays = []
     for row, (values, material) in enumerate(zip(labels, materials, strict=True)):
-        atoms = len(material.sites)
-        arrays.append(np.full(atoms, np.nan) if values is None else target.encode(values))
-        if len(arrays[-1]) != atoms:
+        count = material.count(target.level)
+        arrays.append(target.encode([None] * count if values is None else values))
+        if len(arrays[-1]) != count:
             raise GnnzooError(
-                f"{target.name!r} has {len(values)} labels for the {atoms} atoms of row {row}"
+                f"{target.name!r} has {len(values)} labels for the {count} {target.level}s of "
+                f"row {row}"
             )
     return arrays

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -23,18 +24,28 @@ def matminer_folder() -> Path | None:
 def fetch_file(name: str, url: str, sha256: str) -> Path:
     """The cached file, or matminer's copy of it, or a download; whichever has the right hash."""
     destination = cache_folder("data") / name
-    for path in (destination, *(folder / name for folder in _matminer_caches())):
+    for path in (folder / name for folder in _matminer_caches()):
         if path.is_file() and file_sha256(path) == sha256:
             return path
     if mirror := os.environ.get("GNNZOO_DATA_URL"):
         url = f"{mirror.rstrip('/')}/{name}"
+    return download(url, sha256, destination)
+
+
+def download(
+    url: str, sha256: str, destination: Path, headers: Mapping[str, str] | None = None
+) -> Path:
+    """`destination`, once it holds the file with this hash."""
+    if destination.is_file() and file_sha256(destination) == sha256:
+        return destination
 
     import pooch  # slow to import, and seldom needed
 
     pooch.get_logger().setLevel(logging.WARNING)
     log.info("Downloading %s", url)
     try:
-        pooch.retrieve(url, f"sha256:{sha256}", name, destination.parent, downloader=_download)
+        place, fetch = (destination.name, destination.parent), partial(_download, headers)
+        pooch.retrieve(url, f"sha256:{sha256}", *place, downloader=fetch)
     except ValueError:
         cause = "what came has the wrong sha256 (cut short, or an error page), and was discarded"
     except OSError as error:
@@ -48,10 +59,10 @@ def fetch_file(name: str, url: str, sha256: str) -> Path:
     )
 
 
-def _download(url: str, path: str, _: Any) -> None:
+def _download(headers: Mapping[str, str] | None, url: str, path: str, _: Any) -> None:
     import requests
 
-    with requests.get(url, stream=True, timeout=TIMEOUT) as response:
+    with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT) as response:
         response.raise_for_status()
         size = int(response.headers.get("Content-Length", 0)) or None
         with Path(path).open("wb") as file, progress_bar("Downloading", size) as advance:

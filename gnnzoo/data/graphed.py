@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from gnnzoo.data.cache import cached_graphs
+from gnnzoo.data.pairs import pair_fields
 from gnnzoo.data.structures.disorder import Ordering
 from gnnzoo.data.structures.material import Material
 from gnnzoo.graph.building import build_graphs
@@ -31,11 +32,17 @@ class GraphedStructures:
         spec: GraphSpec,
         cache: bool = False,
         workers: int = 1,
+        pair_types: Sequence[str] = (),
     ) -> Self:
+        """With `pair_types`, each material must come from `with_pairs`."""
         graphs = [ordering for row in orderings for ordering in row]
         rows = np.repeat(np.arange(len(materials)), [len(row) for row in orderings])
         build = cached_graphs if cache else build_graphs
         packed = build([graph.geometry for graph in graphs], spec, workers)
         packed["row_weight"] = (1 / np.bincount(rows)[rows]).astype(np.float32)
         packed["cell_size"] = np.array([m.atom_count for m in materials], np.float64)[rows]
+        if spec.differentiable:
+            packed["cell_volume"] = np.array([graph.geometry.volume for graph in graphs])
+        if pair_types:
+            packed |= pair_fields(materials, pair_types)
         return cls(materials, rows, [graph.sites for graph in graphs], packed)

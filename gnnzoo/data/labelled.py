@@ -28,8 +28,10 @@ class LabelledData:
             digest.update(material.sites.to_bytes())
             if material.occupancies is not None:
                 digest.update(material.occupancies.tobytes())
+            for array in material.pairs or ():
+                digest.update(array.tobytes())
         for target, labels in self.labels.items():
-            digest.update(target.model_dump_json().encode())
-            for values in labels if target.level == "atom" else [labels]:
+            digest.update(target.model_dump_json(exclude_none=True).encode())
+            for values in [labels] if target.level == "structure" else labels:
                 digest.update(b"" if values is None else target.encode(values).tobytes())
         return digest.hexdigest()

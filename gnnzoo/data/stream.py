@@ -7,13 +7,17 @@ from pathlib import Path
 
 from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.json_table import is_json_table
+from gnnzoo.data.pairs import with_pairs
+from gnnzoo.data.sources.atom_table import is_atom_table, molecules_of
 from gnnzoo.data.sources.finders import FileLink
 from gnnzoo.data.sources.linking import link_rows, read_links
-from gnnzoo.data.sources.reading import read_source
+from gnnzoo.data.sources.pair_table import is_pair_table
+from gnnzoo.data.sources.reading import Linker, read_source
 from gnnzoo.data.structures.disorder import orderings
 from gnnzoo.data.structures.material import Entry
 from gnnzoo.data.structures.reading import find_structure_files, read_entries
 from gnnzoo.data.tables.reading import is_table_file, read_table
+from gnnzoo.data.tables.table import Table
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.parallel import map_in_order
@@ -41,7 +45,7 @@ def list_inputs(
     for path in names:
         try:
             if is_table_file(path) and path.is_file():
-                inputs += link_rows(read_table(path), path.parent, structures, id_column, ())[1]
+                inputs += table_inputs(read_table(path), path.parent, structures, id_column)
             elif is_json_table(path):
                 inputs += read_source(path, id_column=id_column).entries
             else:
@@ -53,25 +57,38 @@ def list_inputs(
     return inputs
 
 
+def table_inputs(
+    table: Table, home: Path, structures: Path | None, id_column: str | None
+) -> Sequence[Input]:
+    if is_atom_table(table):
+        return molecules_of(table)
+    if is_pair_table(table):
+        return Linker(structures, id_column).link("", table, home).entries
+    return link_rows(table, home, structures, id_column, ())[1]
+
+
 def useful_workers(inputs: Sequence[Input], most: int) -> int:
     return min(most, len(inputs) // (4 * CHUNK_ITEMS))
 
 
-def stream_graphs(inputs: Sequence[Input], specs: set[GraphSpec], workers: int) -> Iterator[Chunk]:
-    return map_in_order(partial(_prepare, specs), _groups(inputs), workers)
+def stream_graphs(
+    inputs: Sequence[Input], specs: set[GraphSpec], pair_types: Sequence[str], workers: int
+) -> Iterator[Chunk]:
+    return map_in_order(partial(_prepare, specs, pair_types), _groups(inputs), workers)
 
 
 def _groups(inputs: Sequence[Input]) -> Iterator[tuple[list[Input], int]]:
     group: list[Input] = []
     size = finished = 0
     for given in inputs:
-        is_large = isinstance(given, Path) and _size(given) > CHUNK_BYTES
+        given_size = _size(given)
+        is_large = isinstance(given, Path) and given_size > CHUNK_BYTES
         for item in read_entries(str(given)) if is_large else [given]:
             if len(group) >= CHUNK_ITEMS or size >= CHUNK_BYTES:
                 yield group, finished
                 group, size, finished = [], 0, 0
             group.append(item)
-            size += _size(item)
+            size += _size(item) if is_large else given_size
         finished += 1
     yield group, finished
 
@@ -86,7 +103,7 @@ def _size(item: Input) -> int:
         return 0  # reading it will give the reason
 
 
-def _prepare(specs: set[GraphSpec], group: tuple[list[Input], int]) -> Chunk:
+def _prepare(specs: set[GraphSpec], types: Sequence[str], group: tuple[list[Input], int]) -> Chunk:
     items, finished = group
     entries = [
         entry
@@ -94,21 +111,28 @@ def _prepare(specs: set[GraphSpec], group: tuple[list[Input], int]) -> Chunk:
         for entry in (read_entries(item) if isinstance(item, Path) else read_links([item]))
     ]
     try:
-        return Chunk(entries, _graphs(entries, specs), finished)
+        return Chunk(*_graphed(entries, specs, types), finished)
     except StructureError:
-        entries = [_tried_alone(entry, specs) for entry in entries]
-        return Chunk(entries, _graphs(entries, specs), finished)
+        entries = [_tried_alone(entry, specs, types) for entry in entries]
+        return Chunk(*_graphed(entries, specs, types), finished)
 
 
-def _graphs(entries: list[Entry], specs: set[GraphSpec]) -> dict[GraphSpec, GraphedStructures]:
+def _graphed(
+    entries: list[Entry], specs: set[GraphSpec], types: Sequence[str]
+) -> tuple[list[Entry], dict[GraphSpec, GraphedStructures]]:
+    if types:
+        entries = [
+            replace(e, material=e.material and with_pairs(e.material, types)) for e in entries
+        ]
     materials = [entry.material for entry in entries if entry.material]
     ordered = [orderings(material) for material in materials]
-    return {spec: GraphedStructures.build(materials, ordered, spec) for spec in specs if materials}
+    build = partial(GraphedStructures.build, materials, ordered, pair_types=types)
+    return entries, {spec: build(spec) for spec in specs if materials}
 
 
-def _tried_alone(entry: Entry, specs: set[GraphSpec]) -> Entry:
+def _tried_alone(entry: Entry, specs: set[GraphSpec], types: Sequence[str]) -> Entry:
     try:
-        _graphs([entry], specs)
+        _graphed([entry], specs, types)
     except StructureError as error:
         return replace(entry, material=None, problem=str(error))
     return entry

@@ -9,7 +9,8 @@ from gnnzoo.graph.attributes import angle_summary, fade
 from gnnzoo.graph.fields import FIELDS, Packed, join
 from gnnzoo.graph.folding import fold
 from gnnzoo.graph.geometry import Geometry
-from gnnzoo.graph.neighbors import Edges, find_edges, find_soft_edges
+from gnnzoo.graph.neighbors import Edges, find_edges, find_soft_edges, nearest_shares
+from gnnzoo.graph.paths import bond_fields
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.graph.triplets import find_triplets
 from gnnzoo.parallel import map_in_order
@@ -59,7 +60,7 @@ def _build_chunk(spec: GraphSpec, geometries: Sequence[Geometry]) -> Packed:
         owners["atom"] = owners["cell_atom"]
         by_receiver = np.argsort(edges.receivers, kind="stable")
         attributes = attributes[by_receiver]
-        fields = _whole_fields(numbers, edges.select(by_receiver), spec)
+        fields = _whole_fields(geometries, numbers, edges.select(by_receiver), spec)
     fields["edge_length"] = attributes[:, 0].astype(np.float32)
     if spec.soft:
         fields["edge_fade"] = attributes[:, 1].astype(np.float32)
@@ -67,8 +68,8 @@ def _build_chunk(spec: GraphSpec, geometries: Sequence[Geometry]) -> Packed:
         fields["edge_angles"] = attributes[:, 2:].astype(np.float32)
 
     owners["edge"] = owners["atom"][fields["edge_index"][1]]
-    if spec.triplets:
-        owners["triplet"] = owners["edge"][fields["triplet_index"][1]]
+    for name in [name for name in fields if FIELDS[name].points_to == "edge"]:
+        owners[FIELDS[name].item] = owners["edge"][fields[name][1]]
     counts = {item: np.bincount(owner, minlength=len(sizes)) for item, owner in owners.items()}
     for name, values in fields.items():
         if target := FIELDS[name].points_to:
@@ -95,7 +96,9 @@ def _edges_and_attributes(
     return edges, np.column_stack([edges.lengths, fades, angle_summary(edges, fades, spec.angles)])
 
 
-def _whole_fields(numbers: np.ndarray, edges: Edges, spec: GraphSpec) -> Packed:
+def _whole_fields(
+    geometries: Sequence[Geometry], numbers: np.ndarray, edges: Edges, spec: GraphSpec
+) -> Packed:
     fields = {
         "z": numbers,
         "atom_weight": np.ones(len(numbers), np.float32),
@@ -107,4 +110,6 @@ def _whole_fields(numbers: np.ndarray, edges: Edges, spec: GraphSpec) -> Packed:
         fields["edge_vector"] = edges.vectors.astype(np.float32)
     if spec.triplets:
         fields["triplet_index"] = find_triplets(edges.senders, edges.receivers)
-    return fields
+    if spec.soft and spec.differentiable and spec.neighbors:
+        fields["edge_nearest"] = nearest_shares(edges, spec.neighbors).astype(np.float32)
+    return fields | bond_fields(geometries, edges) if spec.bonds else fields

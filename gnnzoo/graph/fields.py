@@ -29,20 +29,30 @@ FIELDS = {
     "edge_fade": Field("edge"),
     "edge_angles": Field("edge"),
     "triplet_index": Field("triplet", points_to="edge", axis=1),
+    "edge_nearest": Field("edge"),
+    "edge_bond": Field("edge"),
+    "angle_index": Field("angle", points_to="edge", axis=1),
+    "dihedral_index": Field("dihedral", points_to="edge", axis=1),
     # Labels and bookkeeping, which the dataset adds and the cache never holds.
     "batch": Field("atom"),
     "y": Field("graph"),
     "atom_y": Field("cell_atom"),
+    "pair_y": Field("pair"),
+    "pair_index": Field("pair", points_to="atom", axis=1),
+    "pair_length": Field("pair"),
+    "pair_type": Field("pair"),
     "row_weight": Field("graph"),
     "cell_size": Field("graph"),
+    "cell_volume": Field("graph"),
 }
+LABEL_FIELDS = {"structure": "y", "atom": "atom_y", "pair": "pair_y"}
 
 
 def join(parts: Sequence[Packed]) -> Packed:
     """Concatenate packed graphs. The parts are emptied on the way, to bound memory."""
-    return {
-        name: np.concatenate(
-            [part.pop(name) for part in parts], FIELDS[name].axis if name in FIELDS else 0
-        )
-        for name in list(parts[0])
-    }
+    joined = {}
+    for name in list(parts[0]):
+        axis = FIELDS[name].axis if name in FIELDS else 0
+        # safetensors stores the memory as it lies, and would scramble a column-major array.
+        joined[name] = np.ascontiguousarray(np.concatenate([p.pop(name) for p in parts], axis))
+    return joined

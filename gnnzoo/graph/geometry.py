@@ -17,6 +17,11 @@ class Geometry:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    @property
+    def volume(self) -> float:
+        """What a stress refers to: infinite for a molecule, or a cell that lacks an axis."""
+        return float(any(self.periodic) and abs(np.linalg.det(self.cell))) or np.inf
+
     def to_bytes(self) -> bytes:
         """Everything that a graph depends on, for hashing."""
         header = np.array([len(self), *self.periodic], dtype=np.int64)

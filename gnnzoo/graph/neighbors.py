@@ -12,6 +12,7 @@ from gnnzoo.graph.spec import GraphSpec
 # In A. Without it, edges at the very cutoff, and members of the last shell, come and go as a
 # cell turns or as a file rounds its coordinates.
 EDGE_TOLERANCE = 1e-3
+TIE = 1e-6  # A; lengths that differ by less are one shell to the forces
 SOFT_RADIUS = 1.36  # times the mean of the k nearest distances; it holds about k atoms
 
 
@@ -28,8 +29,11 @@ class Edges(NamedTuple):
 def find_edges(geometry: Geometry, spec: GraphSpec) -> Edges:
     """The directed edges that `spec` asks for, shortest first."""
     if spec.neighbors is None:
-        if spec.cutoff is None and any(geometry.periodic):
-            raise StructureError("a periodic structure needs graph.cutoff or graph.neighbors")
+        if spec.molecules_only and any(geometry.periodic):
+            raise StructureError(
+                "this model is for molecules: a periodic structure needs graph.cutoff or "
+                "graph.neighbors"
+            )
         return _within(geometry, _reach(geometry, spec) + EDGE_TOLERANCE)
     edges, ranks = _candidates(geometry, spec.neighbors, _reach(geometry, spec))
     if spec.strict_cut:
@@ -56,8 +60,23 @@ def find_soft_edges(geometry: Geometry, spec: GraphSpec) -> tuple[Edges, np.ndar
     radii = (SOFT_RADIUS * (spec.cutoff - inside / spec.neighbors)).clip(max=spec.cutoff)
     if radii.max() > edges.lengths.max(initial=0):
         edges = _within(geometry, radii.max())
-    edges = edges.select(edges.lengths < radii[edges.receivers])
+    limits = radii.copy()
+    if spec.differentiable:  # a neighbour past the radius still moves it
+        np.maximum.at(limits, nearest.receivers, nearest.lengths + EDGE_TOLERANCE)
+    edges = edges.select(edges.lengths < limits[edges.receivers])
     return edges, radii[edges.receivers]
+
+
+def nearest_shares(edges: Edges, count: int) -> np.ndarray:
+    """How much each edge is one of its receiver's `count` nearest. They are sorted by receiver.
+
+    A shell that holds the last one shares its places equally, so that forces keep the symmetry.
+    """
+    places = np.arange(len(edges.lengths))
+    is_near = places - np.searchsorted(edges.receivers, edges.receivers) < count
+    steps = np.diff(edges.lengths, prepend=0) > TIE
+    shells = np.cumsum(steps | (np.diff(edges.receivers, prepend=-1) != 0)) - 1
+    return (np.bincount(shells, is_near) / np.bincount(shells))[shells]
 
 
 def _reach(geometry: Geometry, spec: GraphSpec) -> float:

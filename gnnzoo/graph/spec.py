@@ -30,6 +30,10 @@ class GraphSpec(Settings):
     )  # the orders in each soft edge's summary of its angles
     # Exactly `neighbors` edges an atom, as imported CGCNN checkpoints expect.
     strict_cut: bool = False
+    # For a molecule's all pairs: its bonds, and every path of two or three of them.
+    bonds: bool = False
+    # For forces: whatever the edges carry can be computed again from their vectors.
+    differentiable: bool = False
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -45,7 +49,15 @@ class GraphSpec(Settings):
             raise ValueError("a soft graph needs a cutoff and neighbors")
         if self.angles and not self.soft:
             raise ValueError("angles need a soft graph, or they would jump as neighbours change")
+        if self.bonds and (self.cutoff or self.neighbors or not self.vectors):
+            raise ValueError("bonds go with vectors and all pairs: no cutoff, and no neighbors")
+        if self.differentiable and not self.vectors:
+            raise ValueError("a differentiable graph needs vectors")
         return self
+
+    @property
+    def molecules_only(self) -> bool:
+        return self.cutoff is None and self.neighbors is None
 
     @property
     def key(self) -> str:

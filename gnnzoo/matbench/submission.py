@@ -7,12 +7,14 @@ import json
 import re
 from datetime import datetime
 from pathlib import Path
+from statistics import NormalDist
 from typing import Any
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import read_json, replacing, write_json
 from gnnzoo.matbench.scores import submitted_scores
 from gnnzoo.matbench.tasks import FOLDS, TASKS, Task
+from gnnzoo.predictor.interval import COVERAGE
 from gnnzoo.progress import log
 
 BENCHMARK = "matbench_v0.1"
@@ -97,17 +99,26 @@ def _results(task: Task, summary: dict[str, Any], out: Path) -> dict[str, Any]:
         "dataset_name": task.full_name,
         "results": {
             f"fold_{fold['fold']}": {
-                "data": {
-                    row["id"]: float(row["prediction"])
-                    for row in rows
-                    if int(row["fold"]) == fold["fold"]
-                },
+                **_predictions([row for row in rows if int(row["fold"]) == fold["fold"]]),
                 "parameters": summary["config"],
                 "scores": submitted_scores(fold["scores"]),
             }
             for fold in summary["folds"]
         },
     }
+
+
+def _predictions(rows: list[dict[str, str]]) -> dict[str, Any]:
+    found: dict[str, Any] = {"data": {row["id"]: float(row["prediction"]) for row in rows}}
+    if "low" in rows[0]:
+        # Matbench wants a deviation too: that of the normal distribution with this 90% interval.
+        deviations = 2 * NormalDist().inv_cdf((1 + COVERAGE) / 2)
+        ends = {row["id"]: (float(row["low"]), float(row["high"])) for row in rows}
+        found["uncertainty"] = {
+            name: {"ci_lower": low, "ci_upper": high, "std": (high - low) / deviations}
+            for name, (low, high) in ends.items()
+        }
+    return found
 
 
 def _sorted(value: Any) -> Any:

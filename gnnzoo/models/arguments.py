@@ -26,7 +26,7 @@ def build_encoder(architecture: str, arguments: Mapping[str, Any], graph: GraphS
     keywords = dict(_validated(architecture, arguments))
     if graph.fold and not encoder.foldable:
         raise GnnzooError(f"graph.fold=true, but {architecture} does not declare itself foldable")
-    for name in ("vectors", "triplets", "soft"):
+    for name in ("vectors", "triplets", "soft", "bonds"):
         if getattr(encoder.default_graph, name) and not getattr(graph, name):
             raise GnnzooError(f"{architecture} needs graph.{name}=true")
     for name in _parameters(encoder).keys() & FROM_THE_GRAPH:

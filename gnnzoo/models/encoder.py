@@ -1,7 +1,7 @@
 """The contract between an architecture and the rest of gnnzoo."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
@@ -32,6 +32,10 @@ class Graph:
     edge_fade: Tensor | None = None  # [edges], of a soft graph: from 1 to 0 at the radius
     edge_angles: Tensor | None = None  # [edges, 1 + 2 * angles]: see `graph.attributes`
     triplet_index: Tensor | None = None  # [2, triplets]: the edges k -> j and j -> i
+    # Of a graph with bonds; see `graph.paths`. Bonds apart, then order, aromatic, in a ring.
+    edge_bond: Tensor | None = None  # [edges, 4], int8
+    angle_index: Tensor | None = None  # [3, paths]: the edge between its ends, then its bonds
+    dihedral_index: Tensor | None = None  # [4, paths]: the same for paths of three bonds
 
     @cached_property
     def senders(self) -> Tensor:
@@ -84,6 +88,9 @@ class Features:
 
     atoms: Tensor  # [atoms, any width]
     structure: Tensor | None = None  # [structures, any width]; replaces the pooled atoms
+    edges: Tensor | None = None  # [edges, any width], for the heads of pair targets
+    # [atoms] each, near unit spread. One stands in for the head of an auxiliary target of its name.
+    auxiliary: Mapping[str, Tensor] = field(default_factory=dict)
 
 
 class Readout(Settings):
@@ -106,10 +113,13 @@ class Encoder(nn.Module):
     default_graph: ClassVar[GraphSpec] = GraphSpec(cutoff=5.0)
     default_readout: ClassVar[Readout] = Readout()
     default_recipe: ClassVar[Mapping[str, Any]] = {}  # values for the `train.*` keys
+    # Dotted keys that go over those defaults when it learns forces.
+    potential_settings: ClassVar[Mapping[str, Any]] = {}
     # True promises that it reads only elements and lengths, and weights every reduction.
     foldable: ClassVar[bool] = False
-    # True promises that its output is continuous as an edge crosses the cutoff.
-    smooth: ClassVar[bool] = False
+    # True promises that its output is continuous as an edge crosses the cutoff, so that it can
+    # give forces. `__init__` may set it, where it depends on an argument.
+    smooth: bool = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -15,7 +15,9 @@ from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.models.encoder import Encoder
 from gnnzoo.models.trial import locate
 
-BUILT_IN = ("alignn", "cgcnn", "cogn", "graphconv", "megnet", "origami", "schnet")
+BUILT_IN = (
+    "alignn", "cgcnn", "cogn", "graphconv", "megnet", "origami", "painn", "pairnet", "schnet",
+)  # fmt: skip
 DEFAULT_ARCHITECTURE = "origami"
 ENTRY_POINT_GROUP = "gnnzoo.models"
 

@@ -9,7 +9,7 @@ from gnnzoo.elements import SYMBOLS
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Encoder, Graph, Readout
 from gnnzoo.models.registry import register
-from gnnzoo.nn import GaussianBasis, ShiftedSoftplus, mlp
+from gnnzoo.nn import GaussianBasis, ShiftedSoftplus, cosine_envelope, mlp
 
 
 @register("schnet")
@@ -21,6 +21,7 @@ class SchNet(Encoder):
     # A linear map of the mean is the mean of the paper's per-atom outputs.
     default_readout = Readout(depth=0)
     default_recipe = {"epochs": 60, "learning_rate": 6e-3}
+    potential_settings = {"model.envelope": True}
 
     def __init__(
         self,
@@ -28,8 +29,10 @@ class SchNet(Encoder):
         width: PositiveInt = 128,
         depth: NonNegativeInt = 4,
         gaussians: PositiveInt = 25,
+        envelope: bool = False,
     ) -> None:
         super().__init__()
+        self.cutoff, self.smooth = cutoff, envelope
         half = math.ceil(width / 2)
         table = nn.Embedding(len(SYMBOLS), half)
         self.embedding = nn.Sequential(table, nn.Linear(half, width))
@@ -40,8 +43,9 @@ class SchNet(Encoder):
 
     def forward(self, graph: Graph) -> Tensor:
         atoms, edges = self.embedding(graph.z), self.basis(graph.edge_length)
+        fade = cosine_envelope(graph.edge_length, self.cutoff) if self.smooth else None
         for interaction in self.interactions:
-            atoms = atoms + interaction(atoms, edges, graph)
+            atoms = atoms + interaction(atoms, edges, fade, graph)
         return self.atomwise(atoms)
 
 
@@ -52,6 +56,6 @@ class Interaction(nn.Module):
         self.before = nn.Linear(width, width, bias=False)
         self.after = mlp([width, width, width], ShiftedSoftplus)
 
-    def forward(self, atoms: Tensor, edges: Tensor, graph: Graph) -> Tensor:
+    def forward(self, atoms: Tensor, edges: Tensor, fade: Tensor | None, graph: Graph) -> Tensor:
         sent = self.before(atoms).index_select(0, graph.senders)
-        return self.after(graph.sum_messages(sent * self.filter(edges)))
+        return self.after(graph.sum_messages(sent * self.filter(edges), fade))

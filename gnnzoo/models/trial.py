@@ -21,6 +21,9 @@ def encode(encoder: Encoder, graph: Graph) -> Features:
     expected = [("atoms", features.atoms, len(graph.z))]
     if features.structure is not None:
         expected.append(("structures", features.structure, graph.num_graphs))
+    if features.edges is not None:
+        expected.append(("edges", features.edges, len(graph.edge_length)))
+    expected += [("atoms", x[:, None], len(graph.z)) for x in features.auxiliary.values()]
     for name, values, rows in expected:
         if not isinstance(values, Tensor) or values.dim() != 2 or len(values) != rows:
             found = list(values.shape) if isinstance(values, Tensor) else type(values).__name__
@@ -55,7 +58,8 @@ def fingerprint(encoder: Encoder, spec: GraphSpec) -> list[float]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         features = trial_run(encoder, spec)
-    parts = [x.flatten().cpu() for x in (features.atoms, features.structure) if x is not None]
+    outputs = (features.atoms, features.structure, features.edges)
+    parts = [x.flatten().cpu() for x in outputs if x is not None]
     values = torch.cat(parts).double().nan_to_num().numpy()
     waves = np.cos(np.arange(1, 5)[:, None] * np.arange(len(values)))
     return [float(np.linalg.norm(values)), *(waves @ values).tolist()]
@@ -95,4 +99,7 @@ def _trial_graph(spec: GraphSpec) -> Graph:
         edge_fade=torch.linspace(1, 0.5, 6) if spec.soft else None,
         edge_angles=angles if spec.angles else None,
         triplet_index=torch.tensor(find_triplets(senders, receivers)) if spec.triplets else None,
+        edge_bond=torch.tensor([[1, 12, 0, 0]] * 6, dtype=torch.int8) if spec.bonds else None,
+        angle_index=torch.tensor([[0], [2], [1]]) if spec.bonds else None,
+        dihedral_index=torch.tensor([[0], [2], [1], [3]]) if spec.bonds else None,
     )

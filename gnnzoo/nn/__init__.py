@@ -8,7 +8,8 @@ from gnnzoo.nn.embedding import (
     standardised,
 )
 from gnnzoo.nn.gated import GatedConvolution
-from gnnzoo.nn.layers import EdgeLinear, ShiftedSoftplus, mlp
+from gnnzoo.nn.harmonics import spherical_harmonics
+from gnnzoo.nn.layers import EdgeLinear, ShiftedSoftplus, keep_variance, mlp
 from gnnzoo.nn.norm import WeightedBatchNorm
 from gnnzoo.nn.radial import GaussianBasis, cosine_envelope
 
@@ -22,7 +23,9 @@ __all__ = [
     "WeightedBatchNorm",
     "binary_descriptors",
     "cosine_envelope",
+    "keep_variance",
     "mlp",
     "oxidation_flags",
+    "spherical_harmonics",
     "standardised",
 ]

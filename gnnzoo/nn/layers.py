@@ -21,6 +21,18 @@ def mlp(widths: Sequence[int], activation: type[nn.Module], last: bool = False) 
     return nn.Sequential(*(layers if last else layers[:-1]))
 
 
+def keep_variance(network: nn.Module, gain: float = 1.0) -> None:
+    """Start each linear layer so that it passes on its input's spread, times `gain`.
+
+    torch's own start shrinks it at every layer, and a deep stack then begins by learning nothing.
+    """
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear):
+            nn.init.normal_(layer.weight, std=gain / math.sqrt(layer.in_features))
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+
+
 class EdgeLinear(nn.Linear):
     """A linear map of [receiver, sender, edge] on each edge.
 

@@ -2,12 +2,12 @@
 
 from importlib.metadata import version
 from platform import python_version
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from gnnzoo import __version__
-from gnnzoo.data.targets import Target
+from gnnzoo.data.targets import Target, pair_types
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Readout
 from gnnzoo.settings import Settings
@@ -23,6 +23,14 @@ class Scaling(Settings):
 
     shift: float = 0.0
     scale: float = Field(default=1.0, gt=0)
+    # A shift and scale for each type of pair, or each element. An energy's shifts are its
+    # reference energies.
+    groups: dict[str, tuple[float, float]] = {}
+
+
+class Calibration(Settings):
+    rows: int  # the labelled structures that an interval was calibrated on
+    width: int  # of the features that it reads
 
 
 class Card(Settings):
@@ -35,6 +43,7 @@ class Card(Settings):
     scalings: tuple[Scaling, ...]
     elements: tuple[str, ...]  # those that it predicts for: the ones seen in training
     fingerprint: list[float] = []  # of an outside encoder, to tell if its code has changed
+    intervals: dict[str, Calibration] = {}  # by target
 
     # Where it came from.
     data: dict[str, Any] = {}
@@ -45,3 +54,29 @@ class Card(Settings):
     parent: str | None = None
     matbench_tasks: tuple[str, ...] = ()  # whose labels it or an ancestor has learned
     versions: dict[str, str] = Field(default_factory=library_versions)
+    about: dict[str, str] = {}  # for people, by heading: the data's licence, what not to use it for
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        roles = [target.role for target in self.targets]
+        if {"energy", "forces", "stress"} & set(roles):
+            if roles.count("energy") != 1:
+                raise ValueError(
+                    "forces and stress are derivatives of one energy, which is missing"
+                )
+            if not self.graph.differentiable:
+                raise ValueError('a potential needs a config made with purpose="potential"')
+        if self.pair_types and self.graph.fold:
+            raise ValueError("pair targets need graph.fold=false")
+        if {"atom", "pair"} <= {target.level for target in self.outputs}:
+            raise ValueError("one model cannot predict for both atoms and pairs")
+        return self
+
+    @property
+    def outputs(self) -> tuple[Target, ...]:
+        """The targets that a prediction consists of."""
+        return tuple(target for target in self.targets if target.role != "auxiliary")
+
+    @property
+    def pair_types(self) -> tuple[str, ...]:
+        return pair_types(self.targets)

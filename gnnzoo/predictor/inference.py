@@ -6,16 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from gnnzoo.data.batching import GraphStore, Origin
+from gnnzoo.data.batching import Fields, GraphStore, Origin
 from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.predictor.network import Network
+from gnnzoo.predictor.network import Network, Outputs
+
+BATCH_ITEMS = {"cpu": 8192, "cuda": 131_072}  # atoms, edges and triplets together
 
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    """For one structure. A value is [], or [sites] per atom; classes add a last axis."""
+    """For one structure. A value is [], [sites] or [pairs]; classes or components add an axis."""
 
     values: dict[str, np.ndarray]
+    bounds: dict[str, tuple[np.ndarray, np.ndarray]]  # low and high, where there is an interval
     embedding: np.ndarray  # [width]
     orderings: int
     spreads: dict[str, float]  # the standard deviation over orderings, where there are several
@@ -33,46 +36,75 @@ def infer(
     predictions = []
     for row, count in zip(rows, counts, strict=True):
         indices, embeddings, *by_target = zip(*(next(results) for _ in range(count)), strict=True)
-        values, spreads = {}, {}
+        values, bounds, spreads, finite = {}, {}, {}, True
         for target, parts in zip(network.card.targets, by_target, strict=True):
             if target.level == "atom":
                 sites = np.concatenate([structures.graph_sites[index] for index in indices])
                 size = len(structures.materials[row].sites)
-                values[target.name] = _mean_by_site(np.concatenate(parts), sites, size)
+                mean = _mean_by_site(np.concatenate(parts), sites, size)
             else:
-                values[target.name] = sum(parts) / count
+                mean = sum(parts) / count
                 if count > 1:
-                    spreads[target.name] = float(np.std(parts, axis=0, ddof=1).max())
-        finite = all(np.isfinite(part).all() for parts in by_target for part in parts)
-        predictions.append(Prediction(values, sum(embeddings) / count, int(count), spreads, finite))
+                    spreads[target.name] = float(np.std(parts, axis=0, ddof=1)[..., 0].max())
+            values[target.name] = mean[..., 0]
+            if target.name in network.card.intervals:
+                bounds[target.name] = mean[..., 1], mean[..., 2]
+            if target.role != "stress":  # a molecule has none
+                finite = finite and all(np.isfinite(part).all() for part in parts)
+        embedding = sum(embeddings) / count
+        predictions.append(Prediction(values, bounds, embedding, int(count), spreads, finite))
     return predictions
+
+
+def run_batches(
+    network: Network, store: GraphStore, graphs: np.ndarray
+) -> Iterator[tuple[Fields, Outputs]]:
+    """Each batch, on the CPU, with the outputs that the network gives it in evaluation mode."""
+    device, was_training = network.device, network.training
+    network.eval()
+    try:
+        size = BATCH_ITEMS.get(device.type, BATCH_ITEMS["cpu"])
+        for batch in store.batches_of_bounded_size(graphs, size):
+            with torch.no_grad():
+                outputs = network({name: _moved(value, device) for name, value in batch.items()})
+            yield batch, outputs
+    finally:
+        network.train(was_training)
+
+
+def _moved(value: object, device: torch.device) -> object:
+    if not isinstance(value, torch.Tensor):
+        return value
+    is_too_wide = device.type == "mps" and value.dtype == torch.float64
+    return (value.float() if is_too_wide else value).to(device)
 
 
 def _by_graph(
     network: Network, structures: GraphedStructures, graphs: np.ndarray
 ) -> Iterator[tuple]:
-    """For each graph: its index, its embedding, then its decoded output for each target."""
+    """For each graph: its index, its embedding, then each target's values.
+
+    These have a last axis that holds the value, and then any interval's two ends.
+    """
     store = GraphStore(structures.packed, Origin(network.card.graph))
+    intervals = dict(zip(network.card.intervals, network.intervals, strict=True))
     columns: list[list[np.ndarray]] = [[] for _ in range(1 + len(network.heads))]
-    device, was_training = network.device, network.training
-    network.eval()
-    try:
-        with torch.no_grad():
-            for batch in store.batches_of_bounded_size(graphs):
-                cell_size = batch.pop("cell_size")
-                outputs = network(
-                    {k: v if k == "origin" else v.to(device) for k, v in batch.items()}
-                )
-                columns[0].append(outputs.embedding.cpu().numpy())
-                for column, head, out in zip(columns[1:], network.heads, outputs.heads):  # noqa: B905
-                    column.append(head.decode(out.cpu(), cell_size).numpy())
-    finally:
-        network.train(was_training)
+    for batch, outputs in run_batches(network, store, graphs):
+        columns[0].append(outputs.embedding.cpu().numpy())
+        readings = zip(columns[1:], network.heads, outputs.heads, outputs.evidence, strict=True)
+        for column, head, out, evidence in readings:
+            ends = [out]
+            if head.target.name in intervals:
+                half = intervals[head.target.name](evidence)
+                ends += [out - half, out + half]
+            column.append(np.stack([head.scaler.decode(x.cpu(), batch) for x in ends], axis=-1))
 
     embeddings, *decoded = (np.concatenate(column) for column in columns)
-    ends = np.cumsum(structures.packed["cell_atom_counts"][graphs])[:-1]
+    counts = {"atom": "cell_atom_counts", "pair": "pair_counts"}
     by_target = [
-        np.split(values, ends) if target.level == "atom" else values
+        np.split(values, np.cumsum(structures.packed[counts[target.level]][graphs])[:-1])
+        if target.level in counts
+        else values
         for target, values in zip(network.card.targets, decoded, strict=True)
     ]
     return zip(graphs, embeddings, *by_target, strict=True)

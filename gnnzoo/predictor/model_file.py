@@ -12,7 +12,7 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.files import replacing
 from gnnzoo.predictor.card import Card
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it adds keys to version 1, whose files read with their defaults
 MODEL_FILE = "model.safetensors"
 
 

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.inputs import one_material
+from gnnzoo.data.pairs import with_pairs
 from gnnzoo.data.structures.disorder import orderings
 from gnnzoo.data.structures.material import Material
 from gnnzoo.data.targets import Target
@@ -18,8 +20,13 @@ from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.models.registry import BUILT_IN
 from gnnzoo.models.trial import fingerprint, same_fingerprint
 from gnnzoo.predictor.inference import Prediction, infer
-from gnnzoo.predictor.model_file import MODEL_FILE, read_model_file, write_model_file
+from gnnzoo.predictor.interval import FEWEST_ROWS
+from gnnzoo.predictor.locating import locate
+from gnnzoo.predictor.model_file import read_model_file, write_model_file
 from gnnzoo.predictor.network import Network
+
+if TYPE_CHECKING:
+    from gnnzoo.predictor.calculator import PotentialCalculator
 
 CHUNK = 256  # structures whose graphs are held at once
 NOT_FINITE = "the model's output is not a finite number"
@@ -34,14 +41,31 @@ class Predictor(Network):
     def predict(self, structures: Any, *, allow_unseen: bool = False) -> dict[str, Any]:
         """Each target's value in its own unit, or its likeliest class.
 
-        A list gives an array for each target; for a per-atom target, a list of arrays.
+        A list gives an array for each target; for one of atoms or pairs, a list of arrays.
         """
         predictions = list(self._predictions(structures, allow_unseen))
         return {
             target.name: _gathered(
                 target, [value_of(target, p.values[target.name]) for p in predictions], structures
             )
-            for target in self.card.targets
+            for target in self.card.outputs
+        }
+
+    def predict_interval(self, structures: Any, *, allow_unseen: bool = False) -> dict[str, Any]:
+        """For each number, the low and high ends of its 90% interval, in the form of `predict`."""
+        if not self.card.intervals:
+            raise GnnzooError(
+                "this model has no intervals: they are for numbers, and are calibrated on the "
+                f"validation rows of a run, of which there must be {FEWEST_ROWS}"
+            )
+        predictions = list(self._predictions(structures, allow_unseen))
+        return {
+            target.name: tuple(
+                _gathered(target, [p.bounds[target.name][end] for p in predictions], structures)
+                for end in (0, 1)
+            )
+            for target in self.card.outputs
+            if target.name in self.card.intervals
         }
 
     def predict_proba(self, structures: Any, *, allow_unseen: bool = False) -> dict[str, Any]:
@@ -63,11 +87,27 @@ class Predictor(Network):
         vectors = np.array([p.embedding for p in self._predictions(structures, allow_unseen)])
         return vectors[0] if _is_single(structures) else vectors
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        card = self.card
+    def pairs(self, molecule: Any) -> list[tuple[int, int, str]]:
+        """The two atoms, counted from 0, and the type of each value that `predict` gives."""
+        pairs = self._material(0, molecule, allow_unseen=True).pairs
+        if pairs is None:
+            raise GnnzooError("this model has no target of pairs")
+        return list(zip(*pairs.atoms.tolist(), pairs.types.tolist(), strict=True))
+
+    def calculator(self, *, allow_unseen: bool = False) -> "PotentialCalculator":
+        """An ASE calculator, for a model that was trained on energies and forces."""
+        from gnnzoo.predictor.calculator import PotentialCalculator  # ASE is slow to import
+
+        return PotentialCalculator(self, allow_unseen)
+
+    def save(self, path: str | os.PathLike[str], *, half: bool = False) -> None:
+        """`half` rounds the weights to 16 bits, which moves predictions a little."""
+        card, weights = self.card, self.state_dict()
+        if half:
+            weights |= {name: values.detach().half() for name, values in self.named_parameters()}
         if card.architecture not in BUILT_IN:
             card = card.model_copy(update={"fingerprint": fingerprint(self.encoder, card.graph)})
-        write_model_file(Path(path), card, self.state_dict())
+        write_model_file(Path(path), card, weights)
 
     def _predictions(self, structures: Any, allow_unseen: bool) -> Iterator[Prediction]:
         if hasattr(structures, "columns"):
@@ -75,29 +115,41 @@ class Predictor(Network):
         numbered = enumerate([structures] if _is_single(structures) else structures)
         while chunk := list(islice(numbered, CHUNK)):
             materials = [self._material(*item, allow_unseen) for item in chunk]
-            ordered = [orderings(material) for material in materials]
-            graphed = GraphedStructures.build(materials, ordered, self.card.graph)
+            try:
+                graphed = self._graphs(materials)
+            except StructureError:
+                for item, material in zip(chunk, materials, strict=True):
+                    with _named(*item):
+                        self._graphs([material])
+                raise
             for item, prediction in zip(chunk, infer(self, graphed), strict=True):
                 if not prediction.finite:
                     raise StructureError(f"{_name(*item)}: {NOT_FINITE}")
                 yield prediction
 
+    def _graphs(self, materials: list[Material]) -> GraphedStructures:
+        ordered, card = [orderings(material) for material in materials], self.card
+        return GraphedStructures.build(materials, ordered, card.graph, pair_types=card.pair_types)
+
     def _material(self, index: int, structure: Any, allow_unseen: bool) -> Material:
-        try:
-            material = one_material(structure)
-        except StructureError as error:
-            if isinstance(structure, str | os.PathLike):
-                raise
-            raise StructureError(f"{_name(index, structure)}: {error}", error.formula) from None
-        if not allow_unseen and (reason := unseen_elements(material, self.card.elements)):
-            message = f"{_name(index, structure)}: {reason}; allow_unseen=True predicts anyway"
-            raise StructureError(message, material.formula)
-        return material
+        if isinstance(structure, str | os.PathLike):
+            material = one_material(structure)  # its errors name the file already
+        else:
+            with _named(index, structure):
+                material = one_material(structure)
+        with _named(index, structure):
+            if not allow_unseen and (reason := unseen_elements(material, self.card.elements)):
+                message = f"{reason}; allow_unseen=True predicts anyway"
+                raise StructureError(message, material.formula)
+            return with_pairs(material, self.card.pair_types)
 
 
 def load(path: str | os.PathLike[str]) -> Predictor:
-    """Open a model file, or that of a run's folder, on the CPU."""
-    file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
+    """Open a model on the CPU: a pretrained name, a file, a run's folder, or an address.
+
+    An address is `hf:owner/repo`, or `https://...#sha256=HASH`.
+    """
+    file = locate(path)
     try:
         card, weights = read_model_file(file)
         model = Predictor(card)
@@ -141,9 +193,17 @@ def _is_single(structures: Any) -> bool:
 
 
 def _gathered(target: Target, values: list[np.ndarray], structures: Any) -> Any:
-    if target.level == "atom":
-        return values[0] if _is_single(structures) else values
-    return values[0].item() if _is_single(structures) else np.array(values)
+    if _is_single(structures):
+        return values[0] if values[0].ndim else values[0].item()
+    return np.array(values) if target.level == "structure" else values
+
+
+@contextmanager
+def _named(index: int, structure: Any) -> Iterator[None]:
+    try:
+        yield
+    except StructureError as error:
+        raise StructureError(f"{_name(index, structure)}: {error}", error.formula) from None
 
 
 def _name(index: int, structure: Any) -> str:

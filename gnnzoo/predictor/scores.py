@@ -14,13 +14,27 @@ def score_rows(
     dataset: StructureDataset, rows: Sequence[int], predictions: Sequence[Prediction]
 ) -> dict[str, dict[str, Any]]:
     """Each target's scores over those of the rows that have its label."""
+    materials = [dataset.structures.materials[row] for row in rows]
     scores = {}
     for target, all_labels in dataset.labels.items():
-        join = np.concatenate if target.level == "atom" else np.stack
+        join = np.stack if target.level == "structure" else np.concatenate
         labels = join([all_labels[row] for row in rows])
-        values = join([prediction.values[target.name] for prediction in predictions])
-        known = ~np.isnan(labels) & ~np.isnan(values.reshape(len(labels), -1)[:, 0])
-        scores[target.name] = score(target, labels[known], values[known])
+        columns = [join([prediction.values[target.name] for prediction in predictions])]
+        if target.name in predictions[0].bounds:
+            columns += map(join, zip(*(p.bounds[target.name] for p in predictions), strict=True))
+        if target.role == "energy":  # cells differ in size, so a potential is judged per atom
+            sizes = np.array([material.atom_count for material in materials])
+            labels, columns = labels / sizes, [column / sizes for column in columns]
+            target = target.model_copy(update={"unit": f"{target.unit}/atom"})
+        known = ~np.isnan(labels) & ~np.isnan(columns[0][:, 0] if target.classes else columns[0])
+        labels, (values, *bounds) = labels[known], (column[known] for column in columns)
+        scores[target.name] = found = score(target, labels, values)
+        if bounds and len(labels):
+            found["coverage"] = float(np.mean((bounds[0] <= labels) & (labels <= bounds[1])))
+            found["interval_width"] = float(np.mean(bounds[1] - bounds[0]))
+        if target.types and len(labels):
+            types = np.concatenate([m.pairs.types for m in materials if m.pairs])[known]
+            found |= _scores_by_type(target, types, labels, values)
     return scores
 
 
@@ -39,6 +53,16 @@ def score(target: Target, labels: np.ndarray, values: np.ndarray) -> dict[str, A
         "max_error": float(errors.max()),
         "r2": float(1 - np.mean(errors**2) / variance) if variance > 0 else None,
     }
+
+
+def _scores_by_type(
+    target: Target, types: np.ndarray, labels: np.ndarray, values: np.ndarray
+) -> dict[str, Any]:
+    """`log_mae` is the score of the CHAMPS competition."""
+    chosen = {name: types == name for name in np.unique(types).tolist()}
+    by_type = {name: score(target, labels[rows], values[rows]) for name, rows in chosen.items()}
+    logarithms = [np.log(max(scores["mae"], 1e-9)) for scores in by_type.values()]
+    return {"log_mae": float(np.mean(logarithms)), "types": by_type}
 
 
 def _class_scores(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:

@@ -12,14 +12,14 @@ import torch
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.geometry import Geometry
-from gnnzoo.models.registry import get_architecture
+from gnnzoo.models.arguments import build_encoder
 from gnnzoo.models.trial import locate
 from gnnzoo.predictor.predictor import load
 from gnnzoo.testing import crystals
+from gnnzoo.testing.forces import FORCE_CHECKS
 from gnnzoo.testing.probe import (
     TOLERANCE,
     Mismatch,
-    Response,
     gradients,
     make_model,
     require_equal,
@@ -45,23 +45,40 @@ def check(
 ) -> list[Result]:
     """Run every check on an untrained model, and return a result for each."""
     resolved = configure(architecture, settings, config=config)
-    results = []
-    for name, run in CHECKS.items():
-        if run is _folding and not _can_fold(resolved):
-            results.append(Result(name, "skipped", "it does not declare itself foldable"))
-            continue
-        if run is _continuity and not get_architecture(architecture).smooth:
-            results.append(Result(name, "skipped", "it does not declare itself smooth"))
-            continue
-        try:
-            with torch.random.fork_rng(devices=[]):
-                run(resolved)
-            results.append(Result(name, "passed"))
-        except Mismatch as mismatch:
-            results.append(Result(name, "failed", str(mismatch)))
-        except Exception as error:  # an encoder that crashes on one check may pass the others
-            results.append(Result(name, "failed", locate(error)))
-    return results
+    skipped = _reasons_to_skip(resolved)
+    try:
+        potential = configure(architecture, settings, config=config, purpose="potential")
+    except GnnzooError as refusal:
+        potential = resolved
+        skipped |= dict.fromkeys(FORCE_CHECKS, skipped.get("continuity", str(refusal)))
+    if resolved.graph.molecules_only:
+        skipped |= dict.fromkeys(("choice of cell", "supercell", *FORCE_CHECKS), "molecules only")
+    return [
+        Result(name, "skipped", skipped[name])
+        if name in skipped
+        else _result(name, potential if name in FORCE_CHECKS else resolved)
+        for name in CHECKS
+    ]
+
+
+def _reasons_to_skip(config: RunConfig) -> dict[str, str]:
+    encoder, reasons = build_encoder(config.architecture, config.arguments, config.graph), {}
+    if not encoder.foldable or config.graph.vectors:
+        reasons["folding"] = "it does not declare itself foldable"
+    if not encoder.smooth:
+        reasons["continuity"] = "it does not declare itself smooth"
+    return reasons
+
+
+def _result(name: str, config: RunConfig) -> Result:
+    try:
+        with torch.random.fork_rng(devices=[]):
+            CHECKS[name](config)
+    except Mismatch as mismatch:
+        return Result(name, "failed", str(mismatch))
+    except Exception as error:  # an encoder that crashes on one check may pass the others
+        return Result(name, "failed", locate(error))
+    return Result(name, "passed")
 
 
 def _unchanged_by(
@@ -70,12 +87,12 @@ def _unchanged_by(
     origins: Callable[[int], np.ndarray] = np.arange,
 ) -> None:
     """`origins` gives, from a structure's size, the original atom behind each changed one."""
-    model, originals = make_model(config), crystals.awkward_crystals()
+    model, originals = make_model(config), crystals.samples(config.graph)
     before = respond_one_by_one(model, originals)
     after = respond_one_by_one(model, [change(geometry) for geometry in originals])
     by_structure = np.split(before.atoms, np.cumsum([len(g) for g in originals])[:-1])
     atoms = np.concatenate([values[origins(len(values))] for values in by_structure])
-    require_same_response(Response(before.structures, atoms), after)
+    require_same_response(before._replace(atoms=atoms), after)
 
 
 def _rotation(config: RunConfig) -> None:
@@ -106,17 +123,14 @@ def _supercell(config: RunConfig) -> None:
 
 
 def _batch_independence(config: RunConfig) -> None:
-    model, geometries = make_model(config), crystals.awkward_crystals()
+    model, geometries = make_model(config), crystals.samples(config.graph)
     require_same_response(respond_one_by_one(model, geometries), respond(model, geometries))
 
 
-def _can_fold(config: RunConfig) -> bool:
-    return get_architecture(config.architecture).foldable and not config.graph.vectors
-
-
 def _folding(config: RunConfig) -> None:
-    geometries = crystals.awkward_crystals()
-    geometries.append(crystals.supercell(geometries[1], (2, 1, 1)))
+    geometries = crystals.samples(config.graph)
+    if not config.graph.molecules_only:
+        geometries.append(crystals.supercell(geometries[1], (2, 1, 1)))
     whole, folded = make_model(config), make_model(config, fold=True)
     # Gradients sum many more rounded terms than values do.
     require_equal("gradients", gradients(whole, geometries), gradients(folded, geometries), 10)
@@ -129,7 +143,7 @@ def _folding(config: RunConfig) -> None:
 
 def _no_edges(config: RunConfig) -> None:
     model = make_model(config, fold=config.graph.fold)
-    geometries = [*crystals.awkward_crystals(), *crystals.lone_atoms()]
+    geometries = [*crystals.samples(config.graph), *crystals.lone_atoms(config.graph)]
     require_same_response(respond_one_by_one(model, geometries), respond(model, geometries))
     if not np.isfinite(gradients(model, geometries)).all():
         raise Mismatch("gradients are NaN or infinite")
@@ -137,8 +151,8 @@ def _no_edges(config: RunConfig) -> None:
 
 def _continuity(config: RunConfig) -> None:
     """Move an atom, and close in on the roughest spot: a jump does not shrink with the step."""
-    model, start = make_model(config), crystals.awkward_crystals()[3]
-    move = np.outer([0, 0, 1, 0], [0.3, 0.2, -0.1])
+    model, start = make_model(config), crystals.samples(config.graph)[3]
+    move = np.outer(np.arange(len(start)) == 2, [0.3, 0.2, -0.1])
     low, high = 0.0, 1.0
     for _ in range(4):
         times = np.linspace(low, high, 33)
@@ -151,7 +165,7 @@ def _continuity(config: RunConfig) -> None:
 
 
 def _save_and_load(config: RunConfig) -> None:
-    model, geometries = make_model(config, fold=config.graph.fold), crystals.awkward_crystals()
+    model, geometries = make_model(config, fold=config.graph.fold), crystals.samples(config.graph)
     respond(model.train(), geometries)  # moves any running statistics
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder) / "model.safetensors")
@@ -173,4 +187,5 @@ CHECKS = {
     "no edges": _no_edges,
     "continuity": _continuity,
     "save and load": _save_and_load,
+    **FORCE_CHECKS,
 }

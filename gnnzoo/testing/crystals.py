@@ -1,11 +1,13 @@
 """Awkward structures, and the ways to write the same structure differently."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from gnnzoo.graph.geometry import Geometry
+from gnnzoo.graph.spec import GraphSpec
 
 
 def crystal(numbers: list[int], fractional: list[list[float]], cell: np.ndarray) -> Geometry:
@@ -34,9 +36,27 @@ def awkward_crystals() -> list[Geometry]:
     ]
 
 
-def lone_atoms() -> list[Geometry]:
-    boxed = crystal([8], [[0, 0, 0]], 30 * np.eye(3))
-    return [boxed, replace(boxed, periodic=(False, False, False))]
+def molecule(numbers: Sequence[int], positions: Sequence[Sequence[float]]) -> Geometry:
+    return Geometry(np.array(numbers), np.array(positions, float), np.zeros((3, 3)), (False,) * 3)
+
+
+def awkward_molecules() -> list[Geometry]:
+    """Straight, with a small ring, with resonance forms, without symmetry, and aromatic."""
+    from ase.collections import g2  # slow to import, and crystals need none of it
+
+    names = ("C2H2", "cyclobutene", "CH3NO2", "CH3CONH2", "C5H5N")
+    return [molecule(g2[name].numbers, g2[name].positions) for name in names]
+
+
+def samples(graph: GraphSpec) -> list[Geometry]:
+    """The fourth has no symmetry."""
+    return awkward_molecules() if graph.molecules_only else awkward_crystals()
+
+
+def lone_atoms(graph: GraphSpec) -> list[Geometry]:
+    if graph.molecules_only:
+        return [molecule([10], [[0, 0, 0]])]
+    return [crystal([8], [[0, 0, 0]], 30 * np.eye(3)), molecule([8], [[0, 0, 0]])]
 
 
 def rotated(geometry: Geometry, rng: np.random.Generator) -> Geometry:
@@ -68,5 +88,7 @@ def supercell(geometry: Geometry, repeats: tuple[int, int, int]) -> Geometry:
 
 
 def _wrapped(geometry: Geometry) -> Geometry:
+    if not any(geometry.periodic):
+        return geometry
     fractional = geometry.positions @ np.linalg.inv(geometry.cell)
     return replace(geometry, positions=fractional % 1 @ geometry.cell)

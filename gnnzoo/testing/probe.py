@@ -15,6 +15,7 @@ from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.train.config import RunConfig
 
 TOLERANCE = 1e-4  # of the largest value compared; float32 rounding stays well below it
+TARGETS = (Target(name="structure"), Target(name="atom", level="atom"))
 
 
 class Mismatch(Exception):
@@ -24,17 +25,20 @@ class Mismatch(Exception):
 class Response(NamedTuple):
     structures: np.ndarray  # [structures, width]
     atoms: np.ndarray  # [atoms]
+    edges: np.ndarray  # [structures, width]: the mean square of any edge features
 
 
-def make_model(config: RunConfig, fold: bool = False) -> Predictor:
-    """The same weights on every call, with a head for structures and one for atoms."""
+def make_model(
+    config: RunConfig, fold: bool = False, targets: tuple[Target, ...] = TARGETS
+) -> Predictor:
+    """The same weights on every call; by default with a head for structures and one for atoms."""
     card = Card(
         architecture=config.architecture,
         arguments=config.arguments,
         graph=config.graph.model_copy(update={"fold": fold}),
         readout=config.readout,
-        targets=(Target(name="structure"), Target(name="atom", level="atom")),
-        scalings=(Scaling(), Scaling()),
+        targets=targets,
+        scalings=(Scaling(),) * len(targets),
         elements=(),
     )
     torch.manual_seed(0)
@@ -54,8 +58,12 @@ def make_batch(model: Predictor, geometries: Sequence[Geometry]) -> Fields:
 
 def respond(model: Predictor, geometries: Sequence[Geometry]) -> Response:
     with torch.no_grad():
-        outputs = model(make_batch(model, geometries))
-    return Response(outputs.embedding.numpy(), outputs.heads[1][:, 0].numpy())
+        encoded = model.encoded(make_batch(model, geometries))
+        atoms, edges = model.heads[1](encoded).outputs[:, 0], encoded.features.edges
+        means = (
+            torch.ones(len(geometries), 1) if edges is None else encoded.graph.mean_edges(edges**2)
+        )
+    return Response(encoded.embedding.detach().numpy(), atoms.numpy(), means.numpy())
 
 
 def respond_one_by_one(model: Predictor, geometries: Sequence[Geometry]) -> Response:
@@ -85,3 +93,4 @@ def require_equal(what: str, expected: np.ndarray, found: np.ndarray, slack: flo
 def require_same_response(expected: Response, found: Response) -> None:
     require_equal("structure features", expected.structures, found.structures)
     require_equal("per-atom outputs", expected.atoms, found.atoms)
+    require_equal("edge features", expected.edges, found.edges)

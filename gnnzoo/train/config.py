@@ -29,6 +29,8 @@ class TrainConfig(Settings):
     clip: float | None = Field(default=1.0, gt=0)  # the largest norm of the gradient
     keep: Literal["last", "best"] = "last"  # "best" is the epoch of least validation loss
     freeze_norm: bool = False  # keep the batch norms' running statistics as they are
+    auxiliary_weight: float = Field(default=0.2, ge=0)  # of each file beside a table of pairs
+    logger: Literal["csv", "tensorboard", "wandb", "mlflow", "comet"] | None = "csv"
 
     accelerator: Literal["auto", "cpu", "cuda", "gpu", "mps"] = "auto"
     devices: PositiveInt | list[int] = 1
@@ -47,9 +49,12 @@ class RunConfig(Settings):
     def sized_for(self, rows: int) -> Self:
         """With the epochs and the batch size that follow from the data, where they are not set."""
         train = self.train
+        # A frame with forces holds as many labels as a batch of other structures.
+        steps, fewest, most = (100, 0, 5) if self.graph.differentiable else (32, 3, 7)
+        power = min(most, max(fewest, round(math.log2(rows / steps))))
         sizes = {
             "epochs": train.epochs or min(130, max(60, rows // 150)),
-            "batch_size": train.batch_size or 2 ** min(7, max(3, round(math.log2(rows / 32)))),
+            "batch_size": train.batch_size or 2**power,
         }
         return self.model_copy(update={"train": train.model_copy(update=sizes)})
 

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from gnnzoo.data.sources.columns import TargetConfig
 from gnnzoo.data.splits import SplitConfig
 from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.arguments import build_encoder, resolve_arguments
-from gnnzoo.models.encoder import Readout
+from gnnzoo.models.encoder import Encoder, Readout
 from gnnzoo.models.registry import DEFAULT_ARCHITECTURE, get_architecture
 from gnnzoo.models.trial import trial_run
 from gnnzoo.predictor.card import Card
@@ -26,6 +26,18 @@ SCHEMAS: dict[str, type[Settings]] = {
 }
 FINE_TUNING_RATE = 0.1  # of the architecture's own learning rate
 
+Purpose = Literal["properties", "potential", "pairs"]
+DEFAULT_ARCHITECTURES: dict[Purpose, str] = {
+    "properties": DEFAULT_ARCHITECTURE,
+    "potential": "painn",
+    "pairs": "pairnet",
+}
+REQUIRED_SETTINGS: dict[Purpose, dict[str, Any]] = {
+    "properties": {},
+    "potential": {"graph.fold": False, "graph.vectors": True, "graph.differentiable": True},
+    "pairs": {"graph.fold": False},
+}
+
 
 def user_settings(
     config: str | os.PathLike[str] | None, settings: Mapping[str, Any] | None
@@ -40,18 +52,27 @@ def configure(
     *,
     config: str | os.PathLike[str] | None = None,
     parent: Card | None = None,
+    purpose: Purpose = "properties",
 ) -> RunConfig:
-    """Resolve every setting of a run. Keys are dotted, as in `train.epochs`, or nested."""
-    sections = _sections(user_settings(config, settings))
+    """Resolve every setting of a run. Keys are dotted, as in `train.epochs`, or nested.
+
+    `purpose` is "potential" for energies with forces, and "pairs" for targets of pairs.
+    """
+    sections = _sections(user_settings(config, settings) | REQUIRED_SETTINGS[purpose])
     named = sections["model"].pop("name", None)
     if model and named and model != named:
         raise GnnzooError(f"the model is {model!r}, but the settings say model.name={named!r}")
-    name = model or named or (parent.architecture if parent else DEFAULT_ARCHITECTURE)
+    name = model or named or (parent.architecture if parent else DEFAULT_ARCHITECTURES[purpose])
     if parent and name != parent.architecture:
         raise GnnzooError(f"the parent is a {parent.architecture}, so the model cannot be {name}")
 
     defaults = _inherited(parent) if parent else _defaults(name, sections["graph"])
-    values = {section: defaults.get(section, {}) | given for section, given in sections.items()}
+    if parent:
+        defaults["graph"]["differentiable"] = False  # unless it is to learn forces again
+    elif purpose == "potential":
+        for section, preferred in _sections(get_architecture(name).potential_settings).items():
+            defaults[section] = defaults.get(section, {}) | preferred
+    values = {section: defaults.get(section, {}) | ours for section, ours in sections.items()}
     resolved = RunConfig(
         model={"name": name, **resolve_arguments(name, values["model"])},
         graph=GraphSpec.parse(values["graph"], "graph"),
@@ -66,8 +87,24 @@ def configure(
     if parent:
         _check_fits_parent(resolved, parent)
     # A faulty encoder fails now, and not after the data have been read.
-    trial_run(build_encoder(name, resolved.arguments, resolved.graph), resolved.graph)
+    encoder = build_encoder(name, resolved.arguments, resolved.graph)
+    trial_run(encoder, resolved.graph)
+    if purpose == "potential":
+        _check_gives_forces(resolved, encoder)
     return resolved
+
+
+def _check_gives_forces(config: RunConfig, encoder: Encoder) -> None:
+    if not encoder.smooth:
+        raise GnnzooError(
+            f"{config.architecture} cannot learn forces: it does not declare itself smooth, so "
+            "its energy may jump as an atom crosses the cutoff. Use painn, schnet or origami"
+        )
+    if config.graph.bonds or (config.graph.neighbors and not config.graph.soft):
+        raise GnnzooError(
+            "forces need a radius graph or a soft one: the energy would jump wherever a "
+            "neighbour or a bond is exchanged. Set graph.neighbors=null, or graph.soft=true"
+        )
 
 
 def _sections(settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -110,5 +147,5 @@ def _check_fits_parent(config: RunConfig, parent: Card) -> None:
     theirs = _inherited(parent)
     for section in ("model", "graph", "readout"):
         for key, value in theirs[section].items():
-            if ours[section][key] != value and key != "fold":
+            if ours[section][key] != value and key not in ("fold", "vectors", "differentiable"):
                 raise GnnzooError(f"{section}.{key} is {value!r} in the parent, and cannot change")

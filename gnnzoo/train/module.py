@@ -1,6 +1,6 @@
 """The one LightningModule, through which every architecture is trained."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -8,12 +8,14 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gnnzoo.data.batching import Fields
 from gnnzoo.data.graph_data import GraphData
 from gnnzoo.errors import GnnzooError
 from gnnzoo.nn import WeightedBatchNorm
-from gnnzoo.predictor.head import Head
-from gnnzoo.predictor.network import origins_of
+from gnnzoo.predictor.heads import Head
+from gnnzoo.predictor.labels import labels_of
 from gnnzoo.predictor.predictor import Predictor
+from gnnzoo.train.calibration import forget_calibration
 from gnnzoo.train.config import TrainConfig
 from gnnzoo.train.optimizers import make_optimizer, rate_factor
 
@@ -44,8 +46,13 @@ class PropertyModule(LightningModule):
 
     def forward(self, batch: GraphData) -> dict[str, Tensor]:
         """Each target's values in its unit, or its class probabilities."""
-        pairs = zip(self.model.heads, self.model(batch.to_dict()).heads, strict=True)
-        return {head.target.name: head.decode(out, batch.cell_size) for head, out in pairs}
+        fields = batch.to_dict()
+        pairs = zip(self.model.heads, self.model(fields).heads, strict=True)
+        return {head.target.name: head.scaler.decode(out, fields) for head, out in pairs}
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit":
+            forget_calibration(self.model)
 
     def on_train_epoch_start(self) -> None:
         self.train()
@@ -55,11 +62,11 @@ class PropertyModule(LightningModule):
                     module.eval()
 
     def training_step(self, batch: GraphData, batch_idx: int) -> Tensor:
-        terms = [
-            self._loss(head, outputs, labels, batch).dot(weights / weights.sum().clamp(min=1e-9))
-            for head, outputs, labels, weights in self._labelled_outputs(batch)
-        ]
-        loss = torch.stack(terms).mean() if len(terms) > 1 else terms[0]
+        fields, terms = batch.to_dict(), []
+        for head, outputs, labels, weights in self._labelled_outputs(fields):
+            shares = _shares(head, weights, fields)
+            terms.append(self._loss(head, outputs, labels, fields).dot(shares))
+        loss = self._weighted_mean(terms) if len(terms) > 1 else terms[0]
         self._losses.append(loss.detach())
         return loss
 
@@ -112,35 +119,36 @@ class PropertyModule(LightningModule):
                 parameters, self.recipe.clip, foreach=self.device.type in ("cpu", "cuda")
             )
 
-    def _labelled_outputs(self, batch: GraphData) -> Iterator[tuple[Head, Tensor, Tensor, Tensor]]:
+    def _labelled_outputs(self, batch: Fields) -> Iterator[tuple[Head, Tensor, Tensor, Tensor]]:
         """For each target: head, outputs, labels, and weights that are 0 for a missing label."""
-        heads = self.model.heads
-        names = tuple(head.target.name for head in heads)
-        if (found := origins_of(batch)[0].targets) != names:
-            raise GnnzooError(f"the labels are {list(found)}, but the model predicts {list(names)}")
-        columns = {"structure": 0, "atom": 0}
-        for head, outputs in zip(heads, self.model(batch.to_dict()).heads, strict=True):
-            level = head.target.level
-            labels = (batch.atom_y if level == "atom" else batch.y)[:, columns[level]]
-            columns[level] += 1
-            weights = batch.row_weight
-            if level == "atom":
-                weights = weights[batch.batch[batch.atom_class]]
-            # The stand-in 1 is valid as a class and in a logarithm.
-            yield head, outputs.float(), labels.nan_to_num(1.0), weights * ~labels.isnan()
+        labelled = list(labels_of(self.model.card.targets, batch))
+        for head, outputs, (labels, weights) in zip(
+            self.model.heads, self.model(batch).heads, labelled, strict=True
+        ):
+            yield head, outputs.float(), labels, weights
 
-    def _loss(self, head: Head, outputs: Tensor, labels: Tensor, batch: GraphData) -> Tensor:
+    def _loss(self, head: Head, outputs: Tensor, labels: Tensor, batch: Fields) -> Tensor:
         if head.target.classes:
             return functional.cross_entropy(outputs, labels.long(), reduction="none")
-        scaled = head.scaled(labels, batch.cell_size).float()
-        return LOSSES[self.recipe.loss](outputs.view(-1) - scaled)
+        losses = LOSSES[self.recipe.loss](head.scaler.errors(outputs, labels, batch))
+        return losses.mean(dim=1) if head.target.shape else losses.view(-1)
+
+    def _weighted_mean(self, losses: Sequence[Tensor]) -> Tensor:
+        """Of each target's loss."""
+        weights = [1.0 if t.weight is None else t.weight for t in self.model.card.targets]
+        total = sum(weights) or 1.0
+        return torch.stack([x * (w / total) for x, w in zip(losses, weights, strict=True)]).sum()
 
     def _accumulate(self, stage: str, batch: GraphData) -> None:
-        sums = []
-        for head, outputs, labels, weights in self._labelled_outputs(batch):
-            values = head.decode(outputs, batch.cell_size)
+        fields, sums = batch.to_dict(), []
+        for head, outputs, labels, weights in self._labelled_outputs(fields):
+            values = head.scaler.decode(outputs, fields)
             metric = values.argmax(1) == labels if head.target.classes else (values - labels).abs()
-            loss = self._loss(head, outputs, labels, batch)
+            if head.target.shape:
+                metric = metric.nan_to_num().mean(dim=1)  # a molecule has no stress
+            if head.target.role == "energy":
+                metric = metric / fields["cell_size"]
+            loss = self._loss(head, outputs, labels, fields)
             sums.append(torch.stack([(x * weights).sum().float() for x in (loss, metric, 1)]))
         self._sums[stage].append(torch.stack(sums))
 
@@ -148,6 +156,16 @@ class PropertyModule(LightningModule):
         sums = self.trainer.strategy.reduce(torch.stack(self._sums[stage]).sum(0))  # [targets, 3]
         self._sums[stage].clear()
         losses, metrics = (sums[:, :2] / sums[:, 2:]).unbind(1)
-        self.log(f"{stage}_loss", losses[sums[:, 2] > 0].mean())
+        known = sums[:, 2] > 0
+        loss = self._weighted_mean(losses.where(known, 0).unbind())
+        self.log(f"{stage}_loss", loss / self._weighted_mean(known.float().unbind()))
         for target, value in zip(self.model.card.targets, metrics, strict=True):
             self.log(f"{stage}_{'accuracy' if target.classes else 'mae'}/{target.name}", value)
+
+
+def _shares(head: Head, weights: Tensor, batch: Fields) -> Tensor:
+    """Each row's share of the loss. Every type of pair counts the same, as it does in the score."""
+    if types := head.target.types:
+        totals = weights.new_zeros(len(types)).index_add_(0, batch["pair_type"], weights)
+        weights = weights / totals[batch["pair_type"]].clamp(min=1e-9)
+    return weights / weights.sum().clamp(min=1e-9)

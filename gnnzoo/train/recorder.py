@@ -1,7 +1,5 @@
 """The callback that keeps a run's history and best weights, and lets it resume."""
 
-import csv
-import io
 import math
 import time
 from collections.abc import Callable
@@ -14,12 +12,15 @@ from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from gnnzoo.files import replacing, write_text
+from gnnzoo.files import replacing
+from gnnzoo.predictor.columns import save_csv
 from gnnzoo.progress import log
 from gnnzoo.train.config import TrainConfig
 
 CHECKPOINT_FILE = "last.ckpt"
 CHECKPOINT_SHARE = 0.02  # of the run's time; short epochs are not each worth a checkpoint
+
+EpochHook = Callable[[dict[str, float]], None]  # gets each row of the history, and may raise
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -31,8 +32,14 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 class Recorder(Checkpoint):
-    def __init__(self, folder: Path, recipe: TrainConfig, advance: Callable[[float], None]) -> None:
-        self.folder, self.recipe, self.advance = folder, recipe, advance
+    def __init__(
+        self,
+        folder: Path,
+        recipe: TrainConfig,
+        advance: Callable[[float], None],
+        on_epoch: EpochHook | None = None,
+    ) -> None:
+        self.folder, self.recipe, self.advance, self.on_epoch = folder, recipe, advance, on_epoch
         self.history: list[dict[str, float]] = []
         self.best_loss = math.inf
         self.best_weights: dict[str, torch.Tensor] | None = None
@@ -67,6 +74,8 @@ class Recorder(Checkpoint):
         # Saving is collective, so all processes go by the first one's clock.
         if trainer.strategy.broadcast(time.perf_counter() >= self._next_checkpoint):
             self._save(trainer)
+        if self.on_epoch:
+            self.on_epoch(self.history[-1])
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         if trainer.is_global_zero:
@@ -86,8 +95,4 @@ class Recorder(Checkpoint):
         self._next_checkpoint = start + (time.perf_counter() - start) / CHECKPOINT_SHARE
 
     def _write_history(self) -> None:
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(self.history[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(self.history)
-        write_text(self.folder / "history.csv", text.getvalue())
+        save_csv(self.folder / "history.csv", list(self.history[0]), self.history)

@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Trainer
+from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lightning.pytorch.utilities.rank_zero import rank_zero_only
@@ -20,8 +21,9 @@ from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.progress import log, progress_bar
 from gnnzoo.train.config import TrainConfig
 from gnnzoo.train.datamodule import GraphDataModule
+from gnnzoo.train.loggers import make_logger
 from gnnzoo.train.module import PropertyModule
-from gnnzoo.train.recorder import CHECKPOINT_FILE, AtomicCheckpointIO, Recorder
+from gnnzoo.train.recorder import CHECKPOINT_FILE, AtomicCheckpointIO, EpochHook, Recorder
 
 
 def process_count(recipe: TrainConfig) -> int:
@@ -46,6 +48,7 @@ def train_model(
     validation_set: StructureDataset,
     recipe: TrainConfig,
     folder: Path,
+    on_epoch: EpochHook | None = None,
 ) -> list[dict[str, float]]:
     """Train in place, going on from the folder's checkpoint if it has one. Returns the history."""
     assert recipe.batch_size and recipe.epochs, "the config is sized before a run"
@@ -58,8 +61,10 @@ def train_model(
         lightning_quiet(),
         progress_bar(f"Training {folder}", recipe.epochs, is_first_process(recipe)) as advance,
     ):
-        recorder = Recorder(folder, recipe, advance)
-        trainer = make_trainer(recipe, [recorder], validates=len(validation_set) > 0)
+        recorder = Recorder(folder, recipe, advance, on_epoch)
+        trainer = make_trainer(
+            recipe, [recorder], len(validation_set) > 0, make_logger(recipe, folder)
+        )
         resume_from = checkpoint if checkpoint.exists() else None
         with _honest_exits(trainer):
             trainer.fit(module, datamodule=data, ckpt_path=resume_from, weights_only=True)
@@ -69,7 +74,9 @@ def train_model(
     return recorder.history
 
 
-def make_trainer(recipe: TrainConfig, callbacks: list, validates: bool) -> Trainer:
+def make_trainer(
+    recipe: TrainConfig, callbacks: list, validates: bool, logger: Logger | bool = False
+) -> Trainer:
     alone = process_count(recipe) == 1
     try:
         return Trainer(
@@ -85,7 +92,7 @@ def make_trainer(recipe: TrainConfig, callbacks: list, validates: bool) -> Train
             limit_val_batches=None if validates else 0,
             num_sanity_val_steps=0,
             use_distributed_sampler=False,
-            logger=False,
+            logger=logger,
             enable_progress_bar=False,
             enable_model_summary=False,
         )

@@ -63,7 +63,7 @@ def benchmark(
             task,
             task_file(task, Path(data_dir) if data_dir else None),
             resolved,
-            ancestor.path if ancestor else None,
+            parent,
             validate,
             out / task.name,
         )
@@ -135,8 +135,10 @@ def _configure(
 
 
 def _refuse_leak(task: Task, parent: Parent | None) -> None:
-    if parent and task.name in parent.model.card.matbench_tasks:
+    # A metal is a structure without a gap, so either task gives away the other's labels.
+    telling = {"mp_gap", "mp_is_metal"} if task.name in ("mp_gap", "mp_is_metal") else {task.name}
+    if parent and telling & set(parent.model.card.matbench_tasks):
         raise GnnzooError(
-            f"{parent.path} was trained on the labels of {task.full_name}, test rows among them, "
+            f"{parent.name} was trained on the labels of {task.full_name}, test rows among them, "
             "so a score from it would be meaningless"
         )

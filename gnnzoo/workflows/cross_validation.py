@@ -31,7 +31,7 @@ def cross_validate(
 
 def _summary(folds: list[dict[str, Any]]) -> dict[str, Any]:
     """Each score over the folds that have it: a rare class may be absent from some."""
-    combine: dict[str, Any] = {"count": sum, "unit": max, "max_error": max}
+    combine: dict[str, Any] = {"count": sum, "unit": max, "max_error": max, "types": _by_type}
     summary = {}
     for name in dict.fromkeys(name for fold in folds for name in fold):
         values = [fold[name] for fold in folds if fold.get(name) is not None]
@@ -39,12 +39,20 @@ def _summary(folds: list[dict[str, Any]]) -> dict[str, Any]:
     return summary | {"folds": folds}
 
 
+def _by_type(folds: list[dict[str, Any]]) -> dict[str, Any]:
+    names = sorted({name for fold in folds for name in fold})
+    return {name: _summary([fold[name] for fold in folds if name in fold]) for name in names}
+
+
 def _join_test_rows(folders: Sequence[Path], path: Path) -> None:
     rows = []
     for fold, folder in enumerate(folders):
         with (folder / "predictions.csv").open(newline="", encoding="utf-8") as file:
-            header, *body = csv.reader(file)
-        rows += [[*row[:-1], str(fold)] for row in body if row[-1] == "test"]
+            rows += [row | {"fold": fold} for row in csv.DictReader(file) if row["split"] == "test"]
+    # A fold with too few validation rows has no intervals.
+    columns = [name for name in max(rows, key=len) if name != "split"]
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([[*header[:-1], "fold"], *rows])
+    writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
     write_text(path, text.getvalue())

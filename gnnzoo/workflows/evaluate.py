@@ -7,6 +7,8 @@ from typing import Any
 from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.data.sources.columns import Labels, TargetConfig, read_labels
 from gnnzoo.data.sources.labelling import column_names, labelled_rows
+from gnnzoo.data.sources.pair_table import INDEX_COLUMNS
+from gnnzoo.data.sources.potentials import as_potential
 from gnnzoo.data.sources.reading import read_source
 from gnnzoo.data.sources.source import Source
 from gnnzoo.data.structures.material import Material
@@ -38,15 +40,24 @@ def evaluate(
     card, workers = predictor.card, jobs or available_cores()
     names = column_names(targets)
     source = read_source(
-        data, structures, id_column, names or [t.name for t in card.targets], workers
+        data, structures, id_column, names or [t.name for t in card.outputs], workers
     )
-    columns = [_labels(source, *pair) for pair in _pair_up(source, names, card.targets)]
+    if card.graph.differentiable and (potential := as_potential(source, names)):
+        source, names = potential[0], potential[1] if names else []
+    if bool(source.pairs) != bool(card.pair_types):
+        raise GnnzooError(
+            f"{source.table.source}: a model of pairs goes with a table of pairs, which has the "
+            f"columns {' and '.join(INDEX_COLUMNS)}; here only one of the two is"
+        )
+    columns = [_labels(source, *pair) for pair in _pair_up(source, names, card.outputs)]
 
     def objection(material: Material) -> str:
+        if material.pairs and (foreign := set(material.pairs.types) - set(card.pair_types)):
+            return f"the model does not know the type {min(foreign)}"
         reason = "" if allow_unseen else unseen_elements(material, card.elements)
         return reason and f"{reason} (--allow-unseen scores it anyway)"
 
-    labelled, _ = labelled_rows(source, columns, None, skip_invalid, objection)
+    labelled, _ = labelled_rows(source, columns, card.graph, None, skip_invalid, objection)
     if labelled.name == card.data.get("name"):
         log.warning(
             "The model was trained on data named %s. If these are the same, the scores include "
@@ -82,14 +93,14 @@ def _pair_up(
 def _labels(source: Source, column: str, target: Target) -> Labels:
     # Errors are measured in the original unit, where a label need not be positive.
     given = TargetConfig(log=False, classify=bool(target.classes))
-    labels = read_labels(source.table, column, source.entries, given, target)
+    labels = read_labels(source, column, given, target.model_copy(update={"minimum": None}))
     if labels.target.level != target.level:
         raise GnnzooError(
             f"{source.table.source}: the model predicts {target.name!r} for each {target.level}, "
             f"but {column!r} has a value for each {labels.target.level}"
         )
     if not target.classes:
-        return labels
+        return labels._replace(target=labels.target.model_copy(update={"types": target.types}))
     foreign = {
         row: f"{column}: the model knows only the classes {', '.join(target.classes)}"
         for row, value in enumerate(labels.values)

@@ -1,26 +1,30 @@
 """The model that a run starts from."""
 
 import hashlib
-import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from gnnzoo.files import PathLike
+from gnnzoo.predictor.locating import is_address
 from gnnzoo.predictor.model_file import MODEL_FILE
 from gnnzoo.predictor.predictor import Predictor, load
 
 
 @dataclass(frozen=True)
 class Parent:
-    path: Path
+    source: PathLike  # as the user gave it
     model: Predictor
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str] | None) -> "Parent | None":
-        return None if path is None else cls(Path(path), load(path))
+    def load(cls, source: PathLike | None) -> "Parent | None":
+        return None if source is None else cls(source, load(source))
 
     @property
     def name(self) -> str:
-        path = self.path.resolve()
+        if is_address(self.source):
+            return re.sub(r"(?<=//)[^/]*@|[?#].*", "", str(self.source))  # less any secret in it
+        path = Path(self.source).resolve()
         return path.parent.name if path.name == MODEL_FILE else path.stem
 
     @property

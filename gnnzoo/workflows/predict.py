@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +12,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from gnnzoo.data.stream import Input, list_inputs, stream_graphs, useful_workers
+from gnnzoo.data.sources.pair_table import is_pair_table
+from gnnzoo.data.sources.reading import Linker
+from gnnzoo.data.sources.source import PairRows
+from gnnzoo.data.stream import Input, list_inputs, stream_graphs, table_inputs, useful_workers
 from gnnzoo.data.structures.material import Material
 from gnnzoo.data.structures.names import is_structure_file
+from gnnzoo.data.tables.reading import is_table_file, read_table
 from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import PathLike
 from gnnzoo.parallel import available_cores
-from gnnzoo.predictor.columns import save_csv, target_cells, target_columns, write_csv
+from gnnzoo.predictor.columns import by_column, save_csv, target_cells, target_columns, write_csv
 from gnnzoo.predictor.inference import Prediction, infer
 from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load, unseen_elements
 from gnnzoo.progress import log, progress_bar
@@ -34,12 +38,14 @@ def predict(
     id_column: str | None = None,
     allow_unseen: bool = False,
     embeddings: bool = False,
+    full: bool = False,
     device: str | None = None,
     jobs: int | None = 1,
 ) -> int:
     """Write the CSV to `out` or to standard output, and return how many structures failed.
 
-    `inputs` are files, folders, patterns or tables. Several models make an ensemble.
+    `inputs` are files, folders, patterns or tables. Several models make an ensemble. A table
+    of pairs that has the column `id` gives a submission, those ids and their values, unless `full`.
     """
     given = [models] if isinstance(models, Predictor | str | os.PathLike) else list(models)
     names = [Path(x) for x in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
@@ -50,17 +56,44 @@ def predict(
         except (RuntimeError, AssertionError) as error:
             raise GnnzooError(f"--device {device}: {error}") from None
     rows = _Rows(members, allow_unseen, embeddings)
-    listed = list_inputs(names, Path(structures) if structures else None, id_column)
-    workers = useful_workers(listed, jobs or available_cores())
-    records = rows.records(listed, workers, out is not None)
-    if out is None or Path(out) == Path("-"):
-        write_csv(sys.stdout, rows.columns, records)
+    place, pairs, first = Path(structures) if structures else None, None, names[0]
+    if rows.pair_types and len(names) == 1 and is_table_file(first) and first.is_file():
+        table = read_table(first)
+        if is_pair_table(table) and table.has("id") and not (full or embeddings):
+            source = Linker(place, id_column).link("", table, first.parent)
+            listed, pairs = source.entries, source.pairs
+        else:
+            listed = table_inputs(table, first.parent, place, id_column)
     else:
-        _check_out(Path(out), names)
-        save_csv(Path(out), rows.columns, records)
+        listed = list_inputs(names, place, id_column)
+    columns = ["id", *(target.name for target in rows.targets)] if pairs else rows.columns
+    to_screen = out is None or Path(out) == Path("-")
+    if out and not to_screen:
+        _check_out(Path(out), names, columns)
+
+    workers = useful_workers(listed, jobs or available_cores())
+    records: Iterable[dict] = rows.records(listed, workers, not to_screen)
+    if pairs:
+        records = [_submission(pairs, columns[1:], records)]
+    if out and not to_screen:
+        save_csv(Path(out), columns, records)
+    else:
+        write_csv(sys.stdout, columns, records)
     if rows.failures:
-        log.warning("%d structures have no prediction; the note column says why", rows.failures)
+        where = "their values are empty" if pairs else "the note column says why"
+        log.warning("%d structures have no prediction; %s", rows.failures, where)
     return rows.failures
+
+
+def _submission(pairs: PairRows, targets: list[str], records: Iterable[dict]) -> dict[str, Any]:
+    """The table's ids with their values, in its own order. Notes go to the log."""
+    values = {name: np.full(len(pairs.table.lines), np.nan) for name in targets}
+    for rows, record in zip(pairs.groups, records, strict=True):
+        if record["note"]:
+            log.warning("%s: %s", record["id"], record["note"])
+        for name in record.keys() & targets:
+            values[name][rows] = record[name]
+    return {"id": pairs.table.text("id"), **values}
 
 
 @contextmanager
@@ -74,7 +107,7 @@ def _beside(workers: int) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _check_out(out: Path, inputs: Sequence[Path]) -> None:
+def _check_out(out: Path, inputs: Sequence[Path], columns: Sequence[str]) -> None:
     if is_structure_file(out) or out.suffix.lower() in (".safetensors", ".xlsx", ".gz"):
         raise GnnzooError(f"--out {out}: the output is plain CSV, so name it .csv")
     if not out.exists():
@@ -83,9 +116,8 @@ def _check_out(out: Path, inputs: Sequence[Path]) -> None:
         raise GnnzooError(f"--out {out} is not a file; leave --out away for standard output")
     with out.open("rb") as file:
         header = file.readline(10**6)
-    is_other_table = re.search(rb"[,;\t]", header) and not re.fullmatch(
-        rb"id,formula,.*,note\s*", header
-    )
+    ours = rb"(id,formula,.*,note|%s)\s*" % re.escape(",".join(columns).encode())
+    is_other_table = re.search(rb"[,;\t]", header) and not re.fullmatch(ours, header)
     if is_other_table or any(path.exists() and out.samefile(path) for path in inputs):
         raise GnnzooError(f"--out {out} is an input or another table, and would be overwritten")
 
@@ -100,23 +132,27 @@ class _Rows:
     def __post_init__(self) -> None:
         for member in self.members[1:]:
             ours, theirs = (
-                [_identity(t) for t in m.card.targets] for m in (self.members[0], member)
+                [_identity(t) for t in m.card.outputs] for m in (self.members[0], member)
             )
             if ours != theirs:
                 raise GnnzooError(f"an ensemble needs equal targets, not {ours} and {theirs}")
         self.seen = set.intersection(*(set(member.card.elements) for member in self.members))
-        self.targets = self.members[0].card.targets
+        self.targets, self.pair_types = (
+            self.members[0].card.outputs,
+            self.members[0].card.pair_types,
+        )
+        self.bounded = set.intersection(*(set(member.card.intervals) for member in self.members))
         width = self.members[0].embedding_width if self.embeddings else 0
         self.embedding_columns = [f"embedding_{index}" for index in range(width)]
-        spreads = [f"{target.name}_spread" for target in self.targets if len(self.members) > 1]
-        middle = [*target_columns(self.targets), *spreads, *self.embedding_columns]
+        spreads = [f"{c}_spread" for t in self.targets for c in t.columns if len(self.members) > 1]
+        middle = [*target_columns(self.targets, self.bounded), *spreads, *self.embedding_columns]
         self.columns = ["id", "formula", *middle, "note"]
 
     def records(self, inputs: Sequence[Input], workers: int, to_file: bool) -> Iterator[dict]:
         specs = {member.card.graph for member in self.members}
         show = to_file or not sys.stdout.isatty()  # a bar would tear rows on the same screen
         with _beside(workers), progress_bar("Predicting", len(inputs), show) as advance:
-            for chunk in stream_graphs(inputs, specs, workers):
+            for chunk in stream_graphs(inputs, specs, self.pair_types, workers):
                 by_member = [
                     infer(m, chunk.graphs[m.card.graph]) for m in self.members if chunk.graphs
                 ]
@@ -146,15 +182,17 @@ class _Rows:
             means[target.name] = sum(values[1:], values[0]) / len(values)
             if len(values) > 1:
                 spread = np.std(values, axis=0, ddof=1)
-                cells[f"{target.name}_spread"] = spread.max(axis=-1) if target.classes else spread
+                cells |= by_column(target, spread.max(-1) if target.classes else spread, "_spread")
+        bounds = {name: np.mean([p.bounds[name] for p in predictions], 0) for name in self.bounded}
         if self.embeddings:
             cells |= dict(zip(self.embedding_columns, first.embedding, strict=True))
         notes = [*material.notes, *filter(None, [unseen, _disorder_note(material, predictions)])]
-        return cells | target_cells(self.targets, means, material) | {"note": "; ".join(notes)}
+        cells |= target_cells(self.targets, means, bounds, material)
+        return cells | {"note": "; ".join(notes)}
 
 
 def _identity(target: Target) -> tuple[str, ...]:
-    return (target.name, target.unit, f"per {target.level}", *target.classes)
+    return (target.name, target.unit, f"per {target.level}", *target.classes, *(target.types or ()))
 
 
 def _disorder_note(material: Material, predictions: Sequence[Prediction]) -> str:

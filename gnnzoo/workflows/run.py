@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,27 +14,30 @@ import torch
 from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import Split
+from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import read_json, write_json
 from gnnzoo.models.arguments import build_encoder
 from gnnzoo.models.registry import plugin_hash
 from gnnzoo.models.trial import fingerprint
-from gnnzoo.predictor.columns import check_unique, save_csv, target_cells, target_columns
+from gnnzoo.predictor.columns import by_column, check_unique, save_csv, target_cells, target_columns
 from gnnzoo.predictor.inference import Prediction, infer
 from gnnzoo.predictor.model_file import MODEL_FILE
 from gnnzoo.predictor.predictor import NOT_FINITE, Predictor
 from gnnzoo.predictor.scores import score_rows
 from gnnzoo.progress import log
+from gnnzoo.train.calibration import calibrate
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.creation import create
-from gnnzoo.train.recorder import CHECKPOINT_FILE
+from gnnzoo.train.recorder import CHECKPOINT_FILE, EpochHook
 from gnnzoo.train.run_folder import RESULT_FORMAT, RUN_FILE, claim, locked, released_on_failure
 from gnnzoo.train.trainer import is_first_process, train_model
 from gnnzoo.workflows.hardware import hardware
 from gnnzoo.workflows.parent import Parent
 
+MAP_FILE = "embedding_map.csv"
 METRICS_FILE = "metrics.json"  # written last, so it marks a finished run
-OUTPUTS = (MODEL_FILE, METRICS_FILE, CHECKPOINT_FILE, "history.csv", "predictions.csv")
+OUTPUTS = (MODEL_FILE, METRICS_FILE, CHECKPOINT_FILE, "history.csv", "predictions.csv", MAP_FILE)
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Experiment:
     config: RunConfig
     parent: Parent | None = None
     workers: int = 1
+    on_epoch: EpochHook | None = None
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
@@ -73,7 +77,7 @@ class Experiment:
             raise GnnzooError("train.keep=best needs validation rows; set split.validation")
         if not len(split.train):
             raise GnnzooError("the split has no training rows")
-        check_unique([*self._columns(), "note"])
+        check_unique([*self._columns([t.name for t in self._outputs if not t.classes]), "note"])
         if is_first_process(self.config.train):
             rows = hashlib.sha256(repr([part.tolist() for part in split]).encode()).hexdigest()
             with locked(folder):
@@ -102,13 +106,16 @@ class Experiment:
     def _train(self, split: Split, folder: Path) -> tuple[Predictor, float]:
         train_set, validation_set = (self.dataset.rows(rows) for rows in split[:2])
         model = create(self.config, train_set, self.parent.model if self.parent else None)
-        history = train_model(model, train_set, validation_set, self.config.train, folder)
+        history = train_model(
+            model, train_set, validation_set, self.config.train, folder, self.on_epoch
+        )
         return model, sum(epoch["seconds"] for epoch in history)
 
     def _finish(
         self, model: Predictor, seconds: float, split: Split, folder: Path, remarks: Mapping
     ) -> None:
         start = time.perf_counter()
+        calibrate(model, self.dataset.rows(split.train), self.dataset.rows(split.validation))
         parts = {name: rows.tolist() for name, rows in split._asdict().items() if len(rows)}
         predictions = {name: self._predict(model, rows) for name, rows in parts.items()}
         scores = {name: score_rows(self.dataset, parts[name], predictions[name]) for name in parts}
@@ -133,13 +140,25 @@ class Experiment:
             }
         )
         model.save(folder / MODEL_FILE)
-        save_csv(folder / "predictions.csv", self._columns(), self._records(parts, predictions))
+        found = {
+            row: (name, prediction)
+            for name in parts
+            for row, prediction in zip(parts[name], predictions[name], strict=True)
+        }
+        found = dict(sorted(found.items()))
+        save_csv(
+            folder / "predictions.csv", self._columns(model.card.intervals), self._records(found)
+        )
+        x, y = _on_a_plane(np.array([prediction.embedding for _, prediction in found.values()]))
+        ids = [self.data.ids[row] for row in found]
+        save_csv(folder / MAP_FILE, ["id", "x", "y"], [{"id": ids, "x": x, "y": y}])
         metrics = {
             "format_version": RESULT_FORMAT,
             "model": self.config.architecture,
             "pretrained": model.card.parent,
             "data": data,
             "rows": sizes,
+            "targets": [target.model_dump(mode="json") for target in model.card.outputs],
             "scores": scores,
             **remarks,
             "parameters": sum(parameter.numel() for parameter in model.parameters()),
@@ -157,30 +176,33 @@ class Experiment:
                 raise GnnzooError(f"{self.data.ids[row]}: {NOT_FINITE}")
         return predictions
 
-    def _columns(self) -> list[str]:
-        targets = list(self.data.labels)
-        labels = [f"{target.name}_label" for target in targets]
-        return ["id", "formula", *target_columns(targets), *labels, "split"]
+    @property
+    def _outputs(self) -> list[Target]:
+        return [target for target in self.data.labels if target.role != "auxiliary"]
 
-    def _records(
-        self, parts: Mapping[str, list[int]], predictions: Mapping[str, list[Prediction]]
-    ) -> Iterator[dict[str, Any]]:
-        found = {
-            row: (name, prediction)
-            for name in parts
-            for row, prediction in zip(parts[name], predictions[name], strict=True)
-        }
-        for row, (name, prediction) in sorted(found.items()):
-            material = self.data.materials[row]
+    def _columns(self, bounded: Collection[str]) -> list[str]:
+        labels = [f"{column}_label" for target in self._outputs for column in target.columns]
+        return ["id", "formula", *target_columns(self._outputs, bounded), *labels, "split"]
+
+    def _records(self, found: Mapping[int, tuple[str, Prediction]]) -> Iterator[dict[str, Any]]:
+        targets = self._outputs
+        for row, (name, prediction) in found.items():
+            material = self.dataset.structures.materials[row]
             record = {"id": self.data.ids[row], "formula": material.formula, "split": name}
-            for target, labels in self.dataset.labels.items():
-                label = labels[row]
+            for target in targets:
+                label = self.dataset.labels[target][row]
                 if target.classes:
-                    label = np.array([*target.classes, ""])[
-                        np.nan_to_num(label, nan=-1).astype(int)
-                    ]
-                record[f"{target.name}_label"] = label
-            yield record | target_cells(self.dataset.targets, prediction.values, material)
+                    indices = np.nan_to_num(label, nan=-1).astype(int)
+                    label = np.array([*target.classes, ""])[indices]
+                record |= by_column(target, label, "_label")
+            yield record | target_cells(targets, prediction.values, prediction.bounds, material)
+
+
+def _on_a_plane(embeddings: np.ndarray) -> np.ndarray:
+    """The first two principal components. [rows, width] -> [2, rows]"""
+    centred = np.pad(embeddings - embeddings.mean(axis=0), ((0, 0), (0, 1)))
+    axes = np.linalg.eigh(centred.T @ centred).eigenvectors[:, :-3:-1]
+    return (centred @ axes).T.astype(np.float64).round(4)
 
 
 def is_finished(folder: Path) -> bool:

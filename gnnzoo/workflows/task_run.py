@@ -12,10 +12,11 @@ import numpy as np
 from gnnzoo.data.cache import cached_graphs
 from gnnzoo.data.splits import Split, random_splits
 from gnnzoo.data.structures.disorder import orderings
-from gnnzoo.files import write_json, write_text
+from gnnzoo.files import PathLike, write_json
 from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.scores import fold_scores
 from gnnzoo.matbench.tasks import FOLDS, Task
+from gnnzoo.predictor.columns import save_csv
 from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.run_folder import RESULT_FORMAT, RUN_FILE, claim, locked, verify
@@ -31,7 +32,7 @@ class TaskRun:
     task: Task
     file: Path
     config: RunConfig | ForestConfig = field(hash=False)
-    parent: Path | None
+    parent: PathLike | None
     validate: bool
     folder: Path
 
@@ -84,14 +85,15 @@ class TaskRun:
     def summarise(self) -> dict[str, Any]:
         """Write `predictions.csv` and `summary.json` for all folds that the folder holds."""
         data, labels = self.experiment.data, self.labels
-        lines, folds = ["id,fold,prediction\n"], []
+        records, folds = [], []
         with locked(self.folder, wait=-1):
             for fold in (k for k in range(FOLDS) if is_finished(self.fold_folder(k))):
                 verify(self.fold_folder(fold), self.experiment.config, self.experiment.inputs)
                 rows = getattr(self.split(fold), self.scored_on)
-                cells = self._predictions(fold)
-                lines += [f"{data.ids[row]},{fold},{cells[data.ids[row]]}\n" for row in rows]
-                values = np.array([float(cells[data.ids[row]]) for row in rows])
+                by_id = self._predictions(fold)
+                found = [{"id": data.ids[row], "fold": fold} | by_id[data.ids[row]] for row in rows]
+                records += found
+                values = np.array([record["prediction"] for record in found])
                 scores = fold_scores(self.task, labels[rows], values)
                 metrics = read_metrics(self.fold_folder(fold))
                 entry = {"fold": fold, "score": scores[self.task.metric], "scores": scores}
@@ -112,15 +114,22 @@ class TaskRun:
                 "config": self.experiment.config.model_dump(mode="json"),
                 **{key: metrics[key] for key in ("parameters", "hardware", "versions")},
             }
-            write_text(self.folder / "predictions.csv", "".join(lines))
+            columns = [name for name in records[0] if all(name in record for record in records)]
+            save_csv(self.folder / "predictions.csv", columns, records)
             write_json(self.folder / "summary.json", summary)
         return summary
 
-    def _predictions(self, fold: int) -> dict[str, str]:
+    def _predictions(self, fold: int) -> dict[str, dict[str, Any]]:
+        """By id. Intervals are left out where the scored rows are those that calibrated them."""
         target = self.task.target
         column = f"p({target.name}=True)" if target.classes else target.name
+        ends = () if self.validate else ("low", "high")
+        keys = {"prediction": column} | {end: f"{column}_{end}" for end in ends}
         with (self.fold_folder(fold) / "predictions.csv").open(newline="") as file:
-            return {row["id"]: row[column] for row in csv.DictReader(file)}
+            return {
+                row["id"]: {name: float(row[key]) for name, key in keys.items() if key in row}
+                for row in csv.DictReader(file)
+            }
 
 
 @lru_cache(maxsize=1)

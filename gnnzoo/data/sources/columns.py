@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gnnzoo.data.sources.classes import MAX_CLASSES, class_names, looks_like_classes
+from gnnzoo.data.sources.pair_table import COUPLING, ONLY_TYPE
+from gnnzoo.data.sources.potentials import vector_label
+from gnnzoo.data.sources.source import PairRows, Source
 from gnnzoo.data.structures.material import Entry
 from gnnzoo.data.tables.cells import is_missing
 from gnnzoo.data.tables.table import Table
@@ -22,6 +26,8 @@ class TargetConfig(Settings):
     log: bool | None = None
     extensive: bool | None = None
     classify: bool | None = None
+    minimum: float | None = None
+    weight: float | None = None
 
 
 class Labels(NamedTuple):
@@ -30,10 +36,52 @@ class Labels(NamedTuple):
     problems: dict[int, str]  # by row
 
 
-def read_labels(
-    table: Table, column: str, entries: Sequence[Entry], given: TargetConfig, known: Target | None
-) -> Labels:
+def read_labels(source: Source, column: str, given: TargetConfig, known: Target | None) -> Labels:
     """`known` is the target that a model already has for this column."""
+    fields = known.model_dump(exclude={"parts"}) if known else {"name": column, "classes": ()}
+    fields |= given.model_dump(exclude={"classify"}, exclude_none=True)
+    if source.pairs:
+        values, problems = _pair_labels(source.pairs, source.entries, column, fields)
+    elif known and known.role and known.shape:
+        found = map(partial(vector_label, known.role), source.table.columns[column], source.entries)
+        values = list(found)
+        problems = {row: reason for row, reason in enumerate(values) if isinstance(reason, str)}
+    else:
+        # Where a model has a number, words are mistakes and not classes.
+        classify = False if known and not known.classes and not given.classify else given.classify
+        values, problems = _plain_labels(source.table, source.entries, column, fields, classify)
+    target = Target.parse(fields, f"targets.{column}")
+    return Labels(target, values, {row: f"{column}: {text}" for row, text in problems.items()})
+
+
+def _pair_labels(
+    pairs: PairRows, entries: Sequence[Entry], column: str, fields: dict[str, Any]
+) -> tuple[list[Any], dict[int, str]]:
+    """An array for each molecule. `fields` gains the level and the types."""
+    numbers, reasons = pairs.table.numbers(column)
+    is_bad = np.isin(np.arange(len(numbers)), list(reasons))
+    values, problems, types = [], {}, set()
+    for molecule, (rows, entry) in enumerate(zip(pairs.groups, entries, strict=True)):
+        values.append(None if np.isnan(numbers[rows]).all() else numbers[rows])
+        for row in rows[is_bad[rows]][:1]:
+            problems[molecule] = f"line {pairs.table.lines[row]}: {reasons[row]}"
+        if entry.material and entry.material.pairs:
+            types |= set(entry.material.pairs.types.tolist())
+    known = fields.get("types") or ()
+    fields["types"] = known if known and types <= set(known) else sorted(types) or [ONLY_TYPE]
+    fields["level"] = "pair"
+    fields.setdefault("unit", "Hz" if column == COUPLING else "")
+    return values, problems
+
+
+def _plain_labels(
+    table: Table,
+    entries: Sequence[Entry],
+    column: str,
+    fields: dict[str, Any],
+    classify: bool | None,
+) -> tuple[list[Any], dict[int, str]]:
+    """A number or a class for each structure, or for each atom. `fields` gains which."""
     cells = [_as_list(cell) for cell in table.columns[column]]
     per_atom = 2 * sum(isinstance(c, list) for c in cells) > sum(not is_missing(c) for c in cells)
     problems: dict[int, str] = {}
@@ -49,14 +97,9 @@ def read_labels(
         flat = [value for row in rows for value in cells[row]]
         table = Table(table.source, {column: flat}, [table.lines[row] for row in owners], ",")
 
-    fields: dict[str, Any] = (known.model_dump() if known else {"name": column, "classes": ()}) | {
-        **given.model_dump(exclude={"classify"}, exclude_none=True),
-        "level": "atom" if per_atom else "structure",
-    }
-    classify = given.classify
+    fields |= {"level": "atom" if per_atom else "structure", "types": None}
     if classify is None:
-        may_classify = not known or bool(known.classes)
-        classify = may_classify and looks_like_classes(table.columns[column], fields["classes"])
+        classify = looks_like_classes(table.columns[column], fields["classes"])
     if classify:
         values, fields["classes"] = _classes(table, column, fields["classes"])
     else:
@@ -68,8 +111,7 @@ def read_labels(
         for row, value in zip(owners, values, strict=True):
             by_row[row].append(value)
         values = [atoms if any(x is not None for x in atoms) else None for atoms in by_row]
-    target = Target.parse(fields, f"targets.{column}")
-    return Labels(target, values, {row: f"{column}: {text}" for row, text in problems.items()})
+    return values, problems
 
 
 def _numbers(table: Table, column: str, positive: bool) -> tuple[list[Any], dict[int, str]]:

@@ -7,16 +7,20 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from gnnzoo.data.sources.atom_table import ATOM_COLUMNS, is_atom_table, molecules_of
 from gnnzoo.data.sources.formulas import elements_in
 from gnnzoo.data.sources.source import stored_columns
 from gnnzoo.data.structures.material import Entry
 from gnnzoo.data.structures.names import is_structure_file
 from gnnzoo.data.structures.reading import find_structure_files, read_entries
 from gnnzoo.data.tables.cells import cell_text
+from gnnzoo.data.tables.reading import is_table_file, read_table
 from gnnzoo.errors import GnnzooError
 
 ID_NAMES = ("id", "material_id", "mpid", "jid", "name")
-_SUFFIX = re.compile(r"(\.(m?cif|vasp|poscar|contcar|(ext)?xyz|json|db))?(\.txt)?(\.gz)?$", re.I)
+_SUFFIX = re.compile(
+    r"(\.(m?cif|vasp|poscar|contcar|(ext)?xyz|sdf|mol|json|db))?(\.txt)?(\.gz)?$", re.I
+)
 _VASP_NAME = re.compile(r"^(poscar|contcar)[._-]|[/._-](poscar|contcar)$", re.I)
 
 
@@ -76,7 +80,12 @@ def folder_finder(folder: Path, home: Path) -> Finder:
 
 def file_finder(path: Path) -> Finder:
     """A cell is an id that is stored with a structure, or `name@index`."""
-    entries = list(read_entries(path))
+    if not is_table_file(path):
+        entries = list(read_entries(path))
+    elif is_atom_table(table := read_table(path)):
+        entries = molecules_of(table)
+    else:
+        raise GnnzooError(f"{path}: a table of atoms needs the columns {', '.join(ATOM_COLUMNS)}")
     if len(entries) == 1 and entries[0].problem:
         raise GnnzooError(f"{path}: {entries[0].problem}")
     by_key: dict[str, dict[int, Entry]] = defaultdict(dict)

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.sources.columns import Labels
 from gnnzoo.data.sources.source import Source
@@ -11,6 +13,8 @@ from gnnzoo.data.splits import PART_NAMES
 from gnnzoo.data.structures.disorder import orderings
 from gnnzoo.data.structures.material import Material
 from gnnzoo.errors import GnnzooError, StructureError
+from gnnzoo.graph.bonds import find_bonds
+from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.progress import log
 
 NEVER_LABELS = ("formula", "pretty_formula", "composition", "split", "note", "notes", "index")
@@ -46,29 +50,37 @@ def only_label_column(source: Source, split_column: str | None) -> str:
 def labelled_rows(
     source: Source,
     columns: Sequence[Labels],
+    graph: GraphSpec,
     split_column: str | None = None,
     skip_invalid: bool = False,
     objection: Callable[[Material], str] = lambda material: "",
 ) -> tuple[LabelledData, list[BadRow]]:
-    """The usable rows, and those that were skipped. `objection` may refuse a structure."""
+    """The usable rows, and those that were skipped. `objection` may refuse a structure.
+
+    A molecule whose bonds cannot be assigned is no mistake of the user's, and is always skipped.
+    """
     problems: dict[int, list[str]] = defaultdict(list)
     for column in columns:
         for row, reason in column.problems.items():
             problems[row].append(reason)
-    given_parts = source.table.text(split_column) if split_column else []
+    given_parts = _given_parts(source, split_column) if split_column else []
+    main = [column for column in columns if column.target.role != "auxiliary"]
     parts = [PART_NAMES.get(text.casefold(), "") for text in given_parts]
 
     usable: dict[int, Material] = {}
-    unlabelled = 0
+    unlabelled = unbonded = 0
     for row, entry in enumerate(source.entries):
         if entry.material is None:
             problems[row].insert(0, entry.problem)
-        elif reason := objection(entry.material) or _why_no_ordering(entry.material):
+        elif reason := objection(entry.material) or _why_not(orderings, entry.material):
             problems[row].insert(0, reason)
-        elif row not in problems and all(column.values[row] is None for column in columns):
+        elif row not in problems and all(column.values[row] is None for column in main):
             unlabelled += 1
         elif parts and not parts[row]:
             problems[row].append(f"{given_parts[row]!r} is not train, validation or test")
+        elif row not in problems and graph.bonds and (reason := _why_not(_bonds, entry.material)):
+            problems[row].append(reason)
+            unbonded += 1
         elif row not in problems:
             usable[row] = entry.material
 
@@ -78,7 +90,7 @@ def labelled_rows(
         )
         for row, texts in sorted(problems.items())
     ]
-    _report(source, bad, len(usable), unlabelled, skip_invalid)
+    _report(source, bad, len(usable), unlabelled, skip_invalid or len(bad) == unbonded)
     if noted := [row for row, material in usable.items() if material.notes]:
         first = f"{source.entries[noted[0]].id}: {'; '.join(usable[noted[0]].notes)}"
         log.info("%d structures were read with a note, the first being %s", len(noted), first)
@@ -100,23 +112,38 @@ def labelled_rows(
     return data, bad
 
 
-def _why_no_ordering(material: Material) -> str:
+def _given_parts(source: Source, column: str) -> list[str]:
+    if source.pairs is None:
+        return source.table.text(column)
+    cells = np.array(source.pairs.table.text(column))
+    # Pairs of one molecule on both sides would flatter the score; the joined text is refused.
+    return [" and ".join(np.unique(cells[rows])) for rows in source.pairs.groups]
+
+
+def _bonds(material: Material) -> None:
+    find_bonds(material.sites)
+
+
+def _why_not(attempt: Callable[[Material], object], material: Material) -> str:
     try:
-        orderings(material)
+        attempt(material)
     except StructureError as error:
         return str(error)
     return ""
 
 
 def _report(source: Source, bad: list[BadRow], usable: int, unlabelled: int, skip: bool) -> None:
-    name, total = source.table.source, len(source.entries)
+    name, total = (
+        source.table.source,
+        f"{len(source.entries)} {'molecules' if source.pairs else 'rows'}",
+    )
     if bad and not (skip and usable):
         advice = "\nFix them, or leave them out with --skip-invalid." if usable else ""
         listing = "".join(f"\n  {row}" for row in bad)
-        raise GnnzooError(f"{name}: {len(bad)} of {total} rows cannot be used:{listing}{advice}")
+        raise GnnzooError(f"{name}: {len(bad)} of {total} cannot be used:{listing}{advice}")
     if not usable:
         raise GnnzooError(f"{name}: no row has a label")
     for row in bad:
         log.warning("Skipping %s", row)
     if unlabelled:
-        log.info("%s: leaving out %d of %d rows, which have no label", name, unlabelled, total)
+        log.info("%s: leaving out %d of %s, which have no label", name, unlabelled, total)

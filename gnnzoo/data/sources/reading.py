@@ -4,14 +4,16 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gnnzoo.data.json_table import is_json_table, read_json_table
-from gnnzoo.data.sources.finders import ID_NAMES
+from gnnzoo.data.sources.finders import ID_NAMES, Link
 from gnnzoo.data.sources.formulas import compare_formulas
 from gnnzoo.data.sources.linking import link_rows, read_links
 from gnnzoo.data.sources.matminer_sets import matminer_file, matminer_sets
+from gnnzoo.data.sources.pair_table import beside, is_pair_table, pair_source
 from gnnzoo.data.sources.source import Source, entry_of_file, entry_of_object, stored_columns
 from gnnzoo.data.structures.material import Entry, Material
 from gnnzoo.data.structures.names import is_structure_file
@@ -33,14 +35,14 @@ def read_source(
     workers: int = 1,
 ) -> Source:
     """`data` is a path, a matminer name, a DataFrame, a dict of columns or a list."""
-    linker = _Linker(Path(structures) if structures else None, id_column, label_columns, workers)
+    linker = Linker(Path(structures) if structures else None, id_column, label_columns, workers)
     if isinstance(data, str | os.PathLike):
         return _from_path(Path(data).resolve().name.partition(".")[0], _path_of(data), linker)
     if isinstance(data, Mapping) or hasattr(data, "columns"):
         table = _table("the table", data.items())
         if _structure_columns(table):
             return _embedded("table", table, id_column, getattr(data, "index", table.lines))
-        return linker.link("table", table, Path())
+        return linker.link("table", table, None)
     if not isinstance(data, Iterable):
         raise GnnzooError(f"cannot read data of type {type(data).__name__}")
     entries = [
@@ -53,29 +55,42 @@ def read_source(
 
 
 @dataclass(frozen=True)
-class _Linker:
+class Linker:
     """For tables whose rows name their structures."""
 
     structures: Path | None
     id_column: str | None
-    label_columns: Collection[str]
-    workers: int
+    label_columns: Collection[str] = ()
+    workers: int = 1
 
-    def link(self, name: str, table: Table, home: Path) -> Source:
+    def link(self, name: str, table: Table, home: Path | None) -> Source:
+        """`home` is the table's folder, if it came from a file."""
+        if is_pair_table(table):
+            return pair_source(name, table, home, self.id_column, partial(self._molecules, home))
         skip = [table.find(column) for column in self.label_columns if table.has(column)]
-        column, links = link_rows(table, home, self.structures, self.id_column, skip)
-        chunks = [links[i : i + FILES_PER_CHUNK] for i in range(0, len(links), FILES_PER_CHUNK)]
-        entries = []
-        with progress_bar("Reading structures", len(links)) as advance:
-            for chunk in map_in_order(read_links, chunks, min(self.workers, len(chunks) // 4)):
-                entries += chunk
-                advance(len(chunk))
+        column, links = link_rows(table, home or Path(), self.structures, self.id_column, skip)
+        entries = self._read(links)
         compare_formulas(table, entries)
         # A label that the table lacks may be stored with the structures, as per-atom values are.
         stored = Table("", stored_columns(entries), table.lines)
         wanted = [stored.find(c) for c in self.label_columns if stored.has(c) and not table.has(c)]
         columns = _without(table, [column]).columns | {key: stored.columns[key] for key in wanted}
         return Source(name, entries, replace(table, columns=columns))
+
+    def _molecules(self, home: Path | None, names: Table, column: str) -> list[Entry]:
+        structures = self.structures or (home and beside(home, "structures"))
+        return self._read(link_rows(names, home or Path(), structures, column, ())[1])
+
+    def _read(self, links: list[Link]) -> list[Entry]:
+        if all(isinstance(link, Entry) for link in links):
+            return read_links(links)
+        chunks = [links[i : i + FILES_PER_CHUNK] for i in range(0, len(links), FILES_PER_CHUNK)]
+        entries = []
+        with progress_bar("Reading structures", len(links)) as advance:
+            for chunk in map_in_order(read_links, chunks, min(self.workers, len(chunks) // 4)):
+                entries += chunk
+                advance(len(chunk))
+        return entries
 
 
 def _path_of(data: str | os.PathLike[str]) -> Path:
@@ -99,7 +114,7 @@ def _path_of(data: str | os.PathLike[str]) -> Path:
     return path
 
 
-def _from_path(name: str, path: Path, linker: _Linker) -> Source:
+def _from_path(name: str, path: Path, linker: Linker) -> Source:
     if is_table_file(path):
         return replace(linker.link(name, read_table(path), path.parent), place="line")
     if linker.structures:

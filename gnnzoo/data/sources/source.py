@@ -2,13 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gnnzoo.data.structures.material import Entry, Material
 from gnnzoo.data.structures.objects import as_material
 from gnnzoo.data.structures.reading import read_entries
 from gnnzoo.data.tables.table import Table
 from gnnzoo.errors import StructureError
+
+
+class PairRows(NamedTuple):
+    """The table of pairs that a source of molecules was made from."""
+
+    table: Table
+    groups: Sequence[np.ndarray]  # each entry's rows in it, in the order of its pairs
+    home: Path | None  # the table's folder
 
 
 @dataclass(frozen=True)
@@ -18,6 +29,7 @@ class Source:
     table: Table  # the columns that may hold labels or a split
     place: str = "row"  # what `table.lines` counts
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    pairs: PairRows | None = None
 
 
 def entry_of_file(name: str, path: str) -> Entry:

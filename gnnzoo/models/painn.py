@@ -1,0 +1,104 @@
+"""PaiNN: Schuett, Unke and Gastegger, ICML 2021, with the moments of higher degrees added."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field, NonNegativeInt, PositiveInt
+from torch import Tensor, cat, nn
+
+from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.models.encoder import Encoder, Graph, Readout
+from gnnzoo.models.registry import register
+from gnnzoo.nn import (
+    ElementEmbedding,
+    GaussianBasis,
+    cosine_envelope,
+    keep_variance,
+    mlp,
+    spherical_harmonics,
+)
+from gnnzoo.nn.harmonics import MAX_DEGREE
+
+
+@register("painn")
+class PaiNN(Encoder):
+    """Equivariant vector messages (Schuett et al. 2021); the default for forces.
+
+    `degree=1` is the paper's. Vectors alone cancel at a symmetric site, as in diamond, so each
+    layer also reads the size of its neighbours' moments up to `degree`.
+    """
+
+    smooth = True
+    default_graph = GraphSpec(cutoff=5.0, vectors=True)
+    default_readout = Readout(width=64)
+
+    def __init__(
+        self,
+        cutoff: float,
+        width: PositiveInt = 64,
+        depth: NonNegativeInt = 3,
+        gaussians: PositiveInt = 20,
+        degree: Annotated[int, Field(ge=1, le=MAX_DEGREE)] = MAX_DEGREE,
+        moment_width: PositiveInt = 16,
+    ) -> None:
+        super().__init__()
+        self.cutoff, self.degree = cutoff, degree
+        self.embedding = ElementEmbedding(width)
+        self.basis = GaussianBasis.overlapping(cutoff, gaussians)
+        moments = [moment_width] * (degree - 1)
+        self.layers = nn.ModuleList(Layer(width, gaussians, moments) for _ in range(depth))
+        keep_variance(self)
+        nn.init.normal_(self.embedding.weight)
+
+    def forward(self, graph: Graph) -> Tensor:
+        assert graph.edge_vector is not None
+        directions = graph.edge_vector / graph.edge_length[:, None]
+        harmonics = [spherical_harmonics(directions, k + 1)[..., None] for k in range(self.degree)]
+        fade = cosine_envelope(graph.edge_length, self.cutoff) * graph.edge_weight
+        radial = self.basis(graph.edge_length) * fade[:, None]
+        scalars, vectors = self.embedding(graph.z), None
+        for layer in self.layers:
+            scalars, vectors = layer(scalars, vectors, radial, harmonics, graph)
+        return scalars
+
+
+class Layer(nn.Module):
+    """Scalars are [atoms, width], and vectors [atoms, 3, width]; before the first, None."""
+
+    def __init__(self, width: int, gaussians: int, moments: list[int]) -> None:
+        super().__init__()
+        self.sections = [width, width, width, *moments]
+        self.sender = mlp([width, width, sum(self.sections)], nn.SiLU)
+        self.filter = nn.Linear(gaussians, sum(self.sections), bias=False)
+        self.mix = nn.Linear(width, 2 * width, bias=False)
+        self.moment_mixes = nn.ModuleList(nn.Linear(k, 4 * k, bias=False) for k in moments)
+        self.update = mlp([2 * width + 2 * sum(moments), width, 3 * width], nn.SiLU)
+
+    def forward(
+        self,
+        scalars: Tensor,
+        vectors: Tensor | None,
+        radial: Tensor,
+        harmonics: list[Tensor],
+        graph: Graph,
+    ) -> tuple[Tensor, Tensor]:
+        def received(messages: Tensor) -> Tensor:
+            zeros = messages.new_zeros(len(scalars), *messages.shape[1:])
+            return zeros.index_add(0, graph.receivers, messages)
+
+        sent = self.sender(scalars).index_select(0, graph.senders) * self.filter(radial)
+        plain, kept, *directed = sent.split(self.sections, dim=1)
+        arrows, *higher = (x[:, None] * y for x, y in zip(directed, harmonics, strict=True))
+        if vectors is not None:
+            arrows = arrows.addcmul(vectors.index_select(0, graph.senders), kept[:, None])
+        scalars = scalars + received(plain)
+        vectors = received(arrows) if vectors is None else vectors + received(arrows)
+
+        left, right = self.mix(vectors).chunk(2, dim=2)
+        # The 1 keeps the norm smooth where a vector passes through zero.
+        inputs = [scalars, (right.square().sum(dim=1) + 1).sqrt() - 1]
+        for mix, messages in zip(self.moment_mixes, higher, strict=True):
+            inputs.append(torch.mul(*mix(received(messages)).chunk(2, dim=2)).sum(dim=1))
+        of_vectors, of_product, shift = self.update(cat(inputs, dim=1)).chunk(3, dim=1)
+        scalars = scalars + shift + of_product * (left * right).sum(dim=1)
+        return scalars, vectors + of_vectors[:, None] * left

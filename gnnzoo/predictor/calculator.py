@@ -1,0 +1,72 @@
+"""A potential as an ASE calculator."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from ase import Atoms
+from ase.calculators.calculator import Calculator, PropertyNotImplementedError, all_changes
+
+from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.data.structures.disorder import Ordering
+from gnnzoo.data.structures.objects import as_material
+from gnnzoo.data.targets import POTENTIAL_TARGETS
+from gnnzoo.errors import GnnzooError, StructureError
+from gnnzoo.predictor.card import Scaling
+from gnnzoo.predictor.inference import infer
+from gnnzoo.predictor.network import Network
+from gnnzoo.predictor.predictor import NOT_FINITE, unseen_elements
+
+
+class PotentialCalculator(Calculator):
+    """Energy in eV, forces in eV/A, and stress in eV/A^3 in Voigt order, with ASE's signs."""
+
+    implemented_properties = ["energy", "free_energy", "forces", "stress"]
+
+    def __init__(self, model: Network, allow_unseen: bool = False) -> None:
+        super().__init__()
+        self.network, self.allow_unseen = _with_all_derivatives(model), allow_unseen
+
+    def calculate(
+        self,
+        atoms: Atoms | None = None,
+        properties: Sequence[str] = ("energy",),
+        system_changes: Sequence[str] = all_changes,
+    ) -> None:
+        super().calculate(atoms, properties, system_changes)
+        material, card = as_material(self.atoms), self.network.card
+        if material.occupancies is not None or len(material.sites) != len(self.atoms):
+            raise StructureError("it has shared or partly filled sites, on which no force acts")
+        if not self.allow_unseen and (reason := unseen_elements(material, card.elements)):
+            raise StructureError(reason, material.formula)
+        whole = Ordering(material.sites, np.arange(len(material.sites)))
+        graphed = GraphedStructures.build([material], [[whole]], card.graph)
+        (prediction,) = infer(self.network, graphed)
+        if not prediction.finite:
+            raise StructureError(NOT_FINITE, material.formula)
+        energy, forces, stress = prediction.values.values()
+        self.results = {"energy": float(energy), "free_energy": float(energy), "forces": forces}
+        if np.isfinite(stress).all():
+            self.results["stress"] = stress
+        elif "stress" in properties:
+            raise PropertyNotImplementedError("a stress needs a periodic cell with a volume")
+
+
+def _with_all_derivatives(model: Network) -> Network:
+    """A copy with just the three heads: the energy has a stress, even if none was learned."""
+    energy = next((head for head in model.heads if head.target.role == "energy"), None)
+    if energy is None:
+        raise GnnzooError(
+            f"this model predicts {', '.join(t.name for t in model.card.outputs)}, and is no "
+            "potential; train one on energies and forces"
+        )
+    heads = {
+        "targets": tuple(POTENTIAL_TARGETS.values()),
+        "scalings": (energy.scaler.scaling, Scaling(), Scaling()),
+        "intervals": {},
+    }
+    with torch.random.fork_rng(devices=[]):
+        network = Network(model.card.model_copy(update=heads))
+    network.encoder.load_state_dict(model.encoder.state_dict())
+    network.heads[0].load_state_dict(energy.state_dict())
+    return network.to(model.device).eval().requires_grad_(False)

@@ -1,0 +1,71 @@
+"""Forces and stress, from the energy's derivative with respect to each edge's vector."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from gnnzoo.graph.attributes import BOND_POWER, FADING_PART
+from gnnzoo.graph.neighbors import SOFT_RADIUS
+from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.models.encoder import Graph
+
+
+def differentiable(graph: Graph, spec: GraphSpec, nearest: Tensor | None) -> Graph:
+    """The same graph, with all that its edges carry computed again from vectors that need grad."""
+    assert graph.edge_vector is not None
+    vectors = graph.edge_vector.detach().requires_grad_()
+    graph = replace(graph, edge_vector=vectors, edge_length=vectors.norm(dim=1))
+    if nearest is None:
+        return graph
+    graph = replace(graph, edge_fade=_fades(graph, spec, nearest))
+    return replace(graph, edge_angles=_angle_summary(graph, spec.angles)) if spec.angles else graph
+
+
+def forces(graph: Graph, gradient: Tensor) -> Tensor:
+    """[edges, 3] -> [atoms, 3]. An edge's vector is its sender's position less its receiver's."""
+    pulls = gradient.new_zeros(len(graph.z), 3).index_add(0, graph.receivers, gradient)
+    return pulls.index_add(0, graph.senders, gradient, alpha=-1)
+
+
+def stress(graph: Graph, gradient: Tensor, volumes: Tensor) -> Tensor:
+    """[edges, 3] -> [structures, 6], in Voigt order; positive where the cell wants to shrink."""
+    assert graph.edge_vector is not None
+    outer = gradient[:, :, None] * graph.edge_vector.detach()[:, None]
+    sums = outer.new_zeros(graph.num_graphs, 3, 3).index_add(0, graph.batch[graph.receivers], outer)
+    sums = (sums + sums.mT) / 2
+    voigt = [sums[:, i, j] for i, j in ((0, 0), (1, 1), (2, 2), (1, 2), (0, 2), (0, 1))]
+    return torch.stack(voigt, dim=1) / volumes[:, None].to(sums.dtype)
+
+
+def _fades(graph: Graph, spec: GraphSpec, nearest: Tensor) -> Tensor:
+    """As `graph.neighbors.find_soft_edges` and `graph.attributes.fade` compute them."""
+    assert spec.cutoff is not None and spec.neighbors is not None
+    inside = graph.sum_messages((spec.cutoff - graph.edge_length).clamp(min=0), nearest)
+    radii = (SOFT_RADIUS * (spec.cutoff - inside / spec.neighbors)).clamp(max=spec.cutoff)
+    depth = (1 - graph.edge_length / radii[graph.receivers]) / FADING_PART
+    return torch.sin(torch.pi / 2 * depth.clamp(0, 1)) ** 2
+
+
+def _angle_summary(graph: Graph, orders: int) -> Tensor:
+    """As `graph.attributes.angle_summary` computes it, with each atom's edges padded to a row."""
+    assert graph.edge_fade is not None and graph.edge_vector is not None
+    receivers = graph.receivers.contiguous()
+    slots = torch.arange(len(receivers), device=receivers.device)
+    place = receivers, slots - torch.searchsorted(receivers, receivers)
+    degree = int(place[1].max()) + 1 if len(receivers) else 0
+
+    def padded(values: Tensor) -> Tensor:
+        return values.new_zeros(len(graph.z), degree, values.shape[1]).index_put(place, values)
+
+    bonds = graph.edge_fade * (graph.edge_length / 10) ** -BOND_POWER
+    weights = padded(torch.stack([bonds, graph.edge_fade], dim=1))
+    weights = weights / (weights.sum(dim=1, keepdim=True) + 1)
+    directions = padded(graph.edge_vector / graph.edge_length[:, None])
+    cosines = directions @ directions.mT
+    moments, previous, legendre = [], torch.ones_like(cosines), cosines
+    for order in range(1, orders + 1):
+        moments.append((legendre @ weights - weights)[place])
+        following = ((2 * order + 1) * cosines * legendre - order * previous) / (order + 1)
+        previous, legendre = legendre, following
+    return torch.cat([weights[place][:, :1], torch.stack(moments, dim=2).flatten(1)], dim=1)

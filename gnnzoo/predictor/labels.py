@@ -1,0 +1,28 @@
+"""A batch's labels, one target at a time."""
+
+from collections.abc import Iterator, Sequence
+
+from torch import Tensor
+
+from gnnzoo.data.batching import Fields, origins_of
+from gnnzoo.data.targets import Target
+from gnnzoo.errors import GnnzooError
+from gnnzoo.graph.fields import LABEL_FIELDS
+
+
+def labels_of(targets: Sequence[Target], batch: Fields) -> Iterator[tuple[Tensor, Tensor]]:
+    """For each target: its labels, and each row's weight, which is 0 for a missing label."""
+    names = tuple(target.name for target in targets)
+    if (found := origins_of(batch)[0].targets) != names:
+        raise GnnzooError(f"the labels are {list(found)}, but the model predicts {list(names)}")
+    used = dict.fromkeys(LABEL_FIELDS, 0)
+    for target in targets:
+        level, start = target.level, used[target.level]
+        used[level] += len(target.columns)
+        labels, weights = batch[LABEL_FIELDS[level]][:, start : used[level]], batch["row_weight"]
+        if level != "structure":
+            atoms = batch["atom_class"] if level == "atom" else batch["pair_index"][0]
+            weights = weights[batch["batch"][atoms]]
+        weights = weights * ~labels.isnan().any(dim=1)
+        # The stand-in 1 is valid as a class and in a logarithm.
+        yield (labels if target.shape else labels[:, 0]).nan_to_num(1.0), weights

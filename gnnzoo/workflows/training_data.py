@@ -1,0 +1,128 @@
+"""From what a user gives `train` to labelled data, and the config that suits them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from gnnzoo.data.labelled import LabelledData
+from gnnzoo.data.sources.auxiliary import with_auxiliary
+from gnnzoo.data.sources.columns import TargetConfig, read_labels
+from gnnzoo.data.sources.labelling import BadRow, column_names, labelled_rows, only_label_column
+from gnnzoo.data.sources.potentials import as_potential
+from gnnzoo.data.sources.reading import read_source
+from gnnzoo.data.sources.source import Source
+from gnnzoo.data.targets import POTENTIAL_TARGETS, Target
+from gnnzoo.errors import GnnzooError
+from gnnzoo.files import PathLike
+from gnnzoo.matbench.tasks import TASKS
+from gnnzoo.predictor.card import Card
+from gnnzoo.progress import log
+from gnnzoo.train.config import RunConfig
+from gnnzoo.train.configure import DEFAULT_ARCHITECTURES, Purpose, configure
+
+TargetNames = str | Sequence[str] | Mapping[str, Sequence[Any]] | None
+
+
+class TrainingData(NamedTuple):
+    data: LabelledData
+    skipped: list[BadRow]
+    config: RunConfig
+    purpose: Purpose
+
+
+def read_training_data(
+    data: Any,
+    targets: TargetNames,
+    model: str | None,
+    settings: Mapping[str, Any],
+    parent: Card | None,
+    *,
+    structures: PathLike | None,
+    id_column: str | None,
+    skip_invalid: bool,
+    workers: int,
+) -> TrainingData:
+    def resolve(purpose: Purpose) -> RunConfig:
+        return configure(model, settings, parent=parent, purpose=purpose)
+
+    purpose, config = _first_that_resolves(resolve)
+    if isinstance(targets, Mapping):
+        data = {"structure": list(data), **targets}
+    names = column_names(targets)
+    inherited = [target.name for target in parent.outputs] if parent else []
+    source = read_source(
+        data, structures, id_column, names or [*config.targets] or inherited, workers
+    )
+    # Settings for a potential's energy alone, such as its weight, do not leave its forces out.
+    potential = as_potential(source, names or _unless_only_weights(config.targets))
+    source, names = potential or (source, names or list(config.targets))
+    found: Purpose = "potential" if potential else "pairs" if source.pairs else "properties"
+    config = config if found == purpose else resolve(found)
+
+    names = names or [name for name in inherited if source.table.has(name)]
+    names = names or [only_label_column(source, config.split.column)]
+    config = config.model_copy(update={"targets": _target_settings(source, names, config)})
+    task = _matbench_task(source)
+    known = _known_targets(task, parent, bool(potential))
+    columns = [
+        read_labels(source, column, given, known.get(column.casefold()))
+        for column, given in config.targets.items()
+    ]
+    columns = with_auxiliary(source, columns, config.train.auxiliary_weight)
+    labelled, skipped = labelled_rows(
+        source, columns, config.graph, config.split.column, skip_invalid
+    )
+    for target in labelled.labels:
+        if target.classes:
+            log.info("%s has the classes %s", target.name, ", ".join(target.classes))
+    if potential:
+        log.info("Learning a potential, from %s", ", ".join(names))
+    return TrainingData(replace(labelled, matbench_task=task), skipped, config, found)
+
+
+def _first_that_resolves(resolve: Callable[[Purpose], RunConfig]) -> tuple[Purpose, RunConfig]:
+    """The data decide the purpose, but settings that suit none should fail before they are read."""
+    errors = []
+    for purpose in DEFAULT_ARCHITECTURES:
+        try:
+            return purpose, resolve(purpose)
+        except GnnzooError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _unless_only_weights(targets: Mapping[str, TargetConfig]) -> list[str]:
+    said = {key for options in targets.values() for key in options.model_dump(exclude_none=True)}
+    all_weighted = all(options.weight is not None for options in targets.values())
+    return [] if said == {"weight"} and all_weighted else list(targets)
+
+
+def _target_settings(
+    source: Source, names: list[str], config: RunConfig
+) -> dict[str, TargetConfig]:
+    """The user's settings for each target, under its column's own spelling."""
+    find, unsaid = source.table.find, TargetConfig()
+    columns = dict.fromkeys(map(find, names), unsaid)
+    given = {find(name): options for name, options in config.targets.items() if options != unsaid}
+    for column in given.keys() - columns.keys():
+        raise GnnzooError(f"targets.{column} is set, but {column!r} is not a --target")
+    return columns | given
+
+
+def _known_targets(task: str | None, parent: Card | None, is_potential: bool) -> dict[str, Target]:
+    """What is known of a column by its name alone."""
+    known = [
+        *([TASKS[task].target] if task else []),
+        *(t.model_copy(update={"role": None}) for t in (parent.outputs if parent else ())),
+        *(POTENTIAL_TARGETS.values() if is_potential else ()),
+    ]
+    return {target.name.casefold(): target for target in known}
+
+
+def _matbench_task(source: Source) -> str | None:
+    """The task that these data are, going by their name or by their column and size."""
+    for task in TASKS.values():
+        alike = source.name == task.full_name or len(source.entries) == task.rows
+        if alike and task.target.name in source.table.columns:
+            return task.name
+    return None

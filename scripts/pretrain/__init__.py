@@ -1,0 +1,1 @@
+"""Train one of the models that come with gnnzoo, and write its card."""

@@ -1,0 +1,75 @@
+"""The rows that each pretrained model learns from, and those that it is tested on."""
+
+import tarfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gnnzoo.data.duplicates import structure_groups
+from gnnzoo.data.sources.reading import read_source
+from gnnzoo.data.splits import SplitConfig, random_splits
+from gnnzoo.files import cache_folder
+from gnnzoo.matbench.loading import load_task
+from gnnzoo.matbench.tasks import TASKS
+from gnnzoo.parallel import available_cores
+
+Table = dict[str, list[Any]]
+LOWEST_FORMATION_ENERGY = -5.0  # eV/atom; the three rows below it are failed calculations
+
+
+class Rows(NamedTuple):
+    """Each is what `fit` and `evaluate` take. Training never reads `test`."""
+
+    train: Table | Path
+    test: Table | Path
+
+
+def materials_project(folder: Path) -> Rows:
+    cifs = cache_folder("mp-35k")
+    if not (cifs / "unpacked").exists():
+        with tarfile.open(folder / "mp-35k" / "cifs.tar.xz") as archive:
+            archive.extractall(cifs, filter="data")
+        (cifs / "unpacked").touch()
+    source = read_source(folder / "mp-35k" / "labels.csv", cifs, workers=available_cores())
+    energies, gaps = (source.table.numbers(c)[0] for c in ("formation_energy_per_atom", "band_gap"))
+    table = {
+        "id": [entry.id for entry in source.entries],
+        "structure": [entry.material for entry in source.entries],
+        "formation_energy": energies.tolist(),
+        "band_gap": gaps.tolist(),
+        "is_metal": [bool(gap == 0) for gap in gaps],
+    }
+    table = subset(table, np.flatnonzero((energies > LOWEST_FORMATION_ENERGY) & (gaps >= 0)))
+    copies = structure_groups(table["structure"], available_cores())
+    (split,) = random_splits(copies.tolist(), SplitConfig(validation=0.05, test=0.1))
+    parts = np.full(len(copies), "train", dtype=object)
+    parts[split.validation] = "validation"
+    learned = np.union1d(split.train, split.validation)
+    return Rows(subset(table | {"split": list(parts)}, learned), subset(table, split.test))
+
+
+def matbench(folder: Path, name: str, target: str) -> Rows:
+    """The test rows are those of fold 0, so the score compares with that fold's."""
+    task = TASKS[name]
+    data = load_task(task, next(folder.glob(f"matbench*/{task.file_name}")))
+    labels = np.array(data.labels[task.target])
+    values = 10**labels if name.startswith("log_") else labels
+    table = {"id": list(data.ids), "structure": list(data.materials), target: values.tolist()}
+    test = task.test_rows(labels)[0]
+    return Rows(subset(table, np.setdiff1d(np.arange(len(labels)), test)), subset(table, test))
+
+
+def rows_for(folder: Path, data: str, target: str) -> Rows:
+    if data == "mp-35k":
+        return materials_project(folder)
+    if data == "mlearn-Si":
+        return Rows._make(folder / "forces" / f"Si-{part}.extxyz.gz" for part in Rows._fields)
+    if data == "DFT8K":
+        return Rows._make(folder / "couplings" / f"{part}.csv.gz" for part in Rows._fields)
+    return matbench(folder, data.removeprefix("matbench_"), target)
+
+
+def subset(table: Table, rows: Sequence[int] | np.ndarray) -> Table:
+    return {name: [cells[row] for row in rows] for name, cells in table.items()}
