@@ -30,10 +30,13 @@ _HOMES = {
     "import_cgcnn": "workflows.import_cgcnn",
     "load": "predictor.predictor",
     "load_plugin": "models.registry",
+    "md": "workflows.md",
     "predict": "workflows.predict",
     "pretrained": "predictor.locating",
     "read_structures": "data.inputs",
     "register": "models.registry",
+    "relax": "workflows.relax",
+    "sweep": "workflows.sweep",
 }
 __all__ = sorted(_HOMES)
 

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from gnnzoo import __version__
-from gnnzoo.cli import fetching, models, predicting, training
+from gnnzoo.cli import fetching, models, predicting, simulating, sweeping, training
 from gnnzoo.cli.options import Plugins
 from gnnzoo.errors import GnnzooError
 from gnnzoo.progress import console
@@ -20,8 +20,11 @@ app = typer.Typer(
 )
 app.command()(training.bench)
 app.command()(training.train)
+app.command()(sweeping.sweep)
 app.command()(predicting.predict)
 app.command()(predicting.evaluate)
+app.command()(simulating.relax)
+app.command()(simulating.md)
 app.command()(models.check)
 app.command("list")(models.list_architectures)
 app.command()(models.import_cgcnn)

@@ -27,6 +27,10 @@ def predict(
     full: Annotated[
         bool, Option("--full", help="For a table of pairs: all columns, and not a submission.")
     ] = False,
+    relax_with: Annotated[
+        str | None,
+        Option(metavar="POTENTIAL", help="Relax each structure first, as `gnnzoo relax` does."),
+    ] = None,
     device: Annotated[str, Option(help="A torch device, such as cuda.")] = "cpu",
     jobs: options.Jobs = None,
     plugin: options.Plugins = None,
@@ -43,6 +47,7 @@ def predict(
         allow_unseen=allow_unseen,
         embeddings=embeddings,
         full=full,
+        relax_with=relax_with,
         device=device,
         jobs=jobs,
     )

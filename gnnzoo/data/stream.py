@@ -1,6 +1,6 @@
 """Any number of input files as a stream of small, ready chunks of graphs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,7 @@ from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.parallel import map_in_order
 
 Input = Path | FileLink | Entry
+Change = Callable[[Entry, str | None], Entry]  # also gets the entry's `path@index`, if known
 CHUNK_ITEMS = 64
 CHUNK_BYTES = 500_000  # of files; a larger file may hold any number of frames, so it is streamed
 BYTES_PER_ATOM = 50
@@ -77,6 +78,22 @@ def stream_graphs(
     return map_in_order(partial(_prepare, specs, pair_types), _groups(inputs), workers)
 
 
+def stream_changed_graphs(
+    inputs: Sequence[Input], specs: set[GraphSpec], pair_types: Sequence[str], change: Change
+) -> Iterator[Chunk]:
+    """One structure a chunk, in this process: `change` is slow, and may use torch."""
+    for given in inputs:
+        linked = given.path if isinstance(given, FileLink) else None
+        for entry in _entries(given):
+            changed = change(entry, entry.id if isinstance(given, Path) else linked)
+            yield _prepare(specs, pair_types, ([changed], 0))
+        yield Chunk([], {}, 1)
+
+
+def _entries(item: Input) -> Iterable[Entry]:
+    return read_entries(item) if isinstance(item, Path) else read_links([item])
+
+
 def _groups(inputs: Sequence[Input]) -> Iterator[tuple[list[Input], int]]:
     group: list[Input] = []
     size = finished = 0
@@ -105,11 +122,7 @@ def _size(item: Input) -> int:
 
 def _prepare(specs: set[GraphSpec], types: Sequence[str], group: tuple[list[Input], int]) -> Chunk:
     items, finished = group
-    entries = [
-        entry
-        for item in items
-        for entry in (read_entries(item) if isinstance(item, Path) else read_links([item]))
-    ]
+    entries = [entry for item in items for entry in _entries(item)]
     try:
         return Chunk(*_graphed(entries, specs, types), finished)
     except StructureError:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,15 @@ import torch
 from gnnzoo.data.sources.pair_table import is_pair_table
 from gnnzoo.data.sources.reading import Linker
 from gnnzoo.data.sources.source import PairRows
-from gnnzoo.data.stream import Input, list_inputs, stream_graphs, table_inputs, useful_workers
+from gnnzoo.data.stream import (
+    Change,
+    Input,
+    list_inputs,
+    stream_changed_graphs,
+    stream_graphs,
+    table_inputs,
+    useful_workers,
+)
 from gnnzoo.data.structures.material import Material
 from gnnzoo.data.structures.names import is_structure_file
 from gnnzoo.data.tables.reading import is_table_file, read_table
@@ -39,6 +48,7 @@ def predict(
     allow_unseen: bool = False,
     embeddings: bool = False,
     full: bool = False,
+    relax_with: Any = None,
     device: str | None = None,
     jobs: int | None = 1,
 ) -> int:
@@ -46,6 +56,7 @@ def predict(
 
     `inputs` are files, folders, patterns or tables. Several models make an ensemble. A table
     of pairs that has the column `id` gives a submission, those ids and their values, unless `full`.
+    `relax_with` is a potential, as for `gnnzoo.relax`, that relaxes each structure first.
     """
     given = [models] if isinstance(models, Predictor | str | os.PathLike) else list(models)
     names = [Path(x) for x in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
@@ -71,8 +82,9 @@ def predict(
     if out and not to_screen:
         _check_out(Path(out), names, columns)
 
-    workers = useful_workers(listed, jobs or available_cores())
-    records: Iterable[dict] = rows.records(listed, workers, not to_screen)
+    relaxer = None if relax_with is None else _relaxer(relax_with, device)
+    workers = 1 if relaxer else useful_workers(listed, jobs or available_cores())
+    records: Iterable[dict] = rows.records(listed, workers, not to_screen, relaxer)
     if pairs:
         records = [_submission(pairs, columns[1:], records)]
     if out and not to_screen:
@@ -83,6 +95,14 @@ def predict(
         where = "their values are empty" if pairs else "the note column says why"
         log.warning("%d structures have no prediction; %s", rows.failures, where)
     return rows.failures
+
+
+def _relaxer(model: Any, device: str | None) -> Change:
+    # ASE's optimizers are slow to import, and most predictions need none.
+    from gnnzoo.workflows.potentials import load_potential
+    from gnnzoo.workflows.relax import relax_entry
+
+    return partial(relax_entry, load_potential(model, device))
 
 
 def _submission(pairs: PairRows, targets: list[str], records: Iterable[dict]) -> dict[str, Any]:
@@ -148,11 +168,18 @@ class _Rows:
         middle = [*target_columns(self.targets, self.bounded), *spreads, *self.embedding_columns]
         self.columns = ["id", "formula", *middle, "note"]
 
-    def records(self, inputs: Sequence[Input], workers: int, to_file: bool) -> Iterator[dict]:
+    def records(
+        self, inputs: Sequence[Input], workers: int, to_file: bool, relaxer: Change | None
+    ) -> Iterator[dict]:
         specs = {member.card.graph for member in self.members}
         show = to_file or not sys.stdout.isatty()  # a bar would tear rows on the same screen
+        chunks = (
+            stream_changed_graphs(inputs, specs, self.pair_types, relaxer)
+            if relaxer
+            else stream_graphs(inputs, specs, self.pair_types, workers)
+        )
         with _beside(workers), progress_bar("Predicting", len(inputs), show) as advance:
-            for chunk in stream_graphs(inputs, specs, self.pair_types, workers):
+            for chunk in chunks:
                 by_member = [
                     infer(m, chunk.graphs[m.card.graph]) for m in self.members if chunk.graphs
                 ]
