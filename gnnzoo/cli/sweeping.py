@@ -1,0 +1,104 @@
+"""The command that compares settings."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from gnnzoo.cli import options
+from gnnzoo.cli.tables import print_table
+from gnnzoo.errors import GnnzooError
+
+if TYPE_CHECKING:
+    from gnnzoo.workflows.sweep_results import SweepResult
+
+
+def sweep(
+    data: Annotated[
+        str, Argument(metavar="TASK|DATA", help="A Matbench task, or data as `train` takes them.")
+    ],
+    grid: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=A,B", help="A setting's values; several make every combination."),
+    ] = None,
+    ranges: Annotated[
+        list[str] | None,
+        Option("--range", metavar="KEY=LOW:HIGH[:log]", help="Search these numbers with Optuna."),
+    ] = None,
+    trials: Annotated[
+        int | None, Option(min=1, metavar="N", help="Points to try in the ranges; by default, 20.")
+    ] = None,
+    seeds: Annotated[int, Option(min=1, metavar="N", help="Runs of each point.")] = 1,
+    targets: options.Targets = None,
+    structures: options.Structures = None,
+    id_column: options.IdColumn = None,
+    skip_invalid: options.SkipInvalid = False,
+    folds: Annotated[
+        str | None, Option(metavar="0,1", help="A task's folds to validate in; by default, 0.")
+    ] = None,
+    data_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Read matbench_<task>.json.gz here; no download.")
+    ] = None,
+    model: options.Architecture = None,
+    parent: options.FromModel = None,
+    out: options.OutFolder = None,
+    config: options.Config = None,
+    assignments: options.Assignments = None,
+    jobs: options.Jobs = None,
+    plugin: options.Plugins = None,
+) -> None:
+    """Compare settings on validation rows. The same command resumes."""
+    try:
+        chosen = None if folds is None else [int(fold) for fold in folds.split(",")]
+    except ValueError:
+        raise GnnzooError(f"--folds takes numbers such as 0,1, not {folds!r}") from None
+
+    from gnnzoo.train.config_files import parse_assignments
+    from gnnzoo.workflows.sweep import sweep as run_sweep
+    from gnnzoo.workflows.sweep_space import parse_grid, parse_ranges
+
+    result = run_sweep(
+        data,
+        parse_grid(grid or ()),
+        model,
+        ranges=parse_ranges(ranges or ()),
+        trials=trials,
+        seeds=seeds,
+        targets=targets,
+        structures=structures,
+        id_column=id_column,
+        skip_invalid=skip_invalid,
+        folds=chosen,
+        data_dir=data_dir,
+        parent=parent,
+        out=out,
+        config=config,
+        settings=parse_assignments(assignments or ()),
+        jobs=jobs,
+    )
+    _print_points(result)
+
+
+def _print_points(result: "SweepResult") -> None:
+    from gnnzoo.report.sweep_plot import as_word
+    from gnnzoo.workflows.sweep_results import BEST_FILE
+    from gnnzoo.workflows.sweep_runs import describe
+
+    rows = []
+    for point in result.points:
+        remarks = {"best": point is result.best, "pruned": point.pruned}
+        remarks[f"{point.failed} failed"] = point.failed > 0
+        rows.append(
+            [
+                *map(as_word, point.values.values()),
+                point.mean if point.scores else None,
+                point.spread if len(point.scores) > 1 else None,
+                len(point.scores),
+                point.parameters or None,
+                ", ".join(remark for remark, holds in remarks.items() if holds),
+            ]
+        )
+    print(f"\n{result.title}: validation {result.criterion}")
+    header = [*result.best.values, "mean", "std", "runs", "parameters", ""]
+    print_table(header, rows, result.points.index(result.best))
+    print(f"Best: {describe(result.best.values)}; use it with --config {result.folder / BEST_FILE}")
