@@ -73,13 +73,13 @@ def useful_workers(inputs: Sequence[Input], most: int) -> int:
 
 
 def stream_graphs(
-    inputs: Sequence[Input], specs: set[GraphSpec], pair_types: Sequence[str], workers: int
+    inputs: Sequence[Input], specs: set[GraphSpec], workers: int, pair_types: Sequence[str] = ()
 ) -> Iterator[Chunk]:
     return map_in_order(partial(_prepare, specs, pair_types), _groups(inputs), workers)
 
 
 def stream_changed_graphs(
-    inputs: Sequence[Input], specs: set[GraphSpec], pair_types: Sequence[str], change: Change
+    inputs: Sequence[Input], specs: set[GraphSpec], change: Change, pair_types: Sequence[str] = ()
 ) -> Iterator[Chunk]:
     """One structure a chunk, in this process: `change` is slow, and may use torch."""
     for given in inputs:

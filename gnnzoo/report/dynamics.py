@@ -7,62 +7,60 @@ from ase import Atoms
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gnnzoo.report.canvas import BLUE, INK, ORANGE, PALETTE, SIZE, Chart, dress
 from gnnzoo.report.dynamics_rdf import radial_distribution
 
 Log = Mapping[str, np.ndarray]  # the columns of a run's log.csv
-_COLOURS = 10  # in matplotlib's cycle
 _LINE_STYLES = ("-", "--", ":", "-.")
 
 
 def temperature_figure(log: Log, target: float | None = None, axes: Axes | None = None) -> Figure:
-    figure, axes = _canvas(axes)
-    axes.plot(log["time_fs"] / 1000, log["temperature_K"], linewidth=1, marker=_marker(log))
+    figure, axes = _panel(axes, "Time (ps)", "Temperature (K)")
+    _plot_in_time(axes, log, log["temperature_K"], BLUE)
     if target is not None:
-        axes.axhline(target, color="0.4", linestyle="--", linewidth=1, label="thermostat")
-        axes.legend(frameon=False)
-    axes.set(xlabel="Time (ps)", ylabel="Temperature (K)")
+        axes.axhline(target, color=INK, linestyle="--", linewidth=1, label="thermostat")
+        axes.legend(frameon=False, loc="lower right")
     return figure
 
 
 def energy_figure(log: Log, atom_count: int, axes: Axes | None = None) -> Figure:
     """Each energy less its first value, so that a drift shows beside the fluctuations."""
-    figure, axes = _canvas(axes)
-    for name in ("potential", "kinetic", "total"):
+    figure, axes = _panel(axes, "Time (ps)", "Change in energy (meV/atom)")
+    for name, colour in (("potential", BLUE), ("kinetic", ORANGE), ("total", INK)):
         change = 1000 * (log[f"{name}_eV"] - log[f"{name}_eV"][0]) / atom_count
-        axes.plot(log["time_fs"] / 1000, change, linewidth=1, marker=_marker(log), label=name)
-    axes.set(xlabel="Time (ps)", ylabel="Change in energy (meV/atom)")
-    axes.legend(frameon=False)
+        _plot_in_time(axes, log, change, colour, name)
+    axes.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
     return figure
 
 
 def rdf_figure(frames: Sequence[Atoms], cutoff: float = 8.0, axes: Axes | None = None) -> Figure:
-    figure, axes = _canvas(axes)
     distances, curves, is_bulk = radial_distribution(frames, cutoff)
-    for index, (pair, curve) in enumerate(curves.items()):
-        style = _LINE_STYLES[index // _COLOURS % len(_LINE_STYLES)]
-        axes.plot(distances, curve, linewidth=1, linestyle=style, label=pair)
-    if is_bulk:
-        axes.axhline(1, color="0.4", linestyle="--", linewidth=1)
     label = "Radial distribution g(r)" if is_bulk else "Neighbours per Å"
-    axes.set(xlabel="Distance (Å)", ylabel=label, xlim=(0, cutoff), ylim=(0, None))
-    axes.legend(frameon=False, ncols=1 + len(curves) // _COLOURS, fontsize="small")
+    figure, axes = _panel(axes, "Distance (Å)", label)
+    for index, (pair, curve) in enumerate(curves.items()):
+        turn, colour = divmod(index, len(PALETTE))
+        style = _LINE_STYLES[turn % len(_LINE_STYLES)]
+        axes.plot(distances, curve, style, color=PALETTE[colour], linewidth=1, label=pair)
+    if is_bulk:
+        axes.axhline(1, color=INK, linestyle=":", linewidth=0.8)
+    axes.set(xlim=(0, cutoff), ylim=(0, None))
+    axes.legend(frameon=False, ncols=1 + len(curves) // 12, fontsize="small")
     return figure
 
 
 def overview_figure(log: Log, frames: Sequence[Atoms], target: float | None = None) -> Figure:
-    figure = Figure(figsize=(12, 3.6), dpi=120, layout="constrained")
+    figure = Chart(figsize=(12, 3.6), layout="constrained")
     left, middle, right = figure.subplots(1, 3)
     temperature_figure(log, target, left)
     energy_figure(log, len(frames[0]), middle)
     return rdf_figure(frames, axes=right)
 
 
-def _canvas(axes: Axes | None) -> tuple[Figure, Axes]:
-    axes = axes or Figure(figsize=(5, 3.6), dpi=120, layout="constrained").subplots()
-    figure = axes.figure.figure  # the whole one, if the axes are in a subfigure
-    return figure, axes
+def _panel(axes: Axes | None, x_label: str, y_label: str) -> tuple[Figure, Axes]:
+    axes = dress(axes or Chart(figsize=SIZE, layout="constrained").subplots(), x_label, y_label)
+    return axes.figure.figure, axes  # the whole figure, if the axes are in a subfigure
 
 
-def _marker(log: Log) -> str:
-    """A run that blew up at once has one row, through which no line shows."""
-    return "o" if len(log["time_fs"]) == 1 else ""
+def _plot_in_time(axes: Axes, log: Log, values: np.ndarray, colour: str, label: str = "") -> None:
+    marker = "o" if len(values) == 1 else ""  # of a run that blew up at once
+    axes.plot(log["time_fs"] / 1000, values, color=colour, linewidth=1, marker=marker, label=label)

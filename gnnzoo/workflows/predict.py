@@ -68,6 +68,7 @@ def predict(
             raise GnnzooError(f"--device {device}: {error}") from None
     rows = _Rows(members, allow_unseen, embeddings)
     place, pairs, first = Path(structures) if structures else None, None, names[0]
+    listed: Sequence[Input]
     if rows.pair_types and len(names) == 1 and is_table_file(first) and first.is_file():
         table = read_table(first)
         if is_pair_table(table) and table.has("id") and not (full or embeddings):
@@ -174,9 +175,9 @@ class _Rows:
         specs = {member.card.graph for member in self.members}
         show = to_file or not sys.stdout.isatty()  # a bar would tear rows on the same screen
         chunks = (
-            stream_changed_graphs(inputs, specs, self.pair_types, relaxer)
+            stream_changed_graphs(inputs, specs, relaxer, self.pair_types)
             if relaxer
-            else stream_graphs(inputs, specs, self.pair_types, workers)
+            else stream_graphs(inputs, specs, workers, self.pair_types)
         )
         with _beside(workers), progress_bar("Predicting", len(inputs), show) as advance:
             for chunk in chunks:
@@ -203,7 +204,8 @@ class _Rows:
             return self._failure(f"{unseen}; --allow-unseen predicts anyway")
         if not all(prediction.finite for prediction in predictions):
             return self._failure(NOT_FINITE)
-        first, means, cells = predictions[0], {}, {}
+        first, means = predictions[0], {}
+        cells: dict[str, Any] = {}
         for target in self.targets:
             values = [prediction.values[target.name] for prediction in predictions]
             means[target.name] = sum(values[1:], values[0]) / len(values)
