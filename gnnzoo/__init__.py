@@ -36,6 +36,7 @@ _HOMES = {
     "read_structures": "data.inputs",
     "register": "models.registry",
     "relax": "workflows.relax",
+    "show": "workflows.show",
     "sweep": "workflows.sweep",
 }
 __all__ = sorted(_HOMES)

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from gnnzoo import __version__
-from gnnzoo.cli import fetching, models, predicting, simulating, sweeping, training
+from gnnzoo.cli import fetching, models, predicting, showing, simulating, sweeping, training
 from gnnzoo.cli.options import Plugins
 from gnnzoo.errors import GnnzooError
 from gnnzoo.progress import console
@@ -23,6 +23,7 @@ app.command()(training.train)
 app.command()(sweeping.sweep)
 app.command()(predicting.predict)
 app.command()(predicting.evaluate)
+app.command()(showing.show)
 app.command()(simulating.relax)
 app.command()(simulating.md)
 app.command()(models.check)

@@ -1,0 +1,159 @@
+"""`gnnzoo show`: a picture of one structure's graph, as a model builds and reads it."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from gnnzoo.data.batching import GraphStore, Origin
+from gnnzoo.data.inputs import one_material
+from gnnzoo.data.structures.disorder import orderings
+from gnnzoo.errors import GnnzooError, StructureError, unknown
+from gnnzoo.files import PathLike, replacing
+from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.models.arguments import build_encoder
+from gnnzoo.models.encoder import Encoder, Graph
+from gnnzoo.models.registry import architectures, plugin_files
+from gnnzoo.models.trial import locate as locate_error
+from gnnzoo.models.trial import trial_run
+from gnnzoo.predictor.locating import is_address, pretrained
+from gnnzoo.predictor.model_file import MODEL_FILE
+from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load, unseen_elements
+from gnnzoo.progress import log
+from gnnzoo.report.graph_picture import graph_figure
+from gnnzoo.report.graph_picture_cell import CellGraph
+from gnnzoo.report.smoothing import Likeness, likeness, smoothing_figure
+from gnnzoo.train.configure import configure
+from gnnzoo.workflows.parent import Parent
+
+FORMATS = ("png", "svg", "pdf")
+Model = PathLike | Predictor | None
+
+
+@dataclass(frozen=True)
+class Inspection:
+    title: str
+    graph: CellGraph
+    likeness: Likeness
+
+    def graph_figure(self, atoms: Sequence[int] = (), longest: float | None = None) -> Figure:
+        return graph_figure(self.graph, self.title, atoms=atoms, longest=longest)
+
+    def smoothing_figure(self) -> Figure:
+        return smoothing_figure(self.likeness, self.title)
+
+
+def show(
+    structure: Any,
+    model: Model = None,
+    *,
+    out: PathLike | None = None,
+    atoms: Sequence[int] = (),
+    longest: float | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Figure:
+    """Draw a structure's graph, and how alike its atoms' features become; save it if `out` is set.
+
+    `model` is a model, whatever `load` takes, or an architecture's name for an untrained one,
+    which `config` and `settings` may change. `atoms` and `longest` are as in `graph_figure`.
+    """
+    if out is not None:
+        _check_out(Path(out), [structure, model, config, *plugin_files()])
+    found = inspect(structure, model, config=config, settings=settings)
+    figure = graph_figure(found.graph, found.title, found.likeness, atoms=atoms, longest=longest)
+    if out is not None:
+        with replacing(Path(out)) as temporary:
+            figure.savefig(temporary, format=Path(out).suffix[1:].lower(), dpi=130)
+    return figure
+
+
+def inspect(
+    structure: Any,
+    model: Model = None,
+    *,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Inspection:
+    """What `show` draws, as numbers and as separate figures."""
+    material = one_material(structure)
+    if _is_architecture(model):
+        name, encoder, spec = _untrained(model and str(model), config, settings)
+    elif config or settings:
+        raise GnnzooError("a trained model owns its settings; --set and --config need a name "
+                          "of an architecture")  # fmt: skip
+    else:
+        trained = model if isinstance(model, Predictor) else load(str(model))
+        name, encoder, spec = trained.card.architecture, trained.encoder, trained.card.graph
+        if not isinstance(model, Predictor):
+            name = f"{_short_name(str(model), trained)} ({name})"
+        if reason := unseen_elements(material, trained.card.elements):
+            log.warning("Their features mean little: %s", reason)
+    is_path = isinstance(structure, str | os.PathLike)
+    try:
+        first, *others = orderings(material)
+        graph = CellGraph.build(first.geometry, spec)
+        alike = _likeness(encoder, graph)
+    except StructureError as error:
+        raise StructureError(f"{structure}: " * is_path + str(error), material.formula) from None
+    subject = f"{Path(structure).name}: {material.formula}" if is_path else material.formula
+    ordering = f", the first of {1 + len(others)} orderings," if others else ""
+    return Inspection(f"{subject}{ordering} as {name} sees it", graph, alike)
+
+
+def _is_architecture(model: Model) -> bool:
+    if not isinstance(model, str):
+        return model is None
+    is_saved = Path(model).is_file() or Path(model, MODEL_FILE).exists() or model in pretrained()
+    if is_saved or model in architectures():
+        return not is_saved
+    if re.fullmatch(r"[\w-]+", model) and not Path(model).exists():
+        error = unknown("model or architecture", model, [*pretrained(), *architectures()])
+        raise GnnzooError(f"no such model file; {error}")
+    return False
+
+
+def _untrained(
+    architecture: str | None, config: PathLike | None, settings: Mapping[str, Any] | None
+) -> tuple[str, Encoder, GraphSpec]:
+    with torch.random.fork_rng(devices=[]):
+        resolved = configure(architecture, settings, config=config)
+        torch.default_generator.manual_seed(resolved.train.seed)
+        encoder = build_encoder(resolved.architecture, resolved.arguments, resolved.graph)
+        trial_run(encoder, resolved.graph)  # lazy layers draw their weights now, under the seed
+    return f"an untrained {resolved.architecture}", encoder, resolved.graph
+
+
+def _short_name(source: str, model: Predictor) -> str:
+    return source if source in pretrained() else Parent(source, model).name
+
+
+def _likeness(encoder: Encoder, cell: CellGraph) -> Likeness:
+    device = next(encoder.parameters(), torch.empty(0)).device
+    fields = GraphStore(cell.packed, Origin(cell.spec), device).batch(np.array([0]))
+    graph = Graph(**{k: fields[k] for k in Graph.__dataclass_fields__ if k in fields}, num_graphs=1)
+    try:
+        found = likeness(encoder, graph)
+    except GnnzooError:
+        raise
+    except Exception as error:
+        raise StructureError(f"{type(encoder).__name__} failed: {locate_error(error)}") from error
+    if len(cell.geometry) > 1 and not np.isfinite(found.all_pairs).all():
+        raise StructureError(NOT_FINITE)
+    return found
+
+
+def _check_out(out: Path, inputs: Sequence[Any]) -> None:
+    if out.suffix[1:].lower() not in FORMATS or out.is_dir():
+        raise GnnzooError(f"--out {out} must be a file that ends in .png, .svg or .pdf")
+    names = [str(x) for x in inputs if isinstance(x, str | os.PathLike) and not is_address(x)]
+    for name in names:
+        for path in (Path(name), Path(name.rpartition("@")[0]), Path(name, MODEL_FILE)):
+            if out.exists() and path.exists() and out.samefile(path):
+                raise GnnzooError(f"--out {out} is an input, and would be overwritten")
