@@ -1,0 +1,71 @@
+"""Tell what kind of results a folder holds, and read them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gnnzoo.errors import GnnzooError
+from gnnzoo.files import PathLike
+from gnnzoo.report.records import METRICS_FILE, SUMMARY_FILE
+from gnnzoo.report.results import Outcome, Run
+from gnnzoo.report.task_folder import read_task
+from gnnzoo.report.training_folder import read_training
+
+RunLike = Run | PathLike
+
+
+def read_run(run: RunLike) -> Run:
+    """Read the folder of a training run or of one Matbench task. A `Run` is passed through."""
+    if isinstance(run, Run):
+        return run
+    folder, *others = result_folders(Path(run))
+    if others:
+        raise GnnzooError(f"{run} holds several tasks; give the folder of one, such as {folder}")
+    return read_task(folder) if (folder / SUMMARY_FILE).exists() else read_training(folder)
+
+
+def read_runs(runs: Sequence[RunLike]) -> list[Run]:
+    """Every run and task among `runs`, named by as much of its path as tells it from the others."""
+    found: dict[Path, RunLike] = {}
+    for run in runs:
+        if isinstance(run, Run):
+            found[run.folder.resolve()] = run
+        else:
+            found |= {folder.resolve(): folder for folder in result_folders(Path(run))}
+    if not found:
+        raise GnnzooError("give the folder of at least one run")
+    # One task under several parents is told apart by the parents alone.
+    has_one_name = len(found) > 1 and len({path.name for path in found}) == 1
+    paths = [path.parent if has_one_name else path for path in found]
+    shared = os.path.commonpath([path.parent for path in paths])
+    return [
+        replace(read_run(run), name=path.relative_to(shared).as_posix())
+        for path, run in zip(paths, found.values(), strict=True)
+    ]
+
+
+def result_folders(folder: Path) -> list[Path]:
+    """The folder itself, or the finished tasks that `bench` wrote into it."""
+    if not folder.is_dir():
+        raise GnnzooError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}")
+    if (folder / SUMMARY_FILE).exists() or (folder / METRICS_FILE).exists():
+        return [folder]
+    if tasks := sorted(path.parent for path in folder.glob(f"*/{SUMMARY_FILE}")):
+        return tasks
+    is_started = (folder / "run.json").exists() or any(folder.glob("*/fold_*/run.json"))
+    cause = "its run has not finished" if is_started else "train or bench did not write it"
+    raise GnnzooError(f"{folder} has no {METRICS_FILE} or {SUMMARY_FILE}: {cause}")
+
+
+def labelled(run: RunLike, target: str | None, classes: bool | None = None) -> tuple[Run, Outcome]:
+    """What a figure of errors needs. Without `target`, the first that is of the right kind."""
+    run = read_run(run)
+    fitting = [n for n, o in run.outcomes.items() if classes in (None, bool(o.target.classes))]
+    outcome = run.outcome(target or next(iter(fitting), None))
+    if outcome.target.name not in fitting:
+        wanted = "classes" if classes else "numbers"
+        raise GnnzooError(f"this figure is for {wanted}, which {outcome.target.name!r} is not")
+    if not outcome.has_labels:
+        raise GnnzooError(f"{run.folder} holds no labels of {outcome.target.name!r}")
+    return run, outcome
