@@ -1,6 +1,7 @@
 """The graph as a model sees it: the cell, whole neighbourhoods, and what folding leaves."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -13,25 +14,26 @@ from matplotlib.lines import Line2D
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.report.canvas import INK, add_colour_bar, add_legend, dress, limits, new_figure
+from gnnzoo.report.canvas import INK, add_colour_bar, add_legend, limits, new_figure
 from gnnzoo.report.graph_picture_cell import CellGraph, class_letters
+from gnnzoo.report.graph_picture_folding import counted, draw_folding
 from gnnzoo.report.graph_picture_scene import (
     Scene,
     cell_outline,
     choose_view,
     draw_scene,
     element_colour,
+    glyphs,
 )
 from gnnzoo.report.smoothing import Likeness, draw_smoothing
 
 LENGTH_COLOURS = ListedColormap(colormaps["viridis"](np.linspace(0, 0.9, 64)))
 LEGIBLE_EDGES = 80  # a cell with more shows only those of first shells
-CROWDED_EDGES = 1500  # past this, those to periodic images go too: the images would hide the cell
+MOST_IMAGE_EDGES = 300  # with more, the periodic images would hide the cell
 MOST_DRAWN_EDGES = 20_000
 MOST_LETTERED = 150  # atoms
 NEIGHBOURHOODS, MOST_NEIGHBOURHOODS = 3, 4
-MOST_ROWS = 6
-HEADING = {"fontsize": 9.5, "color": INK}
+HEADING: dict[str, Any] = {"fontsize": 9.5, "color": INK}
 
 
 def graph_figure(
@@ -47,28 +49,28 @@ def graph_figure(
     `longest`, in angstroms, bounds the edges drawn in the cell. `likeness` adds its panel.
     """
     _check_choices(graph, atoms, longest)
-    figure = new_figure(title, [describe_graph(graph.spec)], size=(12, 7.4))
+    figure = new_figure(title, [describe_graph(graph.spec)], size=(12, 7.7))
     figure.texts[0].set_fontsize(11)
-    left, right = figure.add_gridspec(1, 2, width_ratios=[1, 1.55])
-    upper, lower = right.subgridspec(2, 1, height_ratios=[1.25, 1])
+    figure.set_layout_engine("constrained", h_pad=0.09)
+    sides = figure.add_gridspec(1, 2, width_ratios=[1, 1.75])
+    rows = sides[1].subgridspec(2, 1, height_ratios=[1.2, 1])
+    left, upper, lower = sides[0], rows[0], rows[1]
     lengths = graph.edges.lengths[graph.is_real]
     span = limits(lengths if len(lengths) else np.ones(1), margin=0)
     colours = ScalarMappable(Normalize(*span), LENGTH_COLOURS)
 
     _draw_cell(figure.add_subplot(left), graph, colours, longest)
     centres = list(dict.fromkeys(atoms)) or graph.typical_atoms(NEIGHBOURHOODS)
-    stars = [figure.add_subplot(place) for place in upper.subgridspec(1, len(centres))]
-    is_drawn = graph.is_real & np.isin(graph.edges.receivers, centres)
-    reach = 0.9 * graph.edges.lengths[is_drawn].max(initial=1)  # the same scale for all
-    for axes, atom in zip(stars, centres, strict=True):
-        _draw_neighbourhood(axes, graph, colours, atom, reach)
+    stars = list(upper.subgridspec(1, len(centres)).subplots(squeeze=False)[0])
+    _draw_neighbourhoods(stars, graph, colours, centres)
     if len(lengths):
         label = "edge length (Å)" + "; paler as it fades" * graph.spec.soft
-        add_colour_bar(figure, colours, label, ax=stars, shrink=0.85, pad=0.02)
-    places = list(lower.subgridspec(1, 2, width_ratios=[1.45, 1])) if likeness else [lower]
-    _draw_folding(figure.add_subplot(places[0]), graph)
+        add_colour_bar(figure, colours, label, ax=stars, shrink=0.5, location="bottom", pad=0.02)
     if likeness:
+        places = lower.subgridspec(1, 2, width_ratios=[1.45, 1], wspace=0.06)
         draw_smoothing(figure.add_subplot(places[1]), likeness)
+        lower = places[0]
+    draw_folding(figure.add_subplot(lower), graph)
     _add_elements(figure, graph)
     return figure
 
@@ -109,29 +111,35 @@ def _draw_cell(
         drawn, which = drawn & (graph.edges.lengths <= longest), f"up to {longest:g} Å"
     elif drawn.sum() > LEGIBLE_EDGES:
         drawn, which = graph.is_near, "in first shells"
-        if drawn.sum() > CROWDED_EDGES:
-            drawn, which = drawn & ~graph.is_image, "in first shells, inside it"
+        if (drawn & graph.is_image).sum() > MOST_IMAGE_EDGES:
+            drawn, which = drawn & ~graph.is_image, "in first shells, less those to images"
     everything = np.arange(len(graph.geometry))
     scene = _scene(graph, colours, everything, np.flatnonzero(drawn))
     view = choose_view(graph.geometry, scene.positions)
     draw_scene(axes, scene, view, cell_outline(graph.geometry))
     whole = "The cell" if any(graph.geometry.periodic) else "The molecule"
-    edges = _count(len(drawn), "edge")
+    edges = counted(len(drawn), "edge")
     shown = f"its {edges}" if drawn.all() else f"{drawn.sum():,} of its {edges}"
-    which = "" if drawn.all() else f": those {which}" if which else ": the rest are padding"
+    which = "" if drawn.all() else f":\nthose {which}" if which else ":\nthe rest are padding"
     axes.set_title(f"{whole}, with {shown}{which}", **HEADING)
 
 
-def _draw_neighbourhood(
-    axes: Axes, graph: CellGraph, colours: ScalarMappable, atom: int, reach: float
+def _draw_neighbourhoods(
+    panels: Sequence[Axes], graph: CellGraph, colours: ScalarMappable, atoms: Sequence[int]
 ) -> None:
-    into = graph.edges.receivers == atom
-    scene = _scene(graph, colours, np.array([atom]), np.flatnonzero(into & graph.is_real))
-    view = choose_view(graph.geometry, scene.positions)
-    draw_scene(axes, scene, view, np.empty((0, 2, 3)), reach)
-    padding = np.count_nonzero(into & ~graph.is_real)
-    note = f"\n{padding} are padding, and not drawn" if padding else ""
-    axes.set_title(f"{graph.name(atom)} and its {_count(into.sum(), 'edge')}{note}", **HEADING)
+    masks = [graph.edges.receivers == atom for atom in atoms]
+    scenes = [
+        _scene(graph, colours, np.array([atom]), np.flatnonzero(into & graph.is_real))
+        for atom, into in zip(atoms, masks, strict=True)
+    ]
+    views = [choose_view(graph.geometry, scene.positions) for scene in scenes]
+    seen = [scene.positions @ view[:2].T for scene, view in zip(scenes, views, strict=True)]
+    reach = max(1.5, *(np.ptp(points, axis=0).max() / 2 for points in seen))  # one scale for all
+    for axes, atom, into, scene, view in zip(panels, atoms, masks, scenes, views, strict=True):
+        draw_scene(axes, scene, view, np.empty((0, 2, 3)), reach)
+        padding = np.count_nonzero(into & ~graph.is_real)
+        note = f"\n{padding} are padding, and not drawn" if padding else ""
+        axes.set_title(f"{graph.name(atom)} and its {counted(into.sum(), 'edge')}{note}", **HEADING)
 
 
 def _scene(
@@ -153,51 +161,18 @@ def _scene(
     kept = by_strength[np.unique(np.sort(sticks[by_strength]), axis=0, return_index=True)[1]]
     fades, lengths = graph.fades[chosen][kept], edges.lengths[kept]
     has_letters = graph.folds_atoms and len(atoms) <= MOST_LETTERED
+    is_image = np.count_nonzero(balls[:, 1:], axis=1) > 0
+    # In a whole cell, the edges that leave it step back.
+    is_bold = graph.is_near[chosen][kept] & ~(is_image[sticks[kept, 1]] & (len(atoms) > 1))
     return Scene(
         positions=geometry.positions[balls[:, 0]] + balls[:, 1:] @ geometry.cell,
         numbers=geometry.numbers[balls[:, 0]],
-        is_image=balls[:, 1:].any(axis=1),
+        is_image=is_image,
         letters=[class_letters(k) * has_letters for k in graph.classes[balls[:, 0]]],
         sticks=sticks[kept],
-        stick_colours=np.c_[colours.to_rgba(lengths)[:, :3], 0.12 + 0.88 * fades],
-        stick_widths=np.where(graph.is_near[chosen][kept], 0.1, 0.05),
+        stick_colours=np.c_[colours.to_rgba(lengths)[:, :3], 0.22 + 0.78 * fades],
+        stick_widths=np.where(is_bold, 0.1, 0.055 if len(atoms) == 1 else 0.035),
     )
-
-
-def _draw_folding(axes: Axes, graph: CellGraph) -> None:
-    """The graph that the model gets: a row for each atom, and a stem for each edge into it."""
-    packed, atoms = graph.packed, graph.typical_atoms(MOST_ROWS)
-    senders, receivers = packed["edge_index"]
-    tallest = packed["edge_weight"].max(initial=1)
-    for row, atom in enumerate(atoms):
-        into = receivers == graph.classes[atom]
-        lengths, counts = packed["edge_length"][into], packed["edge_weight"][into]
-        tops = row - 0.58 * counts / max(tallest, 2)
-        fills = [element_colour(number) for number in packed["z"][senders[into]]]
-        axes.axhline(row, color="0.85", linewidth=0.8, zorder=0)
-        axes.vlines(lengths, row, tops, color="0.55", linewidth=0.8)
-        axes.scatter(lengths, tops, 24, fills or None, edgecolors=INK, linewidths=0.4, zorder=3)
-        labelled = -np.inf
-        for length, top, count in zip(lengths, tops, counts, strict=True):
-            if count > 1 and length - labelled > np.ptp(packed["edge_length"]) / 45:
-                above = {"xytext": (0, 4), "textcoords": "offset points", "ha": "center"}
-                axes.annotate(f"{count:g}", (length, top), size=7, color=INK, **above)
-                labelled = length
-    classes, weights = len(packed["z"]), packed["atom_weight"][graph.classes[atoms]]
-    some = f"; {len(atoms)} of {classes:,} atoms" * (len(atoms) < classes)
-    dress(axes, f"edge length (Å), by sender{some}")
-    names = [
-        graph.name(atom) + f" \N{MULTIPLICATION SIGN} {weight:g}" * graph.folds_atoms
-        for atom, weight in zip(atoms, weights, strict=True)
-    ]
-    axes.set_yticks(np.arange(len(atoms)) - 0.2, names)
-    axes.set_ylim(len(atoms) - 1, min(-1, len(atoms) - 3))
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
-    before = f"{_count(len(graph.geometry), 'atom')} and {_count(len(graph.fades), 'edge')}"
-    after = f"{_count(classes, 'atom')} and {_count(len(senders), 'edge')}"
-    folded = f"{before} fold to {after}" if graph.spec.fold else f"{before}, not folded"
-    axes.set_title(folded, **HEADING)
 
 
 def _add_elements(figure: Figure, graph: CellGraph) -> None:
@@ -210,10 +185,6 @@ def _add_elements(figure: Figure, graph: CellGraph) -> None:
     if (graph.is_image & graph.is_real).any():
         entries.append((ball(numbers[0], True), "paler: a periodic image"))
     if graph.folds_atoms:
-        letter = Line2D([], [], linestyle="", marker=r"$\mathsf{A}$", color=INK, mew=0.2)
+        letter = Line2D([], [], linestyle="", marker=glyphs("a"), color=INK, mew=0)
         entries.append((letter, "atoms of one letter fold together"))
     add_legend(figure, entries, loc="outside lower center", ncols=12, handletextpad=0.2)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * int(number != 1)}"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from string import ascii_uppercase
+from string import ascii_lowercase
 from typing import Self
 
 import numpy as np
@@ -36,7 +36,8 @@ class CellGraph:
         whole = build_graphs([geometry], spec.model_copy(update=plain))
         if (count := len(whole["edge_length"])) > MAX_EDGES:
             raise StructureError(f"its graph has {count:,} edges; a picture takes {MAX_EDGES:,}")
-        edges = Edges(*whole["edge_index"], whole["edge_length"], whole["edge_vector"])
+        senders, receivers = whole["edge_index"]
+        edges = Edges(senders, receivers, whole["edge_length"], whole["edge_vector"])
         fades = whole.get("edge_fade", np.ones(count))
         return cls(_near_its_cell(geometry), spec, edges, fades, build_graphs([geometry], spec))
 
@@ -52,7 +53,7 @@ class CellGraph:
     @cached_property
     def is_real(self) -> np.ndarray:
         """[edges]: false for the padding of an imported CGCNN, which lies nowhere in space."""
-        return self.edges.vectors.any(axis=1)
+        return np.linalg.norm(self.edges.vectors, axis=1) > 0
 
     @cached_property
     def is_image(self) -> np.ndarray:
@@ -86,9 +87,9 @@ class CellGraph:
 
 
 def class_letters(index: int) -> str:
-    """A to Z, then AA: numbers would be taken for those of the atoms."""
-    rest, last = divmod(int(index), len(ascii_uppercase))
-    return (class_letters(rest - 1) if rest else "") + ascii_uppercase[last]
+    """a to z, then aa. Capitals would be taken for elements, and numbers for atoms."""
+    rest, last = divmod(int(index), len(ascii_lowercase))
+    return (class_letters(rest - 1) if rest else "") + ascii_lowercase[last]
 
 
 def _near_its_cell(geometry: Geometry) -> Geometry:

@@ -21,7 +21,7 @@ from gnnzoo.graph.geometry import Geometry
 from gnnzoo.report.canvas import INK
 
 PALENESS = 0.62  # of an image: the share of white in its colour
-RADII = 0.13 + 0.21 * np.nan_to_num(element_property("covalent_radius"), nan=1.6)  # A, as drawn
+RADII = 0.12 + 0.19 * np.nan_to_num(element_property("covalent_radius"), nan=1.6)  # A, as drawn
 NO_COLOUR = (0.0, 0.0, 0.0, 0.0)
 LARGEST_BOX = 4  # times the atoms' extent; the corners of a larger cell are left out of view
 
@@ -58,8 +58,8 @@ def choose_view(geometry: Geometry, points: np.ndarray) -> np.ndarray:
 def cell_outline(geometry: Geometry) -> np.ndarray:
     """[lines, 2, 3]. Along an axis that does not repeat, the cell means nothing, and is flat."""
     basis = geometry.cell[list(geometry.periodic)]
-    centre = geometry.positions.mean(axis=0)
-    origin = centre - centre @ np.linalg.pinv(basis) @ basis if len(basis) else centre
+    lowest = geometry.positions[(geometry.positions @ _upright(geometry)[0]).argmin()]
+    origin = lowest - lowest @ np.linalg.pinv(basis) @ basis if len(basis) else lowest
     lines = [
         [origin + np.dot(corner, basis), origin + np.dot(corner, basis) + vector]
         for corner in product((0, 1), repeat=len(basis))
@@ -70,15 +70,16 @@ def cell_outline(geometry: Geometry) -> np.ndarray:
 
 
 def draw_scene(
-    axes: Axes, scene: Scene, view: np.ndarray, outline: np.ndarray, least_reach: float = 2.0
+    axes: Axes, scene: Scene, view: np.ndarray, outline: np.ndarray, least_reach: float = 1.5
 ) -> None:
+    """The axes show at least `least_reach` angstroms to each side of their middle."""
     points, radii = scene.positions @ view.T, RADII[scene.numbers]
     shapes = [*_balls(scene, points, radii), *_sticks(scene, points, radii)]
     shapes.sort(key=lambda shape: shape[0])  # from the back; a letter stays after its ball
     _, paths, fills, rims = zip(*shapes, strict=True)
     width = 0.6 if len(points) < 300 else 0.25
     collection = PathCollection(paths, facecolors=fills, edgecolors=rims, linewidths=width)
-    collection.set_transform(axes.transData)
+    collection.set(transform=axes.transData, in_layout=False)  # measuring curves is slow
     axes.add_collection(collection, autolim=False)
 
     seen, lines = points[:, :2], (outline @ view.T)[..., :2]
@@ -89,11 +90,8 @@ def draw_scene(
         seen = corners
     middle = (seen.min(axis=0) + seen.max(axis=0)) / 2
     reach = np.maximum(np.ptp(seen, axis=0) / 2, least_reach) + radii.max() + 0.1
-    axes.ignore_existing_data_limits = True
-    axes.update_datalim([middle - reach, middle + reach])
-    axes.margins(0)
-    axes.set_aspect("equal", adjustable="datalim")
-    axes.autoscale_view()
+    low, high = middle - reach, middle + reach
+    axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     axes.set_axis_off()
 
 
@@ -109,7 +107,7 @@ def _balls(scene: Scene, points: np.ndarray, radii: np.ndarray) -> list[Shape]:
         if letters := scene.letters[index]:
             is_dark = np.dot(fill[:3], (0.3, 0.59, 0.11)) < 0.56
             ink = to_rgba("0.5" if pale else "white" if is_dark else INK)
-            placed = _glyphs(letters).transformed(Affine2D().scale(radius).translate(x, y))
+            placed = glyphs(letters).transformed(Affine2D().scale(radius).translate(x, y))
             shapes.append((depth, placed, ink, NO_COLOUR))
     return shapes
 
@@ -131,9 +129,9 @@ def _sticks(scene: Scene, points: np.ndarray, radii: np.ndarray) -> list[Shape]:
 
 
 @cache
-def _glyphs(letters: str) -> Path:
+def glyphs(letters: str) -> Path:
     """Centred, and sized for a ball of radius 1."""
-    size = 1.45 / len(letters) ** 0.6
+    size = 1.6 / len(letters) ** 0.6
     path = TextPath((0, 0), letters, size=size, prop=FontProperties(weight="bold"))
     middle = path.get_extents().get_points().mean(axis=0)
     return path.transformed(Affine2D().translate(*-middle))

@@ -98,8 +98,8 @@ def layer_features(encoder: Encoder, graph: Graph) -> dict[str, Tensor]:
     whole = _traced(encoder, _unambiguous(graph))
     lists = [list(module) for module in encoder.modules() if isinstance(module, nn.ModuleList)]
     layers = _passing_messages(whole.inner) or _first_stack(whole.inner, lists)
-    found = [call.reads for call in layers]
-    found = found or [call.gives for call in whole.inner if call.gives is not None][:1]
+    embedding = next((call.gives for call in whole.inner if call.gives is not None), None)
+    found = [call.reads for call in layers] or [embedding]
     names = [*(str(index or "input") for index in range(len(found))), str(len(layers) or "output")]
     features = zip(names, [*found, whole.gives], strict=True)
     return {name: x[: len(graph.z)] for name, x in features if x is not None}

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
+from matplotlib.ticker import MaxNLocator
 
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
+from gnnzoo.report.canvas import INK, PALETTE, add_legend, dress, label_log_axis, new_figure, plain
+
 MOST_TICKS = 10
 PANELS_ACROSS = 3
 
@@ -57,18 +58,20 @@ def sweep_figure(
     levels = {key: _levels(points, key) for key in best.values}
     keys = [key for key in levels if len(levels[key]) > 1] or list(levels)[:1]
     across, *others = sorted(keys, key=lambda k: (not _are_numbers(levels[k]), -len(levels[k])))
-    if len(others) == 1 and len(levels[others[0]]) > len(COLOURS):
+    if len(others) == 1 and len(levels[others[0]]) > len(PALETTE):
         across, others = others[0], [across]
     lines = len(levels[others[0]]) if others else 1
     is_grid = len(points) > 0.6 * lines * len(levels[across])
-    if len(others) <= 1 and lines <= len(COLOURS) and is_grid:
-        figure = Figure(figsize=(6.4, 4.2), layout="constrained")
-        panels = [figure.subplots()]
+    has_bars = any(len(point.scores) > 1 for point in points)
+    marks = ["mean and standard deviation over runs"] if has_bars else []
+    if len(others) <= 1 and lines <= len(PALETTE) and is_grid:
+        figure = new_figure(title, marks, (5.6, 4))
+        panels, columns = [figure.subplots()], 1
         _draw_lines(panels[0], points, best, across, others[0] if others else None)
     else:
         columns = 2 if len(keys) == 4 else min(len(keys), PANELS_ACROSS)
         rows = math.ceil(len(keys) / columns)
-        figure = Figure(figsize=(1 + 3.1 * columns, 0.9 + 3.1 * rows), layout="constrained")
+        figure = new_figure(title, marks, (1 + 3 * columns, 1 + 2.8 * rows))
         panels = []
         for index, key in enumerate(keys):
             shared = panels[0] if panels else None
@@ -79,28 +82,17 @@ def sweep_figure(
     means = [point.mean for point in points if point.scores]
     if min(means) > 0 and max(means) > 10 * min(means):  # one bad point would flatten the rest
         panels[0].set_yscale("log")
-    for panel in panels:
-        panel.grid(axis="y", color="0.9")
-        panel.set_axisbelow(True)
-        panel.spines[["top", "right"]].set_visible(False)
-    figure.supylabel(_plain(textwrap.fill(label, 48)), size="medium", multialignment="center")
-    has_bars = any(len(point.scores) > 1 for point in points)
-    note = "mean and standard deviation over runs" if has_bars else ""
-    figure.suptitle(_plain(": ".join(filter(None, [title, note]))), size="medium")
+        label_log_axis(panels[0].yaxis, min(means), max(means))
+    wrapped = "\n".join(plain(line, 60) for line in textwrap.wrap(label, 36, max_lines=3))
+    for panel in panels[::columns]:
+        panel.set_ylabel(wrapped, color=INK)
     handles = {
         name: handle
         for panel in panels
         for handle, name in zip(*panel.get_legend_handles_labels(), strict=True)
     }
-    names = sorted(handles, key=lambda name: "=" not in name)
-    figure.legend(
-        [handles[name] for name in names],
-        names,
-        loc="outside lower center",
-        ncols=min(len(names), 3),
-        frameon=False,
-        fontsize="small",
-    )
+    entries = [(handles[name], name) for name in sorted(handles, key=lambda n: "=" not in n)]
+    add_legend(figure, entries, loc="outside lower center", ncols=3)
     return figure
 
 
@@ -117,9 +109,9 @@ def _draw_lines(
         is_line = _are_numbers(values) and len(values) <= 2 * MOST_TICKS
         xs = [place(p.values[key], shift if is_line else 3 * shift) for p in members]
         style = {
-            "color": COLOURS[index],
+            "color": PALETTE[index],
             "linestyle": "-" if is_line else "",
-            "label": _plain(f"{second}={as_word(group)}") if second else None,
+            "label": f"{second}={as_word(group)}" if second else None,
         }
         _draw_points(panel, xs, members, best, style)
 
@@ -130,7 +122,7 @@ def _draw_scatter(panel: Axes, points: Sequence[SweptPoint], best: SweptPoint, k
         peers = [other for other in points if other.values[key] == point.values[key]]
         shift = (peers.index(point) - (len(peers) - 1) / 2) * min(0.015, 0.1 / len(peers))
         xs.append(place(point.values[key], shift))
-    _draw_points(panel, xs, points, best, {"color": COLOURS[0], "linestyle": "", "alpha": 0.75})
+    _draw_points(panel, xs, points, best, {"color": PALETTE[0], "linestyle": "", "alpha": 0.75})
 
 
 def _draw_points(
@@ -144,8 +136,7 @@ def _draw_points(
     panel.errorbar(xs, means, np.nan_to_num(spreads), marker="o", markersize=4.5, **style)
     for x, point in zip(xs, points, strict=True):
         if point is best:
-            ring = {"mfc": "none", "mec": "black", "markersize": 12, "zorder": 4}
-            panel.plot(x, point.mean, "o", label="best", **ring)
+            panel.plot(x, point.mean, "o", label="best", mfc="none", mec=INK, ms=12, zorder=4)
         elif not point.scores:  # it has no height, so it goes on the upper edge
             panel.plot(
                 x,
@@ -160,25 +151,24 @@ def _draw_points(
 
 def _scale(panel: Axes, key: str, values: list[Any]) -> Callable[[Any, float], float]:
     """Set up the x axis. Returns a value's place, moved by a share of the axis."""
-    panel.set_xlabel(_plain(key))
+    dress(panel, key).grid(axis="y", color="0.92")
+    panel.set_axisbelow(True)
     if not _are_numbers(values):
-        words = [_plain(as_word(value)) for value in values]
-        slant = {"rotation": 30, "ha": "right"} if sum(map(len, words)) > 36 else {}
-        panel.set_xticks(range(len(values)), words, **slant)
+        words = [plain(as_word(value), 24) for value in values]
+        is_tight = sum(map(len, words)) > 30
+        alignment = "right" if is_tight else "center"
+        panel.set_xticks(range(len(values)), words, rotation=30 * is_tight, ha=alignment)
         panel.set_xlim(-0.5, len(values) - 0.5)
         return lambda value, shift: values.index(value) + shift * len(values)
     low, high, is_log = values[0], values[-1], _is_log_spaced(values)
     if is_log:
         panel.set_xscale("log")
-        panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
-        panel.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}"))
-        panel.xaxis.set_minor_formatter(NullFormatter())
+        label_log_axis(panel.xaxis, low, high)
     elif all(isinstance(value, int) for value in values):
         panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     along = np.log(values) if is_log else np.array(values)
     if (np.diff(along) >= np.ptp(along) / MOST_TICKS).all():
         panel.set_xticks(values, [as_word(value) for value in values])
-        panel.xaxis.set_minor_locator(NullLocator())
     if is_log:
         return lambda value, shift: value * (high / low) ** shift
     return lambda value, shift: value + shift * (high - low)
@@ -189,10 +179,10 @@ def _is_log_spaced(values: list[float]) -> bool:
     if len(values) < 3 or values[0] <= 0 or values[-1] < 4 * values[0]:
         return False
     even = np.linspace(0, 1, len(values))
-    plain, log = (
+    linear, log = (
         np.abs((x - x[0]) / np.ptp(x) - even).sum() for x in (np.array(values), np.log(values))
     )
-    return bool(log < plain)
+    return bool(log < linear)
 
 
 def _levels(points: Sequence[SweptPoint], key: str) -> list[Any]:
@@ -206,7 +196,3 @@ def _is_number(value: Any) -> bool:
 
 def _are_numbers(values: Sequence[Any]) -> bool:
     return all(map(_is_number, values))
-
-
-def _plain(text: str) -> str:
-    return text.replace("$", r"\$")

@@ -84,17 +84,16 @@ def inspect(
     """What `show` draws, as numbers and as separate figures."""
     material = one_material(structure)
     if _is_architecture(model):
-        name, encoder, spec = _untrained(model and str(model), config, settings)
+        name, encoder, spec = _untrained(str(model) if model else None, config, settings)
     elif config or settings:
-        raise GnnzooError("a trained model owns its settings; --set and --config need a name "
-                          "of an architecture")  # fmt: skip
+        raise GnnzooError("a trained model owns its settings, so it takes no --set or --config")
     else:
         trained = model if isinstance(model, Predictor) else load(str(model))
         name, encoder, spec = trained.card.architecture, trained.encoder, trained.card.graph
         if not isinstance(model, Predictor):
             name = f"{_short_name(str(model), trained)} ({name})"
         if reason := unseen_elements(material, trained.card.elements):
-            log.warning("Their features mean little: %s", reason)
+            log.warning("Some features mean little: %s", reason)
     is_path = isinstance(structure, str | os.PathLike)
     try:
         first, *others = orderings(material)

@@ -19,7 +19,16 @@ from gnnzoo.workflows.run import Experiment
 from gnnzoo.workflows.sweep import _Carrier
 from gnnzoo.workflows.sweep_criterion import Criterion
 from gnnzoo.workflows.sweep_space import parse_grid, parse_ranges
-from tests.samples import TINY, TINY_ARGUMENTS, read_csv, salt_table, write_salt_folder, write_task
+from tests.samples import (
+    TINY,
+    TINY_ARGUMENTS,
+    metal_frames,
+    read_csv,
+    salt_table,
+    write_couplings,
+    write_salt_folder,
+    write_task,
+)
 
 TABLE = salt_table(20)
 QUICK = TINY | {"train.epochs": 1, "train.batch_size": 16, "train.logger": None}
@@ -161,6 +170,23 @@ def test_several_targets_go_by_their_errors_whatever_their_weights():
         assert row["score"] == pytest.approx(math.sqrt(row["mae/y"] * wrong))
     best = yaml.safe_load(Path("out/best.yaml").read_text())["targets"]["kind"]["weight"]
     assert best == min(result.runs, key=lambda row: row["score"])["targets.KIND.weight"]
+
+
+def test_a_potential_is_scored_on_all_its_targets_even_one_without_weight():
+    grid = {"targets.stress.weight": [0]}
+    result = gnnzoo.sweep(metal_frames(10), grid, settings=QUICK, out="out")
+    assert result.criterion == "geometric mean of the errors of energy, forces, stress"
+    card = gnnzoo.load(Path("out", result.runs[0]["folder"])).card
+    assert [target.weight for target in card.targets] == [4, 1, 0]
+
+
+def test_auxiliary_targets_follow_their_weight_and_are_never_scored():
+    pytest.importorskip("rdkit")
+    table = write_couplings(Path("champs"), 10, auxiliary=True) / "train.csv"
+    result = gnnzoo.sweep(table, {"train.auxiliary_weight": [0, 0.4]}, settings=QUICK, out="out")
+    without, guided = (gnnzoo.load(Path("out", run["folder"])).card for run in result.runs)
+    assert len(without.targets) == 1 and result.criterion.startswith("log MAE of scalar_coupling")
+    assert {t.name: t.weight for t in guided.targets}["fc"] == pytest.approx(0.1)
 
 
 def test_the_criteria_of_classes_pairs_and_potentials():
