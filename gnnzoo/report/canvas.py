@@ -59,7 +59,7 @@ def label_log_axis(axis: Axis, low: float, high: float) -> None:
     is_narrow = decades < 0.8
     axis.set_major_locator(MaxNLocator(4) if is_narrow else LogLocator(subs=steps, numticks=7))
     axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
 
 
 def add_legend(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from gnnzoo.report import figures, tables
 from gnnzoo.report.blocks import Picture, Row, Section, Table
@@ -41,28 +42,27 @@ def _overview(runs: Sequence[Run]) -> Table:
         for name, outcome in run.outcomes.items():
             scores = outcome.headline
             key = "balanced_accuracy" if outcome.target.classes else "mae"
-            cells = [run.name, run.record.model, name, outcome.rows_name]
-            cells.append(outcome.with_unit(tables.SCORE_NAMES[key]))
-            numbers = [getattr(scores, key), getattr(scores.baseline, key, None)]
+            cells: list[Any] = [run.name, outcome.with_unit(tables.SCORE_NAMES[key])]
+            cells += [getattr(scores, key), getattr(scores.baseline, key, None)]
             if has_board:
                 entry, best = best_on_board(run) or (None, None)
-                numbers += [best, entry]
-            rows.append(Row([*cells, *numbers], run.marks))
-    header = ["Run", "Model", "Target", "Rows", "Metric", "Score", "Baseline"]
-    header += ["Best on the board", "By"] * has_board
+                cells += [best, entry]
+            rows.append(Row([*cells, name, run.record.model, outcome.rows_name], run.marks))
+    header = ["Run", "Metric", "Score", "Baseline", *["Best on the board", "By"] * has_board]
+    header += ["Target", "Model", "Rows"]
     note = "The baseline always answers the training median, or the commonest training class."
-    return Table("", header, rows, note, text_columns=5)
+    return Table("", header, rows, note, text_columns=2)
 
 
 def _side_by_side(target: str, task: str, runs: Sequence[Run]) -> Section:
     outcomes = [run.outcomes[target] for run in runs]
     header, cells = tables.score_columns([outcome.headline for outcome in outcomes])
     rows = [
-        Row([run.name, run.record.model, outcome.rows_name, *row], run.marks)
+        Row([run.name, *row, run.record.model, outcome.rows_name], run.marks)
         for run, outcome, row in zip(runs, outcomes, cells, strict=True)
     ]
     note = max(map(tables.score_note, outcomes), key=len)
-    found = [Table("Scores", ["Run", "Model", "Rows", *header], rows, note, text_columns=3)]
+    found = [Table("Scores", ["Run", *header, "Model", "Rows"], rows, note)]
     if any(outcome.headline.types for outcome in outcomes):
         found.append(_types(target, runs))
     by_folds: dict[tuple[int, ...], list[Run]] = defaultdict(list)
