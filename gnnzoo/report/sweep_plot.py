@@ -101,13 +101,14 @@ def _draw_lines(
 ) -> None:
     values = _levels(points, key)
     place = _scale(panel, key, values)
+    is_search = len(values) > 2 * MOST_TICKS or any(point.pruned for point in points)
+    is_line = _are_numbers(values) and not is_search
     groups = _levels(points, second) if second else [None]
     for index, group in enumerate(groups):
         members = [p for p in points if not second or p.values[second] == group]
         members.sort(key=lambda point: in_order(point.values[key]))
         shift = (index - (len(groups) - 1) / 2) * 0.012  # so that bars do not hide one another
-        is_line = _are_numbers(values) and len(values) <= 2 * MOST_TICKS
-        xs = [place(p.values[key], shift if is_line else 3 * shift) for p in members]
+        xs = [place(p.values[key], shift if _are_numbers(values) else 3 * shift) for p in members]
         style = {
             "color": PALETTE[index],
             "linestyle": "-" if is_line else "",
