@@ -71,7 +71,8 @@ def calculator(file: Path, device: str) -> Any:
 def import_mace(module: str) -> ModuleType:
     try:
         with contained():
-            import_module("mace")  # before e3nn, which cannot load its own constants otherwise
+            os.environ[_UNSAFE_LOADING] = "1"  # e3nn cannot load its own constants otherwise
+            import_module("mace")  # its absence is the one to report
             return import_module(module)
     except ImportError as error:
         raise GnnzooError(
