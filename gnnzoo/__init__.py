@@ -38,6 +38,7 @@ _HOMES = {
     "relax": "workflows.relax",
     "show": "workflows.show",
     "sweep": "workflows.sweep",
+    "write_report": "report.page",
 }
 __all__ = sorted(_HOMES)
 

@@ -16,6 +16,10 @@ class StructureError(GnnzooError):
         self.formula = formula
 
 
+class DivergedError(GnnzooError):
+    """A training run whose loss or outputs stopped being finite numbers."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> GnnzooError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     by_lower_case = {option.lower(): option for option in known}

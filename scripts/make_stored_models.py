@@ -6,33 +6,69 @@ Files that exist are never rewritten: they stand for those that users hold.
 import json
 import tempfile
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 import gnnzoo
 from gnnzoo.predictor.model_file import FORMAT_VERSION
+from tests.samples import metal_frames, molecules, write_couplings
 
 STORED = Path(__file__).parents[1] / "tests" / "predictor" / "stored"
 SETTINGS = {
     "model": {"width": 4, "depth": 1},
     "readout": {"width": 4},
-    "train": {"epochs": 20},
-    "split": {"validation": 0, "test": 0},
+    "train": {"epochs": 10},
+    "split": {"validation": 0.4, "test": 0},
 }
-FURTHER_SETTINGS = {"origami": {"model.edge_width": 4}, "alignn": {"model.input_width": 4}}
+FURTHER_SETTINGS = {
+    "alignn": {"model.input_width": 4},
+    "origami": {"model.edge_width": 4},
+    "painn": {"model.moment_width": 2},
+    "pairnet": {"model.edge_width": 4, "model.depth": 2},
+}
+
+
+def recorded_predictions(model: gnnzoo.Predictor) -> dict[str, list[float]]:
+    structures: list[Any] = gnnzoo.read_structures(STORED / "structures.xyz")
+    if model.card.pair_types or model.card.graph.differentiable:
+        structures = molecules(3) if model.card.pair_types else metal_frames(2)
+
+    def flat(values: Any) -> np.ndarray:
+        return np.concatenate([np.ravel(value) for value in values])
+
+    found = {name: flat(values) for name, values in model.predict(structures).items()}
+    for name, (low, high) in (
+        model.predict_interval(structures).items() if model.card.intervals else ()
+    ):
+        found[f"{name}_width"] = flat(high) - flat(low)
+    return {name: values.tolist() for name, values in found.items()}
+
+
+def training_data(name: str, folder: Path) -> Any:
+    if name == "painn":
+        return metal_frames(24, seed=1)
+    if name == "pairnet":
+        return write_couplings(folder, 24, auxiliary=True) / "train.csv"
+    from ase.io import read
+
+    structures = [atoms.copy() for atoms in read(STORED / "structures.xyz", ":") * 6]
+    for seed, atoms in enumerate(structures):
+        atoms.rattle(0.1, seed)
+    return {"structure": structures, "y": [10 + row % 7 for row in range(len(structures))]}
 
 
 def main() -> None:
-    structures = gnnzoo.read_structures(STORED / "structures.xyz")
-    table = {"structure": structures, "y": [10 + row**2 for row in range(len(structures))]}
     for name in gnnzoo.architectures():
         path = STORED / f"v{FORMAT_VERSION}" / f"{name}.safetensors"
         if path.exists():
             continue
-        with tempfile.TemporaryDirectory() as out:
+        with tempfile.TemporaryDirectory() as folder:
+            data, out = training_data(name, Path(folder)), Path(folder) / "run"
             settings = SETTINGS | FURTHER_SETTINGS.get(name, {})
-            model = gnnzoo.fit(table, "y", name, out=out, settings=settings)
+            model = gnnzoo.fit(data, model=name, out=out, settings=settings)
         model.save(path)
-        predictions = {key: values.tolist() for key, values in model.predict(structures).items()}
-        path.with_suffix(".json").write_text(json.dumps(predictions) + "\n")
+        path.with_suffix(".json").write_text(json.dumps(recorded_predictions(model)) + "\n")
 
 
 if __name__ == "__main__":

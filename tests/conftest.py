@@ -33,6 +33,25 @@ def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("GNNZOO_DATA_URL", "nowhere://no-mock-is-set-up")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def report_writers():
+    """A report takes longer than a tiny run, so none is written unless a test has `reports`."""
+    from gnnzoo.workflows import benchmark, fit
+
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (benchmark, fit):
+            patch.setattr(module, "write_report", lambda folder: folder / "report.html")
+        yield benchmark, fit
+
+
+@pytest.fixture
+def reports(report_writers, monkeypatch):
+    from gnnzoo.report.page import write_report
+
+    for module in report_writers:
+        monkeypatch.setattr(module, "write_report", write_report)
+
+
 @pytest.fixture
 def private_registry(monkeypatch):
     from gnnzoo.models import registry

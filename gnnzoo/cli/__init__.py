@@ -7,7 +7,16 @@ import sys
 import typer
 
 from gnnzoo import __version__
-from gnnzoo.cli import fetching, models, predicting, showing, simulating, sweeping, training
+from gnnzoo.cli import (
+    fetching,
+    models,
+    predicting,
+    reporting,
+    showing,
+    simulating,
+    sweeping,
+    training,
+)
 from gnnzoo.cli.options import Plugins
 from gnnzoo.errors import GnnzooError
 from gnnzoo.progress import console
@@ -23,6 +32,7 @@ app.command()(training.train)
 app.command()(sweeping.sweep)
 app.command()(predicting.predict)
 app.command()(predicting.evaluate)
+app.command()(reporting.report)
 app.command()(showing.show)
 app.command()(simulating.relax)
 app.command()(simulating.md)

@@ -25,10 +25,21 @@ def check(
     raise Exit(int(any(result.status == "failed" for result in results)))
 
 
-def list_architectures(plugin: options.Plugins = None) -> None:
-    """List the architectures."""
+def list_architectures(
+    model: Annotated[
+        str | None, Argument(metavar="[MODEL]", help="Print this model's card instead.")
+    ] = None,
+    plugin: options.Plugins = None,
+) -> None:
+    """List the architectures and the pretrained models, or print one model's card."""
     from gnnzoo.models.registry import architectures, get_architecture
+    from gnnzoo.predictor.card_text import card_text
+    from gnnzoo.predictor.locating import PRETRAINED, pretrained
+    from gnnzoo.predictor.predictor import read_card
 
+    if model:
+        print(card_text(read_card(model)), end="")
+        return
     rows = []
     for name in architectures():
         encoder = get_architecture(name)
@@ -36,6 +47,10 @@ def list_architectures(plugin: options.Plugins = None) -> None:
         rows.append([name, "yes" if encoder.foldable else "no", summary])
     rows.append(["forest", "", "For bench only: matminer's descriptors and a random forest."])
     print_table(["architecture", "folds", ""], rows)
+    cards = {name: read_card(PRETRAINED / f"{name}.safetensors") for name in pretrained()}
+    rows = [[name, card.outputs[0].unit, card.about["summary"]] for name, card in cards.items()]
+    print()
+    print_table(["pretrained model", "unit", "`gnnzoo list NAME` prints its card"], rows)
 
 
 def import_cgcnn(

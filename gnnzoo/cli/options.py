@@ -5,12 +5,27 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from gnnzoo.errors import GnnzooError
+
 
 def _load_plugins(paths: list[Path] | None) -> None:
     for path in paths or ():
         from gnnzoo.models.registry import load_plugin
 
         load_plugin(path)
+
+
+def _pretrained_names(incomplete: str) -> list[str]:
+    from gnnzoo.predictor.locating import pretrained
+
+    return [name for name in pretrained() if name.startswith(incomplete)]
+
+
+def fold_numbers(text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(fold) for fold in text.split(",")]
+    except ValueError:
+        raise GnnzooError(f"--folds takes numbers such as 0,1, not {text!r}") from None
 
 
 Plugins = Annotated[
@@ -20,7 +35,12 @@ Plugins = Annotated[
 Architecture = Annotated[
     str | None, Option("--model", metavar="ARCH", help="The architecture; see `gnnzoo list`.")
 ]
-FromModel = Annotated[str | None, Option("--from", metavar="MODEL", help="Fine-tune this model.")]
+FromModel = Annotated[
+    str | None,
+    Option(
+        "--from", metavar="MODEL", help="Fine-tune this model.", autocompletion=_pretrained_names
+    ),
+]
 Config = Annotated[Path | None, Option("--config", metavar="FILE.yaml", help="A recipe.")]
 Assignments = Annotated[
     list[str] | None,
@@ -29,20 +49,26 @@ Assignments = Annotated[
 OutFolder = Annotated[
     Path | None, Option("--out", metavar="DIR", help="Where results go; by default, under runs/.")
 ]
+DataDir = Annotated[
+    Path | None,
+    Option("--data-dir", metavar="DIR", help="Read matbench_<task>.json.gz here; no download."),
+]
 Jobs = Annotated[
     int | None, Option("--jobs", min=1, metavar="N", help="Processes; by default, one a core.")
 ]
 Model = Annotated[
     str,
     Argument(
-        metavar="MODEL", help="A pretrained name, a model file, a run's folder or an address."
+        metavar="MODEL",
+        help="A pretrained name, a model file, a run's folder or an address.",
+        autocompletion=_pretrained_names,
     ),
 ]
 Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A table, a CGCNN folder, extended XYZ, an ASE database, or a matminer set's name.",
+        help="A table, a CGCNN folder, XYZ, SDF, an ASE database, or a matminer set's name.",
     ),
 ]
 Targets = Annotated[

@@ -1,13 +1,11 @@
 """The command that compares settings."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from gnnzoo.cli import options
 from gnnzoo.cli.tables import print_table
-from gnnzoo.errors import GnnzooError
 
 if TYPE_CHECKING:
     from gnnzoo.workflows.sweep_results import SweepResult
@@ -36,9 +34,7 @@ def sweep(
     folds: Annotated[
         str | None, Option(metavar="0,1", help="A task's folds to validate in; by default, 0.")
     ] = None,
-    data_dir: Annotated[
-        Path | None, Option(metavar="DIR", help="Read matbench_<task>.json.gz here; no download.")
-    ] = None,
+    data_dir: options.DataDir = None,
     model: options.Architecture = None,
     parent: options.FromModel = None,
     out: options.OutFolder = None,
@@ -48,10 +44,7 @@ def sweep(
     plugin: options.Plugins = None,
 ) -> None:
     """Compare settings on validation rows. The same command resumes."""
-    try:
-        chosen = None if folds is None else [int(fold) for fold in folds.split(",")]
-    except ValueError:
-        raise GnnzooError(f"--folds takes numbers such as 0,1, not {folds!r}") from None
+    chosen = options.fold_numbers(folds)
 
     from gnnzoo.train.config_files import parse_assignments
     from gnnzoo.workflows.sweep import sweep as run_sweep

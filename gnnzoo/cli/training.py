@@ -1,13 +1,11 @@
 """The commands that train."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from gnnzoo.cli import options
 from gnnzoo.cli.tables import print_scores, print_task_summary
-from gnnzoo.errors import GnnzooError
 
 
 def bench(
@@ -18,9 +16,7 @@ def bench(
     model: options.Architecture = None,
     parent: options.FromModel = None,
     folds: Annotated[str | None, Option(metavar="0,1", help="By default, all five.")] = None,
-    data_dir: Annotated[
-        Path | None, Option(metavar="DIR", help="Read matbench_<task>.json.gz here; no download.")
-    ] = None,
+    data_dir: options.DataDir = None,
     out: options.OutFolder = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
@@ -37,10 +33,7 @@ def bench(
     plugin: options.Plugins = None,
 ) -> None:
     """Train and score on Matbench's official folds. The same command resumes."""
-    try:
-        chosen = None if folds is None else [int(fold) for fold in folds.split(",")]
-    except ValueError:
-        raise GnnzooError(f"--folds takes numbers such as 0,1, not {folds!r}") from None
+    chosen = options.fold_numbers(folds)
 
     from gnnzoo.train.config_files import parse_assignments
     from gnnzoo.workflows.benchmark import benchmark

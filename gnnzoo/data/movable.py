@@ -36,11 +36,10 @@ def read_movable(structure: Any) -> Atoms:
     for note in material.notes:
         log.warning("Note: %s", note)
     with errors_named(structure):
-        return movable_atoms(material, structure)
+        return movable_atoms(material)
 
 
-def movable_atoms(material: Material, origin: Any) -> Atoms:
-    """`origin` is the path or the object that the material was read from."""
+def movable_atoms(material: Material) -> Atoms:
     if material.occupancies is not None:
         raise StructureError(
             "it is disordered, and forces act only on whole atoms; give an ordered supercell",
@@ -56,7 +55,7 @@ def movable_atoms(material: Material, origin: Any) -> Atoms:
         if not usable or not np.isfinite(values).all() or (name == "masses" and values.min() <= 0):
             raise StructureError(f"its column {name} does not hold a usable value for each atom")
         atoms.set_array(name, values.astype(np.float64))
-    if (fixed := fixed_atoms(material, origin)).any():
+    if (fixed := fixed_atoms(material)).any():
         atoms.set_constraint(FixAtoms(mask=fixed))
     return atoms
 

@@ -23,7 +23,7 @@ from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.parallel import map_in_order
 
 Input = Path | FileLink | Entry
-Change = Callable[[Entry, str | None], Entry]  # also gets the entry's `path@index`, if known
+Change = Callable[[Entry], Entry]
 CHUNK_ITEMS = 64
 CHUNK_BYTES = 500_000  # of files; a larger file may hold any number of frames, so it is streamed
 BYTES_PER_ATOM = 50
@@ -83,10 +83,8 @@ def stream_changed_graphs(
 ) -> Iterator[Chunk]:
     """One structure a chunk, in this process: `change` is slow, and may use torch."""
     for given in inputs:
-        linked = given.path if isinstance(given, FileLink) else None
         for entry in _entries(given):
-            changed = change(entry, entry.id if isinstance(given, Path) else linked)
-            yield _prepare(specs, pair_types, ([changed], 0))
+            yield _prepare(specs, pair_types, ([change(entry)], 0))
         yield Chunk([], {}, 1)
 
 

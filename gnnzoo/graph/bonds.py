@@ -7,6 +7,7 @@ import numpy as np
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.graph.geometry import Geometry
 
+NEEDS_RDKIT = 'need RDKit, the molecules extra: pip install ".[molecules]"'
 MAX_ATOMS = 1000  # all pairs of them are a million edges
 MAX_TRIALS = 10_000  # of bond orders, which can multiply with each further atom
 FARTHEST = 6  # atoms that are more bonds apart, or not connected, count as this many
@@ -35,7 +36,7 @@ def find_bonds(geometry: Geometry) -> Bonds:
     try:
         from rdkit import Chem, rdBase
     except ImportError:
-        raise GnnzooError('bonds need the molecules extra: pip install ".[molecules]"') from None
+        raise GnnzooError(f"bonds {NEEDS_RDKIT}") from None
     try:
         with rdBase.BlockLogs():
             return _assigned(Chem, geometry)

@@ -19,6 +19,8 @@ from gnnzoo.nn import (
 )
 from gnnzoo.nn.harmonics import MAX_DEGREE
 
+LARGEST = 3  # root mean square of an atom's final features
+
 
 @register("painn")
 class PaiNN(Encoder):
@@ -31,6 +33,7 @@ class PaiNN(Encoder):
     smooth = True
     default_graph = GraphSpec(cutoff=5.0, vectors=True)
     default_readout = Readout(width=64)
+    potential_settings = {"train.epochs": 100}
 
     def __init__(
         self,
@@ -59,7 +62,9 @@ class PaiNN(Encoder):
         scalars, vectors = self.embedding(graph.z), None
         for layer in self.layers:
             scalars, vectors = layer(scalars, vectors, radial, harmonics, graph)
-        return scalars
+        # The layers multiply features, so a crowded atom's would grow without bound, and its
+        # energy could fall without bound too.
+        return scalars * (1 + scalars.square().mean(dim=1, keepdim=True) / LARGEST**2).rsqrt()
 
 
 class Layer(nn.Module):

@@ -9,7 +9,7 @@ from gnnzoo.elements import SYMBOLS
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Encoder, Graph, Readout
 from gnnzoo.models.registry import register
-from gnnzoo.nn import GaussianBasis, ShiftedSoftplus, cosine_envelope, mlp
+from gnnzoo.nn import GaussianBasis, ShiftedSoftplus, cosine_envelope, keep_variance, mlp
 
 
 @register("schnet")
@@ -40,6 +40,9 @@ class SchNet(Encoder):
         self.basis = GaussianBasis.overlapping(cutoff, gaussians)
         self.interactions = nn.ModuleList(Interaction(width, gaussians) for _ in range(depth))
         self.atomwise = mlp([width, width, half], ShiftedSoftplus, last=True)
+        if envelope:  # from the usual start its forces are near zero, and slow to grow
+            keep_variance(self)
+            nn.init.normal_(table.weight)
 
     def forward(self, graph: Graph) -> Tensor:
         atoms, edges = self.embedding(graph.z), self.basis(graph.edge_length)

@@ -89,4 +89,5 @@ def save_csv(path: Path, columns: Sequence[str], records: Iterable[Mapping[str, 
 def _text(cell: Any) -> str:
     if isinstance(cell, float):
         return "" if cell != cell else f"{cell:.10g}"
-    return as_text_cell(str(cell))
+    # The csv module quotes only the line ending that it writes, and a lone CR would split the row.
+    return as_text_cell(str(cell)).replace("\r\n", "\n").replace("\r", "\n")

@@ -13,6 +13,7 @@ from gnnzoo.models.encoder import Features, Graph, Readout
 from gnnzoo.nn import GaussianBasis, ShiftedSoftplus, keep_variance
 from gnnzoo.predictor import derivatives
 from gnnzoo.predictor.card import Card, Scaling
+from gnnzoo.predictor.repulsion import CoreRepulsion
 from gnnzoo.predictor.scaler import Scaler
 
 ACTIVATIONS = {"softplus": nn.Softplus, "silu": nn.SiLU, "ssp": ShiftedSoftplus}
@@ -88,10 +89,16 @@ class DenseHead(Head):
 class EnergyHead(DenseHead):
     """A sum over atoms, so that a potential holds for a cell of any size."""
 
+    def __init__(self, target: Target, scaling: Scaling, width: int, card: Card) -> None:
+        super().__init__(target, scaling, width, card.readout)
+        self.repulsion = CoreRepulsion(card.graph.cutoff)
+
     def forward(self, encoded: Encoded) -> Reading:
-        atoms = self._read(encoded.features.atoms)
-        encoded.atom_energies = atoms._replace(outputs=atoms.outputs * self.scaler.scaling.scale)
-        return Reading._make(map(encoded.graph.mean_atoms, atoms))
+        graph, scale = encoded.graph, self.scaler.scaling.scale
+        outputs, evidence = self._read(encoded.features.atoms)
+        energies = outputs * scale + self.repulsion(graph)
+        encoded.atom_energies = Reading(energies, evidence)
+        return Reading(graph.mean_atoms(energies) / scale, graph.mean_atoms(evidence))
 
 
 class DerivativeHead(Head):
@@ -169,7 +176,7 @@ def make_head(card: Card, target: Target, scaling: Scaling, trial: Features) -> 
     if (target.role, target.level) == ("auxiliary", "atom") and target.name in trial.auxiliary:
         return MidwayHead(target, scaling)
     if target.role == "energy":
-        return EnergyHead(target, scaling, trial.atoms.shape[1], card.readout)
+        return EnergyHead(target, scaling, trial.atoms.shape[1], card)
     read = trial.atoms if target.level == "atom" or trial.structure is None else trial.structure
     return DenseHead(target, scaling, read.shape[1], card.readout)
 

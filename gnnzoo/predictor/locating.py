@@ -9,10 +9,10 @@ from urllib.parse import quote
 from gnnzoo.data.download import TIMEOUT, download
 from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.files import PathLike, cache_folder, write_text
-from gnnzoo.predictor.model_file import MODEL_FILE
 from gnnzoo.progress import log
 
 PRETRAINED = Path(__file__).parent / "pretrained"
+MODEL_FILE = "model.safetensors"  # of a run
 HUB = "https://huggingface.co"
 _HUB_NAME = re.compile(r"hf:([\w.-]+/[\w.-]+)(?:/([^@]+))?(?:@(.+))?")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
@@ -39,7 +39,7 @@ def locate(model: PathLike) -> Path:
     if name in pretrained():
         return PRETRAINED / f"{name}.safetensors"
     if re.fullmatch(r"[\w-]+", name) and not path.is_dir():
-        raise GnnzooError(f"no such model file, and an {unknown('model', name, pretrained())}")
+        raise GnnzooError(f"no such model file; {unknown('pretrained model', name, pretrained())}")
     return file
 
 

@@ -13,7 +13,6 @@ from gnnzoo.files import replacing
 from gnnzoo.predictor.card import Card
 
 FORMAT_VERSION = 2  # it adds keys to version 1, whose files read with their defaults
-MODEL_FILE = "model.safetensors"
 
 
 def write_model_file(path: Path, card: Card, weights: Mapping[str, Tensor]) -> None:

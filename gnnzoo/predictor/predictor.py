@@ -19,6 +19,7 @@ from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.models.registry import BUILT_IN
 from gnnzoo.models.trial import fingerprint, same_fingerprint
+from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.inference import Prediction, infer
 from gnnzoo.predictor.interval import FEWEST_ROWS
 from gnnzoo.predictor.locating import locate
@@ -167,6 +168,15 @@ def load(path: str | os.PathLike[str]) -> Predictor:
     except GnnzooError as error:
         raise GnnzooError(f"{file}: {error}") from None
     return model.eval()
+
+
+def read_card(path: str | os.PathLike[str]) -> Card:
+    """A model's card alone, which needs no plug-in."""
+    file = locate(path)
+    try:
+        return read_model_file(file)[0]
+    except GnnzooError as error:
+        raise GnnzooError(f"{file}: {error}") from None
 
 
 def unseen_elements(material: Material, seen: Collection[str]) -> str:

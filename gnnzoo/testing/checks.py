@@ -143,7 +143,8 @@ def _folding(config: RunConfig) -> None:
 
 def _no_edges(config: RunConfig) -> None:
     model = make_model(config, fold=config.graph.fold)
-    geometries = [*crystals.samples(config.graph), *crystals.lone_atoms(config.graph)]
+    lone = crystals.lone_atoms()[1:] if config.graph.molecules_only else crystals.lone_atoms()
+    geometries = [*crystals.samples(config.graph), *lone]
     require_same_response(respond_one_by_one(model, geometries), respond(model, geometries))
     if not np.isfinite(gradients(model, geometries)).all():
         raise Mismatch("gradients are NaN or infinite")

@@ -53,10 +53,8 @@ def samples(graph: GraphSpec) -> list[Geometry]:
     return awkward_molecules() if graph.molecules_only else awkward_crystals()
 
 
-def lone_atoms(graph: GraphSpec) -> list[Geometry]:
-    if graph.molecules_only:
-        return [molecule([10], [[0, 0, 0]])]
-    return [crystal([8], [[0, 0, 0]], 30 * np.eye(3)), molecule([8], [[0, 0, 0]])]
+def lone_atoms() -> list[Geometry]:
+    return [crystal([8], [[0, 0, 0]], 30 * np.eye(3)), molecule([10], [[0, 0, 0]])]
 
 
 def rotated(geometry: Geometry, rng: np.random.Generator) -> Geometry:

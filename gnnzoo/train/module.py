@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from gnnzoo.data.batching import Fields
 from gnnzoo.data.graph_data import GraphData
-from gnnzoo.errors import GnnzooError
+from gnnzoo.errors import DivergedError
 from gnnzoo.nn import WeightedBatchNorm
 from gnnzoo.predictor.heads import Head
 from gnnzoo.predictor.labels import labels_of
@@ -74,7 +74,7 @@ class PropertyModule(LightningModule):
         loss = self.trainer.strategy.reduce(torch.stack(self._losses).mean())
         self._losses.clear()
         if not (loss.isfinite() and all(p.isfinite().all() for p in self.parameters())):
-            raise GnnzooError(
+            raise DivergedError(
                 f"the loss became NaN or infinite in epoch {self.current_epoch + 1}; "
                 "look for a division by zero in the encoder, or try a lower train.learning_rate "
                 "with a new --out"

@@ -57,8 +57,11 @@ def claim(
 
 
 def verify(folder: Path, config: Settings, inputs: Mapping[str, Any]) -> None:
-    record = read_json(folder / RUN_FILE)
-    stored = record["config"]
+    try:
+        record = read_json(folder / RUN_FILE)
+        stored, stored_inputs = dict(record["config"]), dict(record["inputs"])
+    except (ValueError, KeyError, TypeError):
+        raise GnnzooError(f"{folder / RUN_FILE} is not gnnzoo's; choose another --out") from None
     with suppress(ValidationError):
         # Through the schema, so that a key added since then stands at its default.
         stored = config.model_validate(stored).model_dump(mode="json")
@@ -67,7 +70,7 @@ def verify(folder: Path, config: Settings, inputs: Mapping[str, Any]) -> None:
         f"{key} is {there.get(key)} there and {here.get(key)} here"
         for key in there | here
         if there.get(key) != here.get(key)
-    ] or [f"the {k} differs" for k in inputs if not _same(record["inputs"].get(k), inputs[k])]
+    ] or [f"the {k} differs" for k in inputs if not _same(stored_inputs.get(k), inputs[k])]
     if differences:
         raise GnnzooError(
             f"{folder} holds a different run ({'; '.join(differences[:4])}); "

@@ -21,8 +21,8 @@ def fit_scaling(target: Target, train_set: StructureDataset) -> Scaling:
     if target.role in ("energy", "forces", "stress"):
         # One scale for all three, so that the weights of their losses compare real units.
         forces = [labels_in(train_set, t) for t in train_set.targets if t.role == "forces"]
-        scale = Scaling(scale=float(np.sqrt(np.nanmean(np.square(forces or 1.0)))) or 1.0)
-        return with_references(scale, train_set, labels) if target.role == "energy" else scale
+        common = Scaling(scale=float(np.sqrt(np.nanmean(np.square(forces or 1.0)))) or 1.0)
+        return with_references(common, train_set, labels) if target.role == "energy" else common
 
     sizes = torch.tensor([material.atom_count for material in materials])
     values = learned(target, torch.from_numpy(labels), sizes).numpy()

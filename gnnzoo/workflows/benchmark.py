@@ -1,6 +1,6 @@
 """`gnnzoo bench`: train and score on Matbench's folds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from gnnzoo.matbench.submission import write_submission
 from gnnzoo.matbench.tasks import FOLDS, TASKS, Task, get_task
 from gnnzoo.parallel import available_cores
 from gnnzoo.progress import log
+from gnnzoo.report.page import write_report
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.configure import configure, user_settings
 from gnnzoo.train.run_folder import RUN_FILE, locked, released_on_failure
@@ -49,14 +50,12 @@ def benchmark(
     """
     names = [tasks] if isinstance(tasks, str) else tasks or list(TASKS)
     chosen = list(dict.fromkeys(get_task(name) for name in names))
-    folds = sorted(set(range(FOLDS) if folds is None else folds))
-    if not folds or not set(folds) <= set(range(FOLDS)):
-        raise GnnzooError(f"folds are numbered 0 to {FOLDS - 1}, not {folds}")
+    folds = checked_folds(range(FOLDS) if folds is None else folds)
     ancestor = Parent.load(parent)
-    resolved = _configure(model, user_settings(config, settings), ancestor, validate)
+    resolved = task_config(model, user_settings(config, settings), ancestor, validate)
     out = Path(out or Path("runs") / (resolved.architecture + "-validation" * validate))
     for task in chosen:
-        _refuse_leak(task, ancestor)
+        refuse_leak(task, ancestor)
 
     runs = [
         TaskRun(
@@ -82,9 +81,19 @@ def benchmark(
                 with locked(out, wait=-1):
                     write_submission(out)
                 on_summary(summary)
+                log.info("The report is %s", write_report(run.folder))
     finally:
         load_experiment.cache_clear()
+    if writes and len(list(out.glob("*/summary.json"))) > 1:
+        log.info("The report of all tasks is %s", write_report(out))
     return summaries
+
+
+def checked_folds(folds: Iterable[int]) -> list[int]:
+    chosen = sorted(set(folds))
+    if not chosen or not set(chosen) <= set(range(FOLDS)):
+        raise GnnzooError(f"folds are numbered 0 to {FOLDS - 1}, not {chosen}")
+    return chosen
 
 
 def _run_folds(
@@ -110,7 +119,7 @@ def _run_folds(
         run_jobs(pending, runs[0].config.train, jobs, slurm, runs[0].folder.parent)
 
 
-def _configure(
+def task_config(
     model: str | None, settings: dict[str, Any], parent: Parent | None, validate: bool
 ) -> RunConfig | ForestConfig:
     config: RunConfig | ForestConfig
@@ -134,7 +143,7 @@ def _configure(
     return config.model_copy(update={"split": split})
 
 
-def _refuse_leak(task: Task, parent: Parent | None) -> None:
+def refuse_leak(task: Task, parent: Parent | None) -> None:
     # A metal is a structure without a gap, so either task gives away the other's labels.
     telling = {"mp_gap", "mp_is_metal"} if task.name in ("mp_gap", "mp_is_metal") else {task.name}
     if parent and telling & set(parent.model.card.matbench_tasks):

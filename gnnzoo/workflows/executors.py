@@ -39,7 +39,7 @@ def run_jobs(
     threads = max(1, available_cores() // workers)
     with (
         process_pool(workers, runs_torch=True) as pool,
-        progress_bar("Folds", len(jobs)) as advance,
+        progress_bar("Runs", len(jobs)) as advance,
     ):
         for future in as_completed([pool.submit(_Portable(job, threads)) for job in jobs]):
             future.result()

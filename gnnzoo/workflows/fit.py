@@ -16,6 +16,7 @@ from gnnzoo.parallel import available_cores
 from gnnzoo.predictor.columns import save_csv
 from gnnzoo.predictor.predictor import Predictor, load
 from gnnzoo.progress import log
+from gnnzoo.report.page import write_report
 from gnnzoo.train.configure import user_settings
 from gnnzoo.train.trainer import is_first_process
 from gnnzoo.workflows.cross_validation import cross_validate
@@ -70,7 +71,7 @@ def fit(
     experiment.run(split, out, remarks)
     if not is_first_process(resolved.train):
         raise SystemExit(0)
-    log.info("The model and its scores are in %s", out)
+    log.info("The model and its scores are in %s; see %s", out, write_report(out))
     return load(out)
 
 

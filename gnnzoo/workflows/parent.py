@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gnnzoo.files import PathLike
-from gnnzoo.predictor.locating import is_address
-from gnnzoo.predictor.model_file import MODEL_FILE
+from gnnzoo.predictor.locating import MODEL_FILE, is_address
 from gnnzoo.predictor.predictor import Predictor, load
 
 

@@ -101,12 +101,12 @@ def relax(
     return result
 
 
-def relax_entry(potential: Potential, entry: Entry, origin: str | None) -> Entry:
+def relax_entry(potential: Potential, entry: Entry) -> Entry:
     """The entry with its structure relaxed, or with the reason that it could not be."""
     if (material := entry.material) is None:
         return entry
     try:
-        result = relax_atoms(potential, movable_atoms(material, origin), RelaxSettings())
+        result = relax_atoms(potential, movable_atoms(material), RelaxSettings())
     except StructureError as error:
         return replace(entry, material=None, problem=f"cannot be relaxed: {error}")
     if not result.converged:

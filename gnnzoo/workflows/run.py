@@ -15,14 +15,14 @@ from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import Split
 from gnnzoo.data.targets import Target
-from gnnzoo.errors import GnnzooError
+from gnnzoo.errors import DivergedError, GnnzooError
 from gnnzoo.files import read_json, write_json
 from gnnzoo.models.arguments import build_encoder
 from gnnzoo.models.registry import plugin_hash
 from gnnzoo.models.trial import fingerprint
 from gnnzoo.predictor.columns import by_column, check_unique, save_csv, target_cells, target_columns
 from gnnzoo.predictor.inference import Prediction, infer
-from gnnzoo.predictor.model_file import MODEL_FILE
+from gnnzoo.predictor.locating import MODEL_FILE
 from gnnzoo.predictor.predictor import NOT_FINITE, Predictor
 from gnnzoo.predictor.scores import score_rows
 from gnnzoo.progress import log
@@ -82,7 +82,10 @@ class Experiment:
             rows = hashlib.sha256(repr([part.tolist() for part in split]).encode()).hexdigest()
             with locked(folder):
                 claim(
-                    folder, self.config, self.inputs | {"split": rows}, [*OUTPUTS, *further_outputs]
+                    folder,
+                    self.config,
+                    self.inputs | {"split": rows},
+                    [*OUTPUTS, "report.html", *further_outputs],
                 )
 
     def run(self, split: Split, folder: Path, remarks: Mapping[str, Any] | None = None) -> None:
@@ -173,7 +176,7 @@ class Experiment:
         predictions = infer(model, self.dataset.structures, self.dataset.rows(rows).graph_indices)
         for row, prediction in zip(rows, predictions, strict=True):
             if not prediction.finite:
-                raise GnnzooError(f"{self.data.ids[row]}: {NOT_FINITE}")
+                raise DivergedError(f"{self.data.ids[row]}: {NOT_FINITE}")
         return predictions
 
     @property
@@ -188,14 +191,15 @@ class Experiment:
         targets = self._outputs
         for row, (name, prediction) in found.items():
             material = self.dataset.structures.materials[row]
-            record = {"id": self.data.ids[row], "formula": material.formula, "split": name}
+            record: dict[str, Any] = {"id": self.data.ids[row], "formula": material.formula}
             for target in targets:
                 label = self.dataset.labels[target][row]
                 if target.classes:
                     indices = np.nan_to_num(label, nan=-1).astype(int)
                     label = np.array([*target.classes, ""])[indices]
                 record |= by_column(target, label, "_label")
-            yield record | target_cells(targets, prediction.values, prediction.bounds, material)
+            cells = target_cells(targets, prediction.values, prediction.bounds, material)
+            yield record | cells | {"split": name}
 
 
 def _on_a_plane(embeddings: np.ndarray) -> np.ndarray:

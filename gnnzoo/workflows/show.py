@@ -22,8 +22,7 @@ from gnnzoo.models.encoder import Encoder, Graph
 from gnnzoo.models.registry import architectures, plugin_files
 from gnnzoo.models.trial import locate as locate_error
 from gnnzoo.models.trial import trial_run
-from gnnzoo.predictor.locating import is_address, pretrained
-from gnnzoo.predictor.model_file import MODEL_FILE
+from gnnzoo.predictor.locating import MODEL_FILE, is_address, pretrained
 from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load, unseen_elements
 from gnnzoo.progress import log
 from gnnzoo.report.graph_picture import graph_figure

@@ -16,12 +16,12 @@ from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.files import PathLike
 from gnnzoo.matbench.loading import task_file
-from gnnzoo.matbench.tasks import FOLDS, Task
+from gnnzoo.matbench.tasks import Task
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.config_files import flatten
 from gnnzoo.train.configure import Purpose, configure
 from gnnzoo.train.trainer import process_count
-from gnnzoo.workflows.benchmark import _configure, _refuse_leak
+from gnnzoo.workflows.benchmark import checked_folds, refuse_leak, task_config
 from gnnzoo.workflows.fit import split_rows
 from gnnzoo.workflows.parent import Parent
 from gnnzoo.workflows.run import Experiment
@@ -139,11 +139,9 @@ def task_problem(
     data_dir: PathLike | None,
 ) -> Problem:
     """The rows are those of `bench --validate`."""
-    folds = sorted({0} if folds is None else set(folds))
-    if not folds or not set(folds) <= set(range(FOLDS)):
-        raise GnnzooError(f"folds are numbered 0 to {FOLDS - 1}, not {folds}")
+    folds = checked_folds([0] if folds is None else folds)
     config = _task_config(model, settings | first, parent)
-    _refuse_leak(task, parent)
+    refuse_leak(task, parent)
     file = task_file(task, Path(data_dir) if data_dir else None)
     run = TaskRun(task, file, config, parent=None, validate=True, folder=Path())
     try:
@@ -196,7 +194,7 @@ def data_problem(
 def _task_config(
     model: str | None, settings: Mapping[str, Any], parent: Parent | None
 ) -> RunConfig:
-    config = _configure(model, dict(settings), parent, validate=True)
+    config = task_config(model, dict(settings), parent, validate=True)
     if not isinstance(config, RunConfig):
         raise GnnzooError(f"{model} is a baseline for `bench`, and a sweep trains networks")
     return config

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from gnnzoo.errors import GnnzooError
+from gnnzoo.errors import DivergedError, GnnzooError
 from gnnzoo.files import read_json, write_json
 from gnnzoo.predictor.predictor import NOT_FINITE
 from gnnzoo.progress import log
@@ -21,7 +21,6 @@ from gnnzoo.workflows.sweep_space import Point
 RUN_FOLDERS = "runs/*/*"
 OUTCOME_FILE = "outcome.json"
 LONGEST_NAME = 120  # file systems allow 255 bytes
-NAN_LOSS = "the loss became NaN"  # as `PropertyModule` begins its message
 
 # From the share of the epochs that is done and the running error: whether to give up.
 Pruner = Callable[[float, float], bool]
@@ -94,7 +93,7 @@ def run_point(
     def watch(epoch: dict[str, float]) -> None:
         done, error = int(epoch["epoch"]), criterion.running_error(epoch)
         if done == epochs and keep == "last" and math.isinf(error):
-            raise GnnzooError(f"on the validation rows, {NOT_FINITE}")
+            raise DivergedError(f"on the validation rows, {NOT_FINITE}")
         if done < epochs and pruner and pruner(done / epochs, error):
             raise _Pruned(f"behind the median after epoch {done} of {epochs}")
 
@@ -103,9 +102,7 @@ def run_point(
         replace(plain, on_epoch=watch).run(problem.splits[repeat.fold], folder, remarks)
     except _Pruned as reason:
         return record(out, Outcome(point, *repeat, "pruned", note=str(reason)))
-    except GnnzooError as error:
-        if not str(error).startswith(NAN_LOSS) and NOT_FINITE not in str(error):
-            raise
+    except DivergedError as error:
         return record(out, Outcome(point, *repeat, "failed", note=str(error).partition(";")[0]))
     metrics = read_metrics(folder)
     scores = metrics["scores"]["validation"]

@@ -58,7 +58,7 @@ class TaskRun:
     def claim(self) -> None:
         inputs = {"--validate option": self.validate}
         with locked(self.folder, wait=-1):
-            outputs = ("summary.json", "predictions.csv", f"fold_*/{RUN_FILE}")
+            outputs = ("summary.json", "predictions.csv", "report.html", f"fold_*/{RUN_FILE}")
             claim(self.folder, self.experiment.config, self.experiment.inputs | inputs, outputs)
 
     def build_graphs(self, workers: int) -> None:

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -15,6 +16,17 @@ def test_help_imports_no_torch():
 
 def test_every_public_name_resolves():
     assert all(callable(getattr(gnnzoo, name)) for name in gnnzoo.__all__)
+
+
+def test_a_shell_gets_completions():
+    asked = {
+        "_GNNZOO_COMPLETE": "complete_bash",
+        "COMP_WORDS": "gnnzoo predict form",
+        "COMP_CWORD": "2",
+    }
+    command = [sys.executable, "-m", "gnnzoo"]
+    process = subprocess.run(command, env=os.environ | asked, capture_output=True, text=True)
+    assert process.stdout.split() == ["formation-energy"]
 
 
 def test_a_usage_error_has_status_2(cli):

@@ -74,7 +74,7 @@ def test_a_dataframes_index_gives_the_ids():
 
 def labels(cells, known=None):
     rows = read_source({"structure": salts(len(cells)), "y": cells})
-    return read_labels(rows.table, "y", rows.entries, TargetConfig(), known)
+    return read_labels(rows, "y", TargetConfig(), known)
 
 
 @pytest.mark.parametrize(
@@ -107,6 +107,6 @@ def test_per_atom_values_need_a_file_that_lists_every_atom():
     shutil.copy(Path(__file__).parents[2] / "demo" / "NaCl.cif", "expanded.cif")
     write("listed.cif", bulk("NaCl", "rocksalt", 5.64, cubic=True))
     found = read_source({"file": ["expanded.cif", "listed.cif"], "y": [[1, -1] * 4] * 2})
-    problems = read_labels(found.table, "y", found.entries, TargetConfig(), None).problems
+    problems = read_labels(found, "y", TargetConfig(), None).problems
     assert list(problems) == [0]
     assert "different orders" in problems[0]

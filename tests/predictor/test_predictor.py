@@ -16,6 +16,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import gnnzoo
+from gnnzoo.predictor.model_file import FORMAT_VERSION
+from scripts.make_stored_models import recorded_predictions
 from tests.samples import label, read_csv, salts
 
 STORED = Path(__file__).parent / "stored"
@@ -90,7 +92,7 @@ def rewrite(source, change):
         (lambda good: Path("bad.safetensors").write_bytes(good.read_bytes()[:-9]), "cut short"),
         (lambda good: torch.save({}, "bad.safetensors"), "not a safetensors file"),
         (lambda good: save_file({"a": torch.ones(1)}, "bad.safetensors"), "has no card"),
-        (lambda good: rewrite(good, lambda c, w: c.update(format_version=2)), "upgrade gnnzoo"),
+        (lambda good: rewrite(good, lambda c, w: c.update(format_version=99)), "upgrade gnnzoo"),
         (lambda good: rewrite(good, lambda c, w: c.update(architecture="os.system")), "--plugin"),
         (lambda good: rewrite(good, lambda c, w: w.popitem()), "Missing key"),
     ],
@@ -103,12 +105,19 @@ def test_each_load_failure_has_its_own_message(trained, make, message):
 
 @pytest.mark.parametrize("name", gnnzoo.architectures())
 def test_each_architecture_has_a_stored_model(name):
-    assert list(STORED.glob(f"v*/{name}.safetensors")), "run scripts/make_stored_models.py"
+    path = STORED / f"v{FORMAT_VERSION}" / f"{name}.safetensors"
+    assert path.exists(), "run python -m scripts.make_stored_models"
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("v*/*.safetensors")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", sorted(STORED.glob("v*/*.safetensors")), ids=lambda p: p.parent.name + p.stem
+)
 def test_stored_models_still_predict_what_they_did(path):
     expected = json.loads(path.with_suffix(".json").read_text())
-    structures = gnnzoo.read_structures(STORED / "structures.xyz")
-    for name, values in gnnzoo.load(path).predict(structures).items():
-        np.testing.assert_allclose(values, expected[name], rtol=1e-5, atol=1e-5)
+    found = recorded_predictions(gnnzoo.load(path))
+    assert found.keys() == expected.keys()
+    for name, values in found.items():
+        # An interval's width comes through a whitening, which magnifies rounding.
+        np.testing.assert_allclose(
+            values, expected[name], rtol=1e-3 if "_width" in name else 1e-5, atol=1e-5
+        )

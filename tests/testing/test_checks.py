@@ -8,13 +8,20 @@ from torch_geometric.utils import scatter
 import gnnzoo
 from gnnzoo import Encoder, Features, GraphSpec
 from gnnzoo.testing.checks import CHECKS
+from gnnzoo.testing.forces import FORCE_CHECKS
 
 
 @pytest.mark.parametrize("architecture", gnnzoo.architectures())
 def test_the_registry_conforms(architecture):
     results = gnnzoo.check(architecture)
     assert [result for result in results if result.status == "failed"] == []
-    assert sum(result.status == "passed" for result in results) >= len(CHECKS) - 2
+    skipped = {result.name for result in results if result.status == "skipped"}
+    allowed = {"folding", "continuity", *FORCE_CHECKS}
+    if architecture in ("origami", "painn", "schnet"):
+        allowed -= FORCE_CHECKS.keys()
+    assert skipped <= allowed | (
+        {"choice of cell", "supercell"} if architecture == "pairnet" else set()
+    )
 
 
 class Sound(Encoder):
@@ -85,6 +92,22 @@ class HasNoEnvelope(Sound):
     smooth = True
 
 
+class SmoothlyReadsAnAxis(ReadsAnAxis):
+    smooth = True
+
+
+class DetachesLengths(Sound):
+    smooth = True
+
+    def messages(self, graph):
+        return super().messages(graph) * graph.edge_length.detach()[:, None].cos()
+
+
+class EdgesReadAnAxis(Sound):
+    def forward(self, graph):
+        return Features(super().forward(graph), edges=graph.edge_vector[:, :1] ** 2)
+
+
 class HidesState(Sound):
     def __init__(self):
         super().__init__()
@@ -106,6 +129,10 @@ BROKEN = [
     ("no edges", DividesByTheDegree),
     ("continuity", HasNoEnvelope),
     ("save and load", HidesState),
+    ("rotation", EdgesReadAnAxis),
+    ("forces and stress", DetachesLengths),
+    ("turning forces", SmoothlyReadsAnAxis),
+    ("energy at the cutoff", HasNoEnvelope),
 ]
 
 

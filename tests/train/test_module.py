@@ -8,7 +8,7 @@ import gnnzoo
 from gnnzoo.data.graph_data import GraphData
 from gnnzoo.train.muon import orthogonalised
 from gnnzoo.train.optimizers import make_optimizer
-from tests.samples import TINY, salt_table
+from tests.samples import TINY, molecules, salt_table
 
 QUIET = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -57,7 +57,11 @@ def test_graphs_or_labels_made_for_another_model_are_refused():
 def test_a_step_never_reads_a_value_back_from_the_device(architecture):
     """Tensors on the meta device have no values, so any such read is an error."""
     table, config = salt_table(8), gnnzoo.configure(architecture)
-    dataset = gnnzoo.StructureDataset(table["structure"], config.graph, {"y": table["y"]})
+    structures, labels = table["structure"], {"y": table["y"]}
+    if config.graph.molecules_only:
+        structures = molecules(1) * 8  # methane
+        labels[gnnzoo.Target(name="j", level="pair", types=("1JHC",))] = [[1, 2, 3, 4]] * 8
+    dataset = gnnzoo.StructureDataset(structures, config.graph, labels)
     module = gnnzoo.PropertyModule(gnnzoo.create(config, dataset), config.train).to("meta")
     optimizer = make_optimizer(module.model, config.train, fused=False)
     loss = module.training_step(GraphData.of(dataset.store.to("meta").batch(np.arange(8))), 0)

@@ -37,7 +37,7 @@ def test_a_seed_decides_the_weights():
 def test_a_run_holds_the_documented_files(trained):
     names = {path.name for path in trained.iterdir() if not path.name.startswith(".")}
     documented = {"model.safetensors", "config.yaml", "history.csv", "metrics.json"}
-    assert names == documented | {"predictions.csv", "run.json"}
+    assert names == documented | {"predictions.csv", "run.json", "embedding_map.csv", "logs"}
     rows = [r for r in read_csv(trained / "predictions.csv") if r["split"] == "test"]
     error = sum(abs(float(row["y"]) - float(row["y_label"])) for row in rows) / len(rows)
     scores = json.loads((trained / "metrics.json").read_text())["scores"]
@@ -90,7 +90,7 @@ def test_the_best_weights_survive_a_stop_even_after_the_last_epoch(monkeypatch, 
 
 def test_another_config_or_other_data_never_touch_a_run():
     fit("run")
-    before = {path: path.read_bytes() for path in Path("run").iterdir()}
+    before = {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
     with pytest.raises(gnnzoo.GnnzooError, match=r"train\.epochs is 2 there and 3 here"):
         fit("run", train_epochs=3)
     table = salt_table(30)
@@ -98,7 +98,29 @@ def test_another_config_or_other_data_never_touch_a_run():
     with pytest.raises(gnnzoo.GnnzooError, match="the data differs"):
         fit("run", table)
     fit("run")
-    assert {path: path.read_bytes() for path in Path("run").iterdir()} == before
+    assert {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()} == before
+
+
+def test_train_and_bench_each_end_with_a_report(reports):
+    fit("run")
+    write_task(Path("data"))
+    gnnzoo.benchmark("phonons", "cgcnn", folds=[0], data_dir="data", out="bench", settings=TINY)
+    for folder in ("run", "bench/phonons"):
+        assert "Learning curves" in Path(folder, "report.html").read_text()
+
+
+def test_lightnings_loggers_get_each_epoch():
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    fit("plain"), fit("board", train_logger="tensorboard"), fit("none", train_logger=None)
+    expected = [float(row["val_mae/y"]) for row in read_csv("plain", "history.csv")]
+    logged = [row["val_mae/y"] for row in read_csv("plain", "logs", "version_0", "metrics.csv")]
+    assert [float(cell) for cell in logged if cell] == pytest.approx(expected)
+    events = EventAccumulator("board/logs/version_0").Reload().Scalars("val_mae/y")
+    assert [event.value for event in events] == pytest.approx(expected)
+    assert not Path("none", "logs").exists()
+    with pytest.raises(gnnzoo.GnnzooError, match="pip install comet-ml"):
+        fit("missing", train_logger="comet")
 
 
 def test_a_users_own_files_are_not_overwritten():

@@ -47,7 +47,7 @@ def test_test_labels_never_reach_the_model(keep):
     torch.testing.assert_close(
         *(load_file(f / "model.safetensors") for f in folders), rtol=0, atol=0
     )
-    assert len({gnnzoo.load(folder).card.scalings for folder in folders}) == 1
+    assert len({repr(gnnzoo.load(folder).card.scalings) for folder in folders}) == 1
 
 
 def test_validate_never_touches_a_test_row():

@@ -70,7 +70,7 @@ def pair_source(
     return Source(name, entries, by_molecule, pairs=PairRows(table, list(groups.values()), home))
 
 
-def _fault(material: Material, pairs: Pairs) -> tuple[int, str] | None:
+def _fault(material: Material, pairs: Pairs) -> tuple[int | np.integer, str] | None:
     """The first pair that cannot be meant, and why."""
     numbers = material.sites.numbers
     if any(material.sites.periodic):

@@ -116,7 +116,8 @@ def _usual(table: Table, role: str) -> tuple[str, str] | None:
 
 def _holds_arrays(table: Table, column: str) -> bool:
     """As against one number for each structure or atom, which is an ordinary target."""
-    cells = [cell for cell in table.columns[column] if _is_array(cell) and len(cell)]
+    column_cells: list[Any] = table.columns[column]
+    cells = [cell for cell in column_cells if _is_array(cell) and len(cell)]
     is_stress = column.casefold() not in USUAL_KEYS["forces"]
     return any(_is_array(cell[0]) or (is_stress and len(cell) in (6, 9)) for cell in cells)
 

@@ -110,7 +110,7 @@ def _path_of(data: str | os.PathLike[str]) -> Path:
         hint = "".join(f"; did you mean {name}?" for name in get_close_matches(str(data), known, 1))
         raise GnnzooError(f"{data}: no such file, folder or matminer data set{hint}")
     if not (is_table_file(path) or is_structure_file(path)):
-        raise GnnzooError(f"{path}: expected CSV, TSV, xlsx, JSON, extended XYZ or an ASE database")
+        raise GnnzooError(f"{path}: expected CSV, TSV, xlsx, JSON, XYZ, SDF or an ASE database")
     return path
 
 

@@ -1,12 +1,13 @@
 """ASE's layout of a structure, which its objects, its databases and extended XYZ share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gnnzoo.data.structures.checks import checked
+from gnnzoo.data.structures.fixed_atoms import free_in_ase
 from gnnzoo.data.structures.material import Material
 from gnnzoo.data.structures.symbols import element_of
 from gnnzoo.errors import StructureError
@@ -28,9 +29,10 @@ def material_from_arrays(
     info: Mapping[str, Any],
     arrays: Mapping[str, np.ndarray],
     notes: tuple[str, ...] = (),
+    constraints: Iterable[Mapping[str, Any]] = (),
 ) -> Material:
     """A checked material from per-structure `info` and per-atom `arrays`."""
-    properties, arrays = dict(info), dict(arrays)
+    properties, arrays, free = dict(info), dict(arrays), free_in_ase(constraints, len(sites))
     for name in ("stress", "virial"):
         tensor = properties.get(name)
         if isinstance(tensor, np.ndarray) and tensor.size in (6, 9):
@@ -45,7 +47,7 @@ def material_from_arrays(
         arrays = {name: values[atoms] for name, values in arrays.items()}
     elif (column := arrays.get("occupancy")) is not None and column.ndim == 1:
         shares = column.astype(np.float64)
-    return checked(Material(sites, shares, notes, properties, arrays))
+    return checked(Material(sites, shares, notes, properties, arrays, free=free))
 
 
 def _mixed_sites(

@@ -72,7 +72,7 @@ def _parse_row(row: dict[str, Any]) -> Material:
     }
     info |= {name: _floats(row[name]) for name in ("stress", "dipole") if row[name]}
     info |= json.loads(row["key_value_pairs"] or "{}")
-    return material_from_arrays(sites, info, arrays)
+    return material_from_arrays(sites, info, arrays, (), json.loads(row["constraints"] or "[]"))
 
 
 def _floats(blob: bytes) -> np.ndarray:

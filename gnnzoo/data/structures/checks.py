@@ -149,4 +149,5 @@ def _with_shares(material: Material, shares: np.ndarray, notes: list[str]) -> Ma
         tuple(dict.fromkeys([*material.notes, *notes])),
         material.properties,
         {name: values[kept] for name, values in material.site_properties.items()},
+        free=material.free,
     )

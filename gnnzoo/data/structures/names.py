@@ -12,6 +12,7 @@ _FORMATS = {
     **dict.fromkeys(("cif", "mcif"), "cif"),
     **dict.fromkeys(("vasp", "poscar", "contcar"), "poscar"),
     **dict.fromkeys(("xyz", "extxyz"), "xyz"),
+    **dict.fromkeys(("sdf", "mol"), "sdf"),
     "db": "db",
     "json": "json",
 }
@@ -23,7 +24,7 @@ _NOT_STRUCTURES = ("atom_init.json", "thumbs.db")
 
 
 def format_of(path: Path) -> str | None:
-    """`cif`, `poscar`, `xyz`, `db` or `json`; None for a name that suggests none of them."""
+    """`cif`, `poscar`, `xyz`, `sdf`, `db` or `json`; None for a name that suggests none of them."""
     name = path.name.lower().removesuffix(".gz").removesuffix(".txt")
     if "." in name and (known := _FORMATS.get(name.rpartition(".")[2])):
         return known
@@ -51,7 +52,7 @@ def find_structure_files(inputs: Iterable[str | Path]) -> Iterator[Path]:
             yield path
             continue
         if (first := next(found, None)) is None:
-            raise GnnzooError(f"{complaint} (CIF, POSCAR, XYZ, ASE database or pymatgen JSON)")
+            raise GnnzooError(f"{complaint} (CIF, POSCAR, XYZ, SDF, ASE database or JSON)")
         yield first
         yield from found
 

@@ -68,7 +68,12 @@ def _from_ase(atoms: Any) -> Material:
         (arrays if name in PER_ATOM_RESULTS else info)[name] = (
             value.copy() if isinstance(value, np.ndarray) else value
         )
-    return material_from_arrays(sites, info, arrays)
+    # Only FixAtoms is asked for its content: not every constraint can give it.
+    constraints = [
+        c.todict() if (name := type(c).__name__) == "FixAtoms" else {"name": name}
+        for c in atoms.constraints
+    ]
+    return material_from_arrays(sites, info, arrays, (), constraints)
 
 
 def _stored_results(atoms: Any) -> Mapping[str, Any]:

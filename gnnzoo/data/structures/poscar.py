@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gnnzoo.data.structures.checks import checked
+from gnnzoo.data.structures.fixed_atoms import free_in_poscar
 from gnnzoo.data.structures.limits import MAX_SITES, check_site_count, read_text
 from gnnzoo.data.structures.material import Material
 from gnnzoo.data.structures.symbols import NUMBERS, element_of, isotope_notes, letters
@@ -67,7 +68,7 @@ def _parse(lines: _Lines) -> Material:
     check_site_count(sum(counts))
 
     mode = "".join(lines.take("Direct or Cartesian")).lower()
-    if mode.startswith("s"):
+    if is_selective := mode.startswith("s"):
         mode = "".join(lines.take("Direct or Cartesian")).lower()
     if not mode.startswith(("d", "f", "c", "k")):
         raise lines.malformed("Direct or Cartesian")
@@ -80,7 +81,8 @@ def _parse(lines: _Lines) -> Material:
 
     symbols = _symbols(species, counts, rows)
     numbers = np.array([element_of(symbol) for symbol in symbols])
-    return checked(Material(Geometry(numbers, positions, cell), notes=isotope_notes(symbols)))
+    sites, free = Geometry(numbers, positions, cell), free_in_poscar(rows) if is_selective else None
+    return checked(Material(sites, notes=isotope_notes(symbols), free=free))
 
 
 def _counts(lines: _Lines) -> list[int]:

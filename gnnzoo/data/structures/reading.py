@@ -15,6 +15,7 @@ from gnnzoo.data.structures.material import Entry, Material
 from gnnzoo.data.structures.names import find_structure_files, format_of, is_structure_file
 from gnnzoo.data.structures.poscar import read_poscar
 from gnnzoo.data.structures.pymatgen_json import read_json
+from gnnzoo.data.structures.sdf import read_sdf
 from gnnzoo.data.structures.xyz import read_xyz
 from gnnzoo.errors import StructureError
 
@@ -27,6 +28,7 @@ _READERS: dict[str | None, Callable[[Path], Iterator[_Parser]]] = {
     "cif": read_cif,
     "poscar": read_poscar,
     "xyz": read_xyz,
+    "sdf": read_sdf,
     "db": read_ase_db,
     "json": read_json,
 }
@@ -67,7 +69,7 @@ def _parsers(path: Path) -> Iterator[_Parser | Exception]:
         if (reader := _READERS.get(format_of(path))) is None:
             raise StructureError(
                 "its name does not tell its format; use .cif, .mcif, POSCAR, .vasp, .xyz, "
-                ".extxyz, .db or .json"
+                ".extxyz, .sdf, .mol, .db or .json"
             )
         parsers = reader(path)
         if (first := next(parsers, None)) is None:

@@ -12,7 +12,9 @@ _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _TEXT_TABLE = re.compile(r"\.(csv|tsv|tab|txt)(\.gz)?$")
 # Browsers and editors add .txt to structure files.
-_STRUCTURE_AS_TXT = re.compile(r"(^(poscar|contcar).*|\.(m?cif|vasp|(ext)?xyz))\.txt(\.gz)?$")
+_STRUCTURE_AS_TXT = re.compile(
+    r"(^(poscar|contcar).*|\.(m?cif|vasp|(ext)?xyz|sdf|mol))\.txt(\.gz)?$"
+)
 
 
 def is_table_file(path: Path) -> bool:

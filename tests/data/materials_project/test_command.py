@@ -12,7 +12,9 @@ def test_what_fetch_writes_trains_and_the_key_is_nowhere(cli):
     assert gnnzoo.load("run").card.data["source"]["database_version"] in fetched.err
     assert Path("run/predictions.csv").read_text().splitlines()[1].startswith("mp-")
     assert KEY not in fetched.err
-    assert not any(KEY.encode() in path.read_bytes() for path in Path("run").iterdir())
+    assert not any(
+        KEY.encode() in path.read_bytes() for path in Path("run").rglob("*") if path.is_file()
+    )
 
 
 def test_ids_that_did_not_come_are_reported(cli):

@@ -1,0 +1,63 @@
+"""What the auxiliary target and an ensemble each gain on the couplings' test molecules.
+
+python -m benchmarks.couplings DATA [--set KEY=VALUE]...    # a finished run is only scored
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import gnnzoo
+from benchmarks.tables import RESULTS
+from gnnzoo.data.sources.pair_table import COUPLING
+from gnnzoo.files import write_json
+from gnnzoo.train.config_files import parse_assignments
+from gnnzoo.workflows.run import is_finished, read_metrics
+
+RUNS = {
+    "shifts": {},
+    "no-shifts": {"train.auxiliary_weight": 0},
+    "shifts-seed-1": {"train.seed": 1},
+}
+
+
+def score(models: list[Path], test: Path) -> float:
+    """From the submission, as the competition would."""
+    with tempfile.TemporaryDirectory() as folder:
+        assert gnnzoo.predict(models, test, Path(folder) / "submission.csv") == 0
+        submitted = pd.read_csv(Path(folder) / "submission.csv", index_col="id")
+    truth = pd.read_csv(test, index_col="id")
+    return float(
+        np.log((submitted[COUPLING] - truth[COUPLING]).abs().groupby(truth["type"]).mean()).mean()
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--out", type=Path, default=Path("runs/couplings"))
+    parser.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
+    parser.add_argument("--set", action="append", default=[])
+    options = parser.parse_args()
+    train, test = (options.data / "couplings" / f"{part}.csv.gz" for part in ("train", "test"))
+    common = {"split.validation": 0.03, "split.test": 0} | parse_assignments(options.set)
+    found = {}
+    for name in options.runs:
+        if not is_finished(out := options.out / name):
+            gnnzoo.fit(train, out=out, settings=common | RUNS[name])
+        metrics, card = read_metrics(out), gnnzoo.load(out).card
+        found[name] = {key: metrics[key] for key in ("seconds", "hardware", "versions")}
+        found[name] |= {
+            "score": score([out], test),
+            "arguments": card.arguments,
+            "recipe": card.recipe,
+        }
+    ensemble = score([options.out / name for name in options.runs], test)
+    write_json(RESULTS / "couplings.json", {"runs": found, "ensemble": ensemble})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""A model's card for people to read, as Markdown."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from gnnzoo.data.targets import Target
+from gnnzoo.elements import SYMBOLS
+from gnnzoo.predictor.card import Card
+
+SCORE_HEADINGS = {
+    "count": "Values",
+    "mae": "MAE",
+    "unit": "Unit",
+    "mae_log10": "MAE of log10",
+    "log_mae": "Mean ln(MAE)",
+    "roc_auc": "ROC-AUC",
+    "accuracy": "Accuracy",
+    "coverage": "In the 90% interval",
+    "interval_width": "Its mean width",
+}
+
+
+def card_text(card: Card) -> str:
+    about = dict(card.about)
+    summary = about.pop("summary", None)
+    arguments = ", ".join(f"{key} {value}" for key, value in card.arguments.items())
+    rows = card.split.get("rows", {})
+    facts = {
+        "predicts": "; ".join(map(_target_text, card.outputs)),
+        "network": f"{card.architecture} ({arguments})",
+        "fine-tuned from": card.parent,
+        "elements": _elements_text(card.elements),
+        "structures": ", ".join(f"{count:,} {part}" for part, count in rows.items() if count),
+        "data": card.data.get("name"),
+        **about,
+    }
+    if "retrain" in facts:
+        facts["retrain"] = f"`{facts['retrain']}`"
+    listing = "".join(f"- **{key.capitalize()}:** {text}\n" for key, text in facts.items() if text)
+    return "\n".join(filter(None, [summary and f"{summary}\n", listing, _scores_text(card)]))
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def _target_text(target: Target) -> str:
+    details = [
+        target.unit and f"in {target.unit}",
+        " or ".join(target.classes),
+        target.level != "structure" and f"for each {target.level}",
+        target.minimum is not None and f"never below {target.minimum:g}",
+    ]
+    return ", ".join(filter(None, [f"`{target.name}`", *details]))  # type: ignore[list-item]
+
+
+def _elements_text(elements: Sequence[str]) -> str:
+    if len(elements) < 20:
+        return ", ".join(elements)
+    span = SYMBOLS[SYMBOLS.index(elements[0]) : SYMBOLS.index(elements[-1]) + 1]
+    gaps = ", ".join(symbol for symbol in span if symbol not in elements)
+    return f"{elements[0]} to {elements[-1]}" + (gaps and f", except {gaps}")
+
+
+def _scores_text(card: Card) -> str:
+    names = [target.name for target in card.outputs]
+    rows: dict[str, Mapping[str, Any]] = {}
+    for part, by_target in card.scores.items():
+        for name in (name for name in names if name in by_target):
+            rows[part if len(names) == 1 else f"{part}, {name}"] = by_target[name]
+            rows |= {f"{part}, {k}": x for k, x in by_target[name].get("types", {}).items()}
+    keys = [key for key in SCORE_HEADINGS if any(row.get(key) for row in rows.values())]
+    cells = [[part, *(_cell(key, row.get(key)) for key in keys)] for part, row in rows.items()]
+    return markdown_table(["Rows", *(SCORE_HEADINGS[key] for key in keys)], cells) if rows else ""
+
+
+def _cell(key: str, value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return format(value, {"count": ",", "coverage": ".1%", "accuracy": ".1%"}.get(key, "#.3g"))

@@ -1,0 +1,33 @@
+"""The wall between nuclei, at distances that no training set holds."""
+
+import torch
+from torch import Tensor, nn
+
+from gnnzoo.elements import element_property
+from gnnzoo.models.encoder import Graph
+
+COULOMB = 14.399645  # eV A
+REACH = 0.75  # of the sum of two covalent radii
+# The universal screening of Ziegler, Biersack and Littmark (1985): weights and rates.
+SCREENING = ((0.18175, 3.1998), (0.50986, 0.94229), (0.28022, 0.4029), (0.02817, 0.20162))
+
+
+class CoreRepulsion(nn.Module):
+    """Screened Coulomb energy in eV, fading to 0 well short of a bond's length. -> [atoms, 1]"""
+
+    reaches: Tensor
+
+    def __init__(self, cutoff: float | None) -> None:
+        super().__init__()
+        radii = torch.tensor(element_property("covalent_radius"), dtype=torch.float32)
+        reaches = REACH * radii.nan_to_num(1.7)
+        self.register_buffer("reaches", reaches.clamp(max=cutoff / 2) if cutoff else reaches)
+
+    def forward(self, graph: Graph) -> Tensor:
+        ends, lengths = graph.z[graph.edge_index], graph.edge_length
+        charges = ends.to(lengths.dtype)
+        reduced = lengths * charges.pow(0.23).sum(dim=0) / 0.4685
+        screened = sum(weight * torch.exp(-rate * reduced) for weight, rate in SCREENING)
+        fade = (1 - (lengths / self.reaches[ends].sum(dim=0)) ** 2).clamp(min=0) ** 3
+        halves = COULOMB / 2 * charges[0] * charges[1] / lengths * screened * fade
+        return graph.sum_messages(halves[:, None], graph.edge_fade)

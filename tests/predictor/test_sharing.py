@@ -1,0 +1,117 @@
+"""Models by address, against a local mock of the hub and its file store."""
+
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+import gnnzoo
+from tests.samples import salt_table, salts
+
+ON_HUB = "/lab/gaps/resolve/main/model.safetensors"
+
+
+@pytest.fixture
+def hub(trained, tmp_path, monkeypatch):
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self):
+            mock.requests.append((self.command, self.path, self.headers["Authorization"]))
+            status = mock.status or (
+                200 if self.path == "/store" else 302 if self.path in mock.paths else 404
+            )
+            body = mock.body if status == 200 else b""
+            self.send_response(status)
+            if status == 302:
+                self.send_header("Location", "/store")
+                self.send_header("X-Linked-Etag", f'"{mock.sha256}"')
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body if self.command == "GET" else b"")
+
+        do_GET = do_HEAD = answer
+
+        def log_message(self, *args):
+            pass
+
+    mock = HTTPServer(("127.0.0.1", 0), Handler)
+    mock.body, mock.address = (
+        (trained / "model.safetensors").read_bytes(),
+        f"http://127.0.0.1:{mock.server_port}",
+    )
+    mock.sha256, mock.requests, mock.paths, mock.status = (
+        hashlib.sha256(mock.body).hexdigest(),
+        [],
+        [ON_HUB],
+        None,
+    )
+    threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
+    monkeypatch.setenv("HF_ENDPOINT", mock.address)
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    monkeypatch.setenv("GNNZOO_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    yield mock
+    mock.shutdown()
+    mock.server_close()
+
+
+def downloads(hub):
+    return sum(request[:2] == ("GET", "/store") for request in hub.requests)
+
+
+def test_a_hub_model_is_fetched_once_and_serves_while_the_hub_is_down(hub, trained, cli):
+    atoms = salts(1)[0]
+    expected = gnnzoo.load(trained).predict(atoms)
+    assert (
+        gnnzoo.load("hf:lab/gaps").predict(atoms)
+        == gnnzoo.load("hf:lab/gaps").predict(atoms)
+        == expected
+    )
+    hub.status = 503
+    atoms.write("a.cif")
+    outcome = cli("predict", "hf:lab/gaps", "a.cif")
+    assert float(outcome.rows[0]["y"]) == pytest.approx(expected["y"])
+    assert "last fetched" in outcome.err and downloads(hub) == 1
+
+
+def test_a_new_upload_replaces_the_cached_one(hub, trained, tmp_path):
+    model = gnnzoo.load("hf:lab/gaps")
+    model.card = model.card.model_copy(update={"seed": 7})
+    model.save("new.safetensors")
+    hub.body = (tmp_path / "new.safetensors").read_bytes()
+    hub.sha256 = hashlib.sha256(hub.body).hexdigest()
+    assert gnnzoo.load("hf:lab/gaps").card.seed == 7
+
+
+def test_a_file_a_revision_and_a_token_reach_the_hub(hub, monkeypatch):
+    hub.paths.append("/lab/gaps/resolve/v2/small/gap.safetensors")
+    monkeypatch.setenv("HF_TOKEN", "secret")
+    gnnzoo.load("hf:lab/gaps/small/gap.safetensors@v2")
+    assert hub.requests[0] == ("HEAD", hub.paths[-1], "Bearer secret")
+
+
+def test_an_address_with_a_hash_is_verified_cached_and_can_be_a_parent(hub, cli, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "secret")
+    whole, address = hub.body, f"{hub.address}/store#sha256={hub.sha256}"
+    hub.body = whole[:-1] + b"x"
+    with pytest.raises(gnnzoo.GnnzooError, match="wrong sha256"):
+        gnnzoo.load(address)
+    hub.body = whole
+    assert "cgcnn" in cli("list", address).out
+    child = gnnzoo.fit(salt_table(12), parent=address, settings={"train.epochs": 1})
+    assert (child.card.parent, downloads(hub)) == (f"{hub.address}/store", 2)
+    assert not any(token for _, _, token in hub.requests)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("{}/store", "must end in #sha256="),
+        ("hf:gaps", "expected hf:owner/repo"),
+        ("hf:lab/none", "no such repository"),
+        ("formation-enrgy", "did you mean 'formation-energy'"),
+    ],
+)
+def test_a_bad_name_says_why(hub, name, message):
+    with pytest.raises(gnnzoo.GnnzooError, match=message):
+        gnnzoo.load(name.format(hub.address))
