@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import gnnzoo
-from benchmarks.tables import RESULTS
+from benchmarks.model_tables import RESULTS
 from gnnzoo.data.sources.pair_table import COUPLING
 from gnnzoo.files import write_json
 from gnnzoo.train.config_files import parse_assignments

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.tables import RESULTS
+from benchmarks.model_tables import RESULTS
 from gnnzoo.data.splits import Split
 from gnnzoo.files import write_json
 from gnnzoo.matbench.loading import load_task

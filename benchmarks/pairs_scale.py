@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.tables import RESULTS
+from benchmarks.model_tables import RESULTS
 from gnnzoo.files import write_json
 from gnnzoo.workflows.hardware import hardware
 

@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 import gnnzoo
-from benchmarks.tables import RESULTS
+from benchmarks.model_tables import RESULTS
 from gnnzoo.files import read_json, write_json
 from gnnzoo.workflows.run import is_finished, read_metrics
 

@@ -1,17 +1,18 @@
 """The docs' tables of results. Each stands between `<!-- table: NAME -->` and `<!-- end -->`."""
 
 import re
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
 
+from benchmarks import model_tables
+from benchmarks.model_tables import RESULTS
 from gnnzoo.files import read_json
 from gnnzoo.matbench.leaderboard import leaderboard
 from gnnzoo.matbench.tasks import FOLDS, TASKS
 from gnnzoo.models.registry import DEFAULT_ARCHITECTURE
+from gnnzoo.predictor.card_text import markdown_table as markdown
 
 ROOT = Path(__file__).parents[1]
-RESULTS = ROOT / "benchmarks" / "results"
 BOARD_NAMES = {
     "alignn": "ALIGNN",
     "cgcnn": "CGCNN",
@@ -20,11 +21,6 @@ BOARD_NAMES = {
     "megnet": "MEGNet",
     "schnet": "SchNet",
 }
-
-
-def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def summaries() -> list[dict]:
@@ -51,8 +47,13 @@ def score_cells(summary: dict) -> dict[str, str]:
     }
 
 
-def scores_table(default: bool) -> str:
-    rows = [score_cells(s) for s in summaries() if (s["model"] == DEFAULT_ARCHITECTURE) == default]
+def scores_table(default: bool, pretrained: str | None = None) -> str:
+    rows = [
+        score_cells(summary)
+        for summary in summaries()
+        if (summary["model"] == DEFAULT_ARCHITECTURE, summary["pretrained"])
+        == (default, pretrained)
+    ]
     left_out = ("Model", "Its entry on the board") if default else ("Best on the board",)
     header = [name for name in rows[0] if name not in left_out]
     return markdown(header, ([row[name] for name in header] for row in rows))
@@ -72,6 +73,8 @@ def ratio_cells(row: dict) -> list[str]:
 TABLES = {
     "default": lambda: scores_table(default=True),
     "zoo": lambda: scores_table(default=False),
+    "fine_tuned": lambda: scores_table(default=True, pretrained="formation-energy"),
+    **model_tables.TABLES,
     "ratios": lambda: markdown(
         ["Work", "Theirs (s)", "gnnzoo (s)", "Times as fast"], map(ratio_cells, speed_rows("ratio"))
     ),

@@ -1,0 +1,112 @@
+"""The docs' tables about pretrained models, fine-tuning, potentials and couplings."""
+
+from pathlib import Path
+from statistics import fmean
+
+from gnnzoo.files import read_json
+from gnnzoo.predictor.card import Card
+from gnnzoo.predictor.card_text import card_text, markdown_table
+from gnnzoo.predictor.locating import PRETRAINED, pretrained
+from gnnzoo.predictor.predictor import read_card
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def cards() -> dict[str, Card]:
+    return {name: read_card(PRETRAINED / f"{name}.safetensors") for name in pretrained()}
+
+
+def headline(card: Card) -> str:
+    scores = card.scores["test"][card.outputs[-1].name]
+    if "roc_auc" in scores:
+        return f"ROC-AUC {scores['roc_auc']:.3f}"
+    if "log_mae" in scores:
+        return f"mean ln(MAE) {scores['log_mae']:.2f}"
+    return f"MAE {scores['mae']:#.3g} {scores['unit']}".strip()
+
+
+def pretrained_table() -> str:
+    rows = [[f"`{name}`", c.about["summary"], headline(c)] for name, c in cards().items()]
+    return markdown_table(["Name", "Predicts", "On held-out rows"], rows)
+
+
+def learning_curves() -> str:
+    runs, rows = read_json(RESULTS / "learning_curves.json")["runs"], {}
+    for run in runs:
+        task = f"{run['task']} ({run['unit']}{'' if run['official_data'] else ', unofficial'})"
+        by_start = rows.setdefault((task, f"{run['rows']:,}"), {})
+        by_start.setdefault(run["start"], []).append(run["mae"])
+    cells = [
+        [*key, *(f"{fmean(e):#.3g} ({min(e):#.3g} to {max(e):#.3g})" for e in by_start.values())]
+        for key, by_start in rows.items()
+    ]
+    return markdown_table(["Task", "Rows", "From scratch", "From `formation-energy`"], cells)
+
+
+def where(run: dict) -> str:
+    return f"{run['seconds'] / 60:.0f} min, {run['hardware']['gpu'] or run['hardware']['cpu']}"
+
+
+def potentials() -> str:
+    rows = [
+        [
+            element,
+            str(run["rows"]["train"]),
+            f"{1000 * run['scores']['energy']['mae']:.1f}",
+            f"{run['scores']['forces']['mae']:.4f}",
+            where(run),
+        ]
+        for element, run in read_json(RESULTS / "potentials.json").items()
+    ]
+    header = ["Element", "Training frames", "Energy MAE (meV/atom)", "Force MAE (eV/Å)", "Training"]
+    return markdown_table(header, rows)
+
+
+def silicon() -> str:
+    drift, lattice, speed = map(
+        read_json(RESULTS / "silicon.json").get, ("drift", "lattice", "speed")
+    )
+    ours, theirs = speed["steps_per_second"].values()
+    rows = {
+        f"Drift over 1 ps, {drift['atoms']} atoms, {drift['mean_temperature_K']:,.0f} K": (
+            f"{abs(drift['slope_meV_per_atom_ps']):.4f} meV/atom; the largest excursion is "
+            f"{drift['largest_excursion_meV_per_atom']:.3f}"
+        ),
+        f"Relaxed lattice constant, against the set's {lattice['reference_A']} Å": (
+            f"{lattice['constant_A']:.4f} Å ({lattice['error_percent']:+.2f}%)"
+        ),
+        f"Steps a second on {speed['atoms']} atoms, against MACE": (
+            f"{ours:.1f} against {theirs:.2f}: {speed['ratio']:.0f} times as fast"
+        ),
+    }
+    return markdown_table(["Test", "Result"], rows.items())
+
+
+def couplings() -> str:
+    found = read_json(RESULTS / "couplings.json")
+    names = {
+        "shifts": "`pairnet` with the shifts as its auxiliary target: `j-coupling`",
+        "no-shifts": "The same without them",
+        "shifts-seed-1": "With them, and another seed",
+    }
+    rows = [[names[name], f"{run['score']:.3f}", where(run)] for name, run in found["runs"].items()]
+    rows.append([f"The mean of these {len(rows)} models", f"{found['ensemble']:.3f}", ""])
+    return markdown_table(["Model", "Mean ln(MAE in Hz)", "Training"], rows)
+
+
+def pairs_scale() -> str:
+    found = read_json(RESULTS / "pairs_scale.json")
+    row = [f"{found['rows']['train']:,}", f"{found['rows']['structures']:,}"]
+    row += [", ".join(f"`{pair}`" for pair in found["settings"]), str(found["peak_gb"])]
+    return markdown_table(["Pairs", "Atoms", "Settings", "Peak memory (GB)"], [row])
+
+
+TABLES = {
+    "pretrained": pretrained_table,
+    "cards": lambda: "\n".join(f"### {name}\n\n{card_text(c)}" for name, c in cards().items()),
+    "learning_curves": learning_curves,
+    "potentials": potentials,
+    "silicon": silicon,
+    "couplings": couplings,
+    "pairs_scale": pairs_scale,
+}

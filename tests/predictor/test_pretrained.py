@@ -1,0 +1,130 @@
+"""The shipped models: what they were recorded to predict, and what any textbook says."""
+
+import json
+import shutil
+import tomllib
+
+import numpy as np
+import pytest
+from ase.build import bulk, molecule
+
+import gnnzoo
+from benchmarks.tables import ROOT
+from gnnzoo.predictor.locating import PRETRAINED
+from scripts.record_pretrained import RECORD, predictions
+from tests.samples import write_task
+
+SALT, COPPER, DIAMOND, LEAD = (
+    bulk("NaCl", "rocksalt", a=5.69),
+    bulk("Cu"),
+    bulk("C"),
+    bulk("Pb", a=5.05),
+)
+RECIPES = tomllib.loads((ROOT / "scripts" / "pretrain" / "models.toml").read_text())["models"]
+
+
+def value(name, structure):
+    return next(iter(gnnzoo.load(name).predict(structure).values()))
+
+
+def test_all_models_are_there_in_20_mb():
+    assert gnnzoo.pretrained() == sorted(RECIPES)
+    assert sum(path.stat().st_size for path in PRETRAINED.iterdir()) < 20e6
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_model_predicts_what_it_did_and_has_a_whole_card(name, cli):
+    expected, found = json.loads(RECORD.read_text())[name], predictions(name)
+    assert found.keys() == expected.keys()
+    for target, values in found.items():
+        np.testing.assert_allclose(values, expected[target], rtol=1e-3, atol=1e-3)
+    card = cli("list", name).out
+    for heading in ("Elements", "Data", "Credit", "Licence", "Theory", "Not for", "Retrain"):
+        assert f"**{heading}:**" in card
+
+
+def test_list_names_them_and_each_ones_target_is_the_third_column(cli):
+    listing = cli("list").out
+    assert all(name in listing for name in (*RECIPES, "origami"))
+    header = list(cli("predict", "band-gap", ROOT / "demo" / "NaCl.cif").rows[0])
+    assert header == ["id", "formula", "band_gap", "band_gap_low", "band_gap_high", "note"]
+
+
+def test_rock_salt_is_a_stable_insulator_and_copper_a_metal():
+    assert value("formation-energy", SALT) == pytest.approx(-2.1, abs=0.15)
+    assert value("formation-energy", COPPER) == pytest.approx(0, abs=0.1)
+    assert 4 < value("band-gap", SALT) < 6 and 0 <= value("band-gap", COPPER) < 0.05
+    assert value("is-metal", [SALT, COPPER]).tolist() == ["False", "True"]
+    assert gnnzoo.load("band-gap").predict_interval(COPPER)["band_gap"][0] == 0
+
+
+def test_diamond_is_stiffer_than_lead_and_rings_higher_than_salt():
+    for name in ("shear-modulus", "bulk-modulus"):
+        diamond, lead = value(name, [DIAMOND, LEAD])
+        assert 300 < diamond < 650 and 2 < lead < 60  # GPa
+    assert value("phonon-peak", DIAMOND) > 1000 > 350 > value("phonon-peak", SALT) > 150
+    salt, silicon = value("refractive-index", [SALT, bulk("Si")])
+    assert 1.4 < salt < 1.8 and silicon > 3
+
+
+def test_an_interval_widens_for_a_crystal_that_is_far_from_relaxed():
+    crushed = SALT * 2
+    crushed.set_cell(crushed.cell * 0.75, scale_atoms=True)
+    crushed.rattle(0.3, seed=0)
+    low, high = gnnzoo.load("formation-energy").predict_interval([SALT, crushed])[
+        "formation_energy"
+    ]
+    assert (high - low)[1] > 2 * (high - low)[0]
+
+
+def test_silicon_relaxes_to_its_lattice_constant():
+    relaxed = gnnzoo.relax("silicon-potential", bulk("Si", a=5.3))
+    assert relaxed.converged and (4 * relaxed.atoms.get_volume()) ** (1 / 3) == pytest.approx(
+        5.47, 0.01
+    )
+
+
+def test_ethanes_coupling_follows_the_karplus_curve():
+    model, ethane, couplings = gnnzoo.load("j-coupling"), molecule("C2H6"), {}
+    for angle in range(0, 181, 15):
+        ethane.set_dihedral(2, 0, 1, 5, angle, indices=[5, 6, 7])
+        row = model.pairs(ethane).index((2, 5, "3JHH"))
+        couplings[angle] = model.predict(ethane)["scalar_coupling_constant"][row]
+    assert min(couplings, key=couplings.get) in (75, 90, 105)
+    assert couplings[90] < 2 and min(couplings[0], couplings[180]) > 9
+    assert (np.diff([couplings[angle] for angle in (0, 30, 60, 90)]) < 0).all()
+    assert (np.diff([couplings[angle] for angle in (90, 120, 150, 180)]) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [
+        ("formation-energy", "mp_e_form"),
+        ("band-gap", "mp_gap"),
+        ("band-gap", "mp_is_metal"),
+        ("is-metal", "mp_gap"),
+        ("shear-modulus", "log_gvrh"),
+        ("bulk-modulus", "log_kvrh"),
+        ("refractive-index", "dielectric"),
+        ("phonon-peak", "phonons"),
+        ("phonon-peak", "mp_e_form"),  # through its parent
+    ],
+)
+def test_bench_refuses_a_parent_that_knows_the_labels(name, task):
+    with pytest.raises(gnnzoo.GnnzooError, match=f"{name} was trained on the labels of"):
+        gnnzoo.benchmark(task, parent=name)
+
+
+def test_a_score_from_a_pretrained_parent_is_marked(tmp_path):
+    write_task(tmp_path)
+    settings = {"train.epochs": 1}
+    found = gnnzoo.benchmark(
+        "phonons", parent="formation-energy", folds=[0], data_dir=".", settings=settings
+    )
+    assert found["phonons"]["pretrained"] == "formation-energy"
+
+
+def test_a_users_own_run_of_the_same_name_comes_first(trained, cli):
+    shutil.copytree(trained, "band-gap")
+    outcome = cli("predict", "band-gap", ROOT / "demo" / "NaCl.cif")
+    assert "y" in outcome.rows[0] and "not the pretrained model" in outcome.err
