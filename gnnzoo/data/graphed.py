@@ -9,7 +9,8 @@ import numpy as np
 from gnnzoo.data.cache import cached_graphs
 from gnnzoo.data.pairs import pair_fields
 from gnnzoo.data.structures.disorder import Ordering
-from gnnzoo.data.structures.material import Material
+from gnnzoo.data.structures.material import NOT_WHOLE_ATOMS, Material
+from gnnzoo.errors import StructureError
 from gnnzoo.graph.building import build_graphs
 from gnnzoo.graph.fields import Packed
 from gnnzoo.graph.spec import GraphSpec
@@ -35,6 +36,8 @@ class GraphedStructures:
         pair_types: Sequence[str] = (),
     ) -> Self:
         """With `pair_types`, each material must come from `with_pairs`."""
+        if spec.differentiable and any(material.occupancies is not None for material in materials):
+            raise StructureError(NOT_WHOLE_ATOMS)
         graphs = [ordering for row in orderings for ordering in row]
         rows = np.repeat(np.arange(len(materials)), [len(row) for row in orderings])
         build = cached_graphs if cache else build_graphs

@@ -15,7 +15,7 @@ from ase.constraints import FixAtoms
 
 from gnnzoo.data.inputs import one_material
 from gnnzoo.data.structures.fixed_atoms import fixed_atoms
-from gnnzoo.data.structures.material import Material
+from gnnzoo.data.structures.material import NOT_WHOLE_ATOMS, Material
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.geometry import Geometry
 from gnnzoo.progress import log
@@ -41,10 +41,7 @@ def read_movable(structure: Any) -> Atoms:
 
 def movable_atoms(material: Material) -> Atoms:
     if material.occupancies is not None:
-        raise StructureError(
-            "it is disordered, and forces act only on whole atoms; give an ordered supercell",
-            material.formula,
-        )
+        raise StructureError(NOT_WHOLE_ATOMS, material.formula)
     sites = material.sites
     atoms = Atoms(sites.numbers, sites.positions, cell=sites.cell, pbc=sites.periodic)
     atoms.info = {key: material.properties[key] for key in _KEPT_INFO if key in material.properties}

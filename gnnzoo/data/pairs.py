@@ -12,6 +12,7 @@ from gnnzoo.errors import StructureError
 from gnnzoo.graph.bonds import FARTHEST, find_bonds
 from gnnzoo.graph.fields import Packed
 
+ONLY_TYPE = "pair"  # of a table that has no column of types
 _COUPLING = re.compile(rf"([1-{FARTHEST - 1}])J([A-Z][a-z]?)([A-Z][a-z]?)")
 
 
@@ -27,12 +28,14 @@ def with_pairs(material: Material, types: Sequence[str]) -> Material:
     """The molecule with the pairs that it was given, or else with every coupling of `types`."""
     if not types:
         return material
+    types = [name for name in types if name]
     if any(material.sites.periodic) or material.occupancies is not None:
         raise StructureError("pairs are for molecules, and the structure is periodic or disordered")
     if material.pairs is None:
         return replace(material, pairs=_couplings(material, types))
     if foreign := sorted(set(material.pairs.types.tolist()) - set(types)):
-        raise StructureError(f"the model knows the types {', '.join(types)}, and not {foreign[0]}")
+        cause = "the table has no column type" if foreign == [ONLY_TYPE] else f"not {foreign[0]}"
+        raise StructureError(f"the model knows the types {', '.join(types)}, and {cause}")
     return material
 
 

@@ -35,8 +35,8 @@ class PotentialCalculator(Calculator):
     ) -> None:
         super().calculate(atoms, properties, system_changes)
         material, card = as_material(self.atoms), self.network.card
-        if material.occupancies is not None or len(material.sites) != len(self.atoms):
-            raise StructureError("it has shared or partly filled sites, on which no force acts")
+        if len(material.sites) != len(self.atoms):
+            raise StructureError("two of its atoms share one place", material.formula)
         if not self.allow_unseen and (reason := unseen_elements(material, card.elements)):
             raise StructureError(reason, material.formula)
         whole = Ordering(material.sites, np.arange(len(material.sites)))

@@ -98,7 +98,8 @@ def _check_gives_forces(config: RunConfig, encoder: Encoder) -> None:
     if not encoder.smooth:
         raise GnnzooError(
             f"{config.architecture} cannot learn forces: it does not declare itself smooth, so "
-            "its energy may jump as an atom crosses the cutoff. Use painn, schnet or origami"
+            "its energy may jump as an atom crosses the cutoff. painn and origami can, and so "
+            "can a schnet that has model.envelope=true from the start"
         )
     if config.graph.bonds or (config.graph.neighbors and not config.graph.soft):
         raise GnnzooError(

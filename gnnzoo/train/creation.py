@@ -4,10 +4,10 @@ import numpy as np
 import torch
 
 from gnnzoo.data.dataset import StructureDataset
-from gnnzoo.data.targets import Target
+from gnnzoo.data.targets import Target, pair_types
 from gnnzoo.elements import ATOMIC_NUMBERS, SYMBOLS
 from gnnzoo.errors import GnnzooError
-from gnnzoo.predictor.card import Card
+from gnnzoo.predictor.card import Card, Scaling
 from gnnzoo.predictor.heads import Head
 from gnnzoo.predictor.inference import infer
 from gnnzoo.predictor.predictor import Predictor
@@ -28,13 +28,14 @@ def create(
     materials = [train_set.structures.materials[row] for row in train_set.row_indices]
     numbers = set(np.concatenate([material.sites.numbers for material in materials]).tolist())
     numbers |= {ATOMIC_NUMBERS[symbol] for symbol in parent.card.elements} if parent else set()
+    scalings = [h.scaler.scaling if h else s for h, s in zip(kept, fresh, strict=True)]
     fields = {
         "architecture": config.architecture,
         "arguments": config.arguments,
         "graph": config.graph,
         "readout": config.readout,
-        "targets": train_set.targets,
-        "scalings": [h.scaler.scaling if h else s for h, s in zip(kept, fresh, strict=True)],
+        "targets": _with_learned_types(train_set.targets, scalings),
+        "scalings": scalings,
         "elements": [SYMBOLS[number] for number in sorted(numbers)],
         "seed": config.train.seed,
         "matbench_tasks": parent.card.matbench_tasks if parent else (),
@@ -50,6 +51,17 @@ def create(
             if head.target.role == "energy":
                 _move_references(model, head, train_set)
     return model
+
+
+def _with_learned_types(targets: list[Target], scalings: list[Scaling]) -> list[Target]:
+    """A type without a training label keeps its place but loses its name, so it is unknown."""
+    pairs = [s for t, s in zip(targets, scalings, strict=True) if t.types and t.role is None]
+    known = [name if all(name in s.groups for s in pairs) else "" for name in pair_types(targets)]
+    if lost := set(pair_types(targets)) - {"", *known}:
+        log.warning(
+            "No training row has the type %s, so the model lacks it", ", ".join(sorted(lost))
+        )
+    return [t.model_copy(update={"types": tuple(known)}) if t.types else t for t in targets]
 
 
 def _inherited_head(target: Target, parent: Predictor) -> Head | None:

@@ -10,8 +10,10 @@ from pydantic import ValidationError
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import read_json, write_json, write_text
+from gnnzoo.models.arguments import resolve_arguments
 from gnnzoo.models.trial import same_fingerprint
 from gnnzoo.settings import Settings
+from gnnzoo.train.config import RunConfig
 from gnnzoo.train.config_files import flatten, to_yaml
 
 RUN_FILE = "run.json"
@@ -62,9 +64,12 @@ def verify(folder: Path, config: Settings, inputs: Mapping[str, Any]) -> None:
         stored, stored_inputs = dict(record["config"]), dict(record["inputs"])
     except (ValueError, KeyError, TypeError):
         raise GnnzooError(f"{folder / RUN_FILE} is not gnnzoo's; choose another --out") from None
-    with suppress(ValidationError):
-        # Through the schema, so that a key added since then stands at its default.
-        stored = config.model_validate(stored).model_dump(mode="json")
+    with suppress(ValidationError, GnnzooError):
+        # Through the schemas, so that a key added since then stands at its default.
+        parsed = config.model_validate(stored)
+        stored = parsed.model_dump(mode="json")
+        if isinstance(parsed, RunConfig):
+            stored["model"] |= resolve_arguments(parsed.architecture, parsed.arguments)
     there, here = flatten(stored), flatten(config.model_dump(mode="json"))
     differences = [
         f"{key} is {there.get(key)} there and {here.get(key)} here"

@@ -1,14 +1,14 @@
 """`gnnzoo evaluate`: a model's scores on labelled data."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.data.sources.columns import Labels, TargetConfig, read_labels
 from gnnzoo.data.sources.labelling import column_names, labelled_rows
 from gnnzoo.data.sources.pair_table import INDEX_COLUMNS
-from gnnzoo.data.sources.potentials import as_potential
+from gnnzoo.data.sources.potentials import potential_keys, with_usual_names
 from gnnzoo.data.sources.reading import read_source
 from gnnzoo.data.sources.source import Source
 from gnnzoo.data.structures.material import Material
@@ -42,8 +42,8 @@ def evaluate(
     source = read_source(
         data, structures, id_column, names or [t.name for t in card.outputs], workers
     )
-    if card.graph.differentiable and (potential := as_potential(source, names)):
-        source, names = potential[0], potential[1] if names else []
+    if card.graph.differentiable:
+        source, names = _as_potential(source, names, card.data.get("keys", {}))
     if bool(source.pairs) != bool(card.pair_types):
         raise GnnzooError(
             f"{source.table.source}: a model of pairs goes with a table of pairs, which has the "
@@ -69,6 +69,18 @@ def evaluate(
         if not prediction.finite:
             raise GnnzooError(f"{name}: {NOT_FINITE}")
     return score_rows(dataset, range(len(predictions)), predictions)
+
+
+def _as_potential(
+    source: Source, names: list[str], learned_from: Mapping[str, str]
+) -> tuple[Source, list[str]]:
+    """Unless `names` say otherwise, the keys that the model learned from come before the usual."""
+    own = [f"{role}={key}" for role, key in learned_from.items() if source.table.has(key)]
+    keys, others = potential_keys(source, names or own)
+    if not names and not keys:
+        keys, _ = potential_keys(source, ["energy"])
+    source, roles = with_usual_names(source, keys)
+    return source, [*roles, *others] if names else []
 
 
 def _pair_up(

@@ -119,7 +119,7 @@ class Problem:
                     continue
                 changes["weight"] = (target.weight or 0) * (weight / read_weight)
             elif options := given.get(target.name.casefold()):
-                changes |= options.model_dump(exclude={"classify"}, exclude_none=True)
+                changes |= options.target_fields
             changed = Target.parse(target.model_dump() | changes, f"targets.{target.name}")
             if changed.log and not target.log:  # refuses a label that has no logarithm
                 for part in [values] if target.level == "structure" else values:

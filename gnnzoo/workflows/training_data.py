@@ -8,7 +8,7 @@ from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.sources.auxiliary import with_auxiliary
 from gnnzoo.data.sources.columns import TargetConfig, read_labels
 from gnnzoo.data.sources.labelling import BadRow, column_names, labelled_rows, only_label_column
-from gnnzoo.data.sources.potentials import as_potential
+from gnnzoo.data.sources.potentials import has_forces, potential_keys, with_usual_names
 from gnnzoo.data.sources.reading import read_source
 from gnnzoo.data.sources.source import Source
 from gnnzoo.data.targets import POTENTIAL_TARGETS, Target
@@ -53,17 +53,24 @@ def read_training_data(
     source = read_source(
         data, structures, id_column, names or [*config.targets] or inherited, workers
     )
-    # Settings for a potential's energy alone, such as its weight, do not leave its forces out.
-    potential = as_potential(source, names or _unless_only_weights(config.targets))
-    source, names = potential or (source, names or list(config.targets))
+    keys, others = potential_keys(source, names or _named_in(config.targets))
+    if potential := "energy" in keys and len(keys) > 1:
+        log.info("Learning a potential, from %s", ", ".join(keys.values()))
+        chosen = keys if names or _named_in(config.targets) else {}
+        source, roles = with_usual_names(source, keys)
+        names = [*roles, *others]
+    elif not names and (names := list(config.targets)) and has_forces(source.table):
+        log.warning("The settings name only %s, so the forces are not learned", ", ".join(names))
     found: Purpose = "potential" if potential else "pairs" if source.pairs else "properties"
     config = config if found == purpose else resolve(found)
 
     names = names or [name for name in inherited if source.table.has(name)]
     names = names or [only_label_column(source, config.split.column)]
     config = config.model_copy(update={"targets": _target_settings(source, names, config)})
+    if potential:
+        config = config.model_copy(update={"targets": _with_keys(config.targets, chosen)})
     task = _matbench_task(source)
-    known = _known_targets(task, parent, bool(potential))
+    known = _known_targets(task, parent, potential)
     columns = [
         read_labels(source, column, given, known.get(column.casefold()))
         for column, given in config.targets.items()
@@ -75,9 +82,9 @@ def read_training_data(
     for target in labelled.labels:
         if target.classes:
             log.info("%s has the classes %s", target.name, ", ".join(target.classes))
-    if potential:
-        log.info("Learning a potential, from %s", ", ".join(names))
-    return TrainingData(replace(labelled, matbench_task=task), skipped, config, found)
+    provenance = {**labelled.provenance, "keys": keys} if potential else labelled.provenance
+    labelled = replace(labelled, matbench_task=task, provenance=provenance)
+    return TrainingData(labelled, skipped, config, found)
 
 
 def _first_that_resolves(resolve: Callable[[Purpose], RunConfig]) -> tuple[Purpose, RunConfig]:
@@ -91,10 +98,22 @@ def _first_that_resolves(resolve: Callable[[Purpose], RunConfig]) -> tuple[Purpo
     raise errors[0]
 
 
-def _unless_only_weights(targets: Mapping[str, TargetConfig]) -> list[str]:
-    said = {key for options in targets.values() for key in options.model_dump(exclude_none=True)}
-    all_weighted = all(options.weight is not None for options in targets.values())
-    return [] if said == {"weight"} and all_weighted else list(targets)
+def _named_in(targets: Mapping[str, TargetConfig]) -> list[str]:
+    """The targets that settings choose. A weight stands against others, so it chooses none."""
+    if all(options.weight is not None and not options.key for options in targets.values()):
+        return []
+    return [options.key or name for name, options in targets.items()]
+
+
+def _with_keys(
+    targets: dict[str, TargetConfig], keys: Mapping[str, str]
+) -> dict[str, TargetConfig]:
+    """So that the run's config, used again, reads the same columns."""
+    for role, key in keys.items():
+        if key != role:
+            name = "stress" if role == "virial" else role
+            targets = targets | {name: targets[name].model_copy(update={"key": f"{role}={key}"})}
+    return targets
 
 
 def _target_settings(

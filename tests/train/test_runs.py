@@ -123,6 +123,17 @@ def test_lightnings_loggers_get_each_epoch():
         fit("missing", train_logger="comet")
 
 
+def test_a_folder_from_before_a_setting_existed_is_still_the_same_run():
+    def run():
+        return gnnzoo.fit(salt_table(12), "y", "schnet", out="run", settings=TINY)
+
+    run()
+    record = json.loads(Path("run/run.json").read_text())
+    del record["config"]["model"]["envelope"], record["config"]["train"]["logger"]
+    Path("run/run.json").write_text(json.dumps(record))
+    assert run().card.architecture == "schnet"
+
+
 def test_a_users_own_files_are_not_overwritten():
     Path("predictions.csv").write_text("mine")
     with pytest.raises(gnnzoo.GnnzooError, match="would be overwritten"):

@@ -119,6 +119,19 @@ def test_a_molecule_without_bonds_costs_only_its_own_rows(home, cli):
     assert [row["id"] for row in read_csv("run", "skipped.csv")] == ["mol_002"]
 
 
+def test_a_type_without_a_training_label_is_never_predicted(home):
+    edited(
+        home,
+        "train.csv",
+        lambda lines: [x.rpartition(",")[0] + "," if "1JHN" in x else x for x in lines],
+    )
+    options = {"structures": home / "structures.csv", "settings": PAIRNET | {"train.epochs": 1}}
+    model = gnnzoo.fit("train.csv", **options)
+    kinds = {kind for _, _, kind in model.pairs(molecule("H3CNH2"))}
+    assert "2JHN" in kinds and "1JHN" not in kinds
+    assert gnnzoo.predict(model, home / "test.csv", "out.csv") == 8  # the methylamines
+
+
 def read(table, settings=None):
     options = {"structures": None, "id_column": None, "skip_invalid": False, "workers": 1}
     return read_training_data(table, None, None, settings or {}, None, **options).data

@@ -12,6 +12,7 @@ from ase.calculators.fd import calculate_numerical_forces, calculate_numerical_s
 from ase.db import connect
 from ase.io import write
 from lightning import Trainer
+from pymatgen.core import Structure
 from torch_geometric.loader import DataLoader
 
 import gnnzoo
@@ -137,6 +138,32 @@ def test_targets_and_weights_choose_what_is_learned():
     assert list(labels_of(frames, "energy")) == ["energy"]
     assert list(labels_of(frames, "forces")) == ["energy", "forces"]
     assert len(labels_of(frames, settings={"targets.energy.weight": 20})) == 3
+
+
+def test_a_chosen_key_is_remembered_by_the_config_and_by_evaluate():
+    frames = metal_frames(6)
+    for frame in frames:
+        frame.info["REF_energy"] = 0.1 * frame.numbers.sum()
+    first = gnnzoo.fit(frames, "energy=REF_energy", out="a", settings=SMALL | {"train.epochs": 1})
+    again = gnnzoo.fit(frames, out="b", config="a/config.yaml")
+    assert [target.name for target in first.card.targets] == ["energy", "forces", "stress"]
+    assert again.card.scalings == first.card.scalings
+    assert gnnzoo.evaluate(first, frames)["energy"]["mae"] < 5
+    bare = [frame.copy() for frame in frames]
+    assert list(gnnzoo.evaluate(first, bare)) == ["energy"]
+
+
+def test_a_molecules_stress_is_ignored():
+    frames = metal_frames(3)
+    for frame in frames:
+        frame.pbc = frame.calc.atoms.pbc = False
+    assert list(labels_of(frames)) == ["energy", "forces"]
+
+
+def test_a_disordered_structure_gets_no_energy(run):
+    alloy = Structure(np.eye(3) * 2.6, [{"Cu": 0.5, "Au": 0.5}], [[0, 0, 0]])
+    with pytest.raises(gnnzoo.GnnzooError, match="structure 1: it is disordered"):
+        gnnzoo.load(run).predict([bulk("Cu"), alloy])
 
 
 def test_doubtful_or_faulty_labels_are_refused():

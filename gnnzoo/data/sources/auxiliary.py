@@ -34,6 +34,9 @@ def with_auxiliary(source: Source, columns: Sequence[Labels], weight: float) -> 
         if path is None or (read is _contributions and not sums):
             continue
         by_name, level = _labels(path, read, source.entries)
+        if all(values is None for arrays in by_name.values() for values in arrays):
+            log.warning("%s is not used: it names none of the molecules", path.name)
+            continue
         types = columns[sums[0]].target.types if level == "pair" else None
         share = weight / len(by_name)
         for name, values in by_name.items():

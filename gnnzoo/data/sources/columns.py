@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gnnzoo.data.pairs import ONLY_TYPE
 from gnnzoo.data.sources.classes import MAX_CLASSES, class_names, looks_like_classes
-from gnnzoo.data.sources.pair_table import COUPLING, ONLY_TYPE
+from gnnzoo.data.sources.pair_table import COUPLING
 from gnnzoo.data.sources.potentials import vector_label
 from gnnzoo.data.sources.source import PairRows, Source
 from gnnzoo.data.structures.material import Entry
@@ -28,6 +29,11 @@ class TargetConfig(Settings):
     classify: bool | None = None
     minimum: float | None = None
     weight: float | None = None
+    key: str | None = None  # of a potential's target: its --target, such as energy=E_pbe
+
+    @property
+    def target_fields(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"classify", "key"}, exclude_none=True)
 
 
 class Labels(NamedTuple):
@@ -39,7 +45,7 @@ class Labels(NamedTuple):
 def read_labels(source: Source, column: str, given: TargetConfig, known: Target | None) -> Labels:
     """`known` is the target that a model already has for this column."""
     fields = known.model_dump(exclude={"parts"}) if known else {"name": column, "classes": ()}
-    fields |= given.model_dump(exclude={"classify"}, exclude_none=True)
+    fields |= given.target_fields
     if source.pairs:
         values, problems = _pair_labels(source.pairs, source.entries, column, fields)
     elif known and known.role and known.shape:

@@ -82,12 +82,12 @@ def file_finder(path: Path) -> Finder:
     """A cell is an id that is stored with a structure, or `name@index`."""
     if not is_table_file(path):
         entries = list(read_entries(path))
+        if len(entries) == 1 and entries[0].problem:
+            raise GnnzooError(f"{path}: {entries[0].problem}")
     elif is_atom_table(table := read_table(path)):
         entries = molecules_of(table)
     else:
         raise GnnzooError(f"{path}: a table of atoms needs the columns {', '.join(ATOM_COLUMNS)}")
-    if len(entries) == 1 and entries[0].problem:
-        raise GnnzooError(f"{path}: {entries[0].problem}")
     by_key: dict[str, dict[int, Entry]] = defaultdict(dict)
     for index, entry in enumerate(entries):
         by_key[entry.id][index] = by_key[f"{path.name}@{index}"][index] = entry

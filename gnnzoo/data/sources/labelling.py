@@ -11,7 +11,7 @@ from gnnzoo.data.sources.columns import Labels
 from gnnzoo.data.sources.source import Source
 from gnnzoo.data.splits import PART_NAMES
 from gnnzoo.data.structures.disorder import orderings
-from gnnzoo.data.structures.material import Material
+from gnnzoo.data.structures.material import NOT_WHOLE_ATOMS, Material
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.graph.bonds import find_bonds
 from gnnzoo.graph.spec import GraphSpec
@@ -72,6 +72,8 @@ def labelled_rows(
     for row, entry in enumerate(source.entries):
         if entry.material is None:
             problems[row].insert(0, entry.problem)
+        elif graph.differentiable and entry.material.occupancies is not None:
+            problems[row].insert(0, NOT_WHOLE_ATOMS)
         elif reason := objection(entry.material) or _why_not(orderings, entry.material):
             problems[row].insert(0, reason)
         elif row not in problems and all(column.values[row] is None for column in main):

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from gnnzoo.data.pairs import coupling
+from gnnzoo.data.pairs import ONLY_TYPE, coupling
 from gnnzoo.data.sources.grouped_rows import MOLECULE, rows_by_name, whole_numbers
 from gnnzoo.data.sources.source import PairRows, Source
 from gnnzoo.data.structures.material import Entry, Material, Pairs
 from gnnzoo.data.tables.table import Table
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
+from gnnzoo.progress import log
 
 COUPLING = "scalar_coupling_constant"
 INDEX_COLUMNS = ("atom_index_0", "atom_index_1")
-ONLY_TYPE = "pair"  # of a table that has no column of types
 MAX_TYPES = 200
 
 
@@ -25,8 +25,11 @@ def is_pair_table(table: Table) -> bool:
 
 
 def beside(folder: Path, stem: str) -> Path | None:
-    """The CSV file of this name in a folder, zipped or not."""
-    return next((p for end in (".csv", ".csv.gz") if (p := folder / (stem + end)).is_file()), None)
+    """The CSV file of this name in a folder, gzipped or not."""
+    found = next((p for end in (".csv", ".csv.gz") if (p := folder / (stem + end)).is_file()), None)
+    if found is None and (archive := folder / f"{stem}.csv.zip").exists():
+        log.warning("%s is not read; unzip it", archive)
+    return found
 
 
 def pair_source(

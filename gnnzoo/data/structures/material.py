@@ -9,6 +9,8 @@ import numpy as np
 from gnnzoo.elements import format_formula
 from gnnzoo.graph.geometry import Geometry
 
+NOT_WHOLE_ATOMS = "it is disordered, and forces act only on whole atoms; give an ordered supercell"
+
 
 class Pairs(NamedTuple):
     atoms: np.ndarray  # [2, pairs], counted from 0

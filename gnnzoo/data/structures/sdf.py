@@ -60,7 +60,7 @@ def _parse_record(lines: list[str]) -> Material:
         notes.append(f"it has a charge of {charge:+}, which no model sees")
     if any(atom.GetAtomicNum() == 1 and atom.GetIsotope() > 1 for atom in atoms):
         notes.append(ISOTOPE_NOTE)
-    properties = {name: molecule.GetProp(name) for name in molecule.GetPropNames()}
+    properties = {name: molecule.GetProp(name).strip() for name in molecule.GetPropNames()}
     if title := lines[0].strip():
         properties.setdefault("name", title)
     numbers = np.array([atom.GetAtomicNum() for atom in atoms])
