@@ -41,6 +41,8 @@ def main() -> None:
         rest = np.setdiff1d(np.arange(len(data.ids)), test)
         for size, start, seed in np.ndindex(len(options.sizes), len(options.starts), options.seeds):
             rows, name = options.sizes[size], options.starts[start]
+            if seed and rows >= 1000:  # these take the longest, and vary the least
+                continue
             parent = None if name == "scratch" else Parent.load(name)
             settings = {"train.seed": seed} | parse_assignments(options.set)
             config = configure(settings=settings, parent=parent and parent.model.card)

@@ -30,16 +30,18 @@ def pretrained_table() -> str:
     return markdown_table(["Name", "Predicts", "On held-out rows"], rows)
 
 
+def mean_and_range(errors: list[float]) -> str:
+    span = f" ({min(errors):.3g} to {max(errors):.3g})" if len(errors) > 1 else ""
+    return f"{fmean(errors):.3g}{span}"
+
+
 def learning_curves() -> str:
     runs, rows = read_json(RESULTS / "learning_curves.json")["runs"], {}
     for run in runs:
         task = f"{run['task']} ({run['unit']}{'' if run['official_data'] else ', unofficial'})"
         by_start = rows.setdefault((task, f"{run['rows']:,}"), {})
         by_start.setdefault(run["start"], []).append(run["mae"])
-    cells = [
-        [*key, *(f"{fmean(e):#.3g} ({min(e):#.3g} to {max(e):#.3g})" for e in by_start.values())]
-        for key, by_start in rows.items()
-    ]
+    cells = [[*key, *map(mean_and_range, by_start.values())] for key, by_start in rows.items()]
     return markdown_table(["Task", "Rows", "From scratch", "From `formation-energy`"], cells)
 
 

@@ -33,7 +33,7 @@ class PaiNN(Encoder):
     smooth = True
     default_graph = GraphSpec(cutoff=5.0, vectors=True)
     default_readout = Readout(width=64)
-    potential_settings = {"train.epochs": 100}
+    potential_settings = {"train.epochs": 40}
 
     def __init__(
         self,

@@ -25,11 +25,11 @@ class PairNet(Encoder):
     """All pairs of a molecule, with bonds, angles and dihedrals; the default for pair targets."""
 
     default_graph = GraphSpec(vectors=True, bonds=True)
-    default_readout = Readout(width=192, depth=4)
-    default_recipe = {"epochs": 60, "batch_size": 32, "learning_rate": 4e-3}
+    default_readout = Readout(width=128, depth=4)
+    default_recipe = {"epochs": 16, "batch_size": 16, "learning_rate": 4e-3, "weight_decay": 0.05}
 
     def __init__(
-        self, width: PositiveInt = 128, depth: NonNegativeInt = 6, edge_width: PositiveInt = 64
+        self, width: PositiveInt = 96, depth: NonNegativeInt = 6, edge_width: PositiveInt = 32
     ) -> None:
         super().__init__()
         self.embedding = ElementEmbedding(width)

@@ -24,7 +24,8 @@ SCHEMAS: dict[str, type[Settings]] = {
     "train": TrainConfig,
     "split": SplitConfig,
 }
-FINE_TUNING_RATE = 0.1  # of the architecture's own learning rate
+# Shares of the architecture's own learning rate. A new target needs the features to move.
+NEW_TARGET_RATE, SAME_TARGET_RATE = 0.7, 0.1
 
 Purpose = Literal["properties", "potential", "pairs"]
 DEFAULT_ARCHITECTURES: dict[Purpose, str] = {
@@ -53,10 +54,12 @@ def configure(
     config: str | os.PathLike[str] | None = None,
     parent: Card | None = None,
     purpose: Purpose = "properties",
+    same_targets: bool = False,
 ) -> RunConfig:
     """Resolve every setting of a run. Keys are dotted, as in `train.epochs`, or nested.
 
     `purpose` is "potential" for energies with forces, and "pairs" for targets of pairs.
+    `same_targets` says that the parent already predicts all that is to be learned.
     """
     sections = _sections(user_settings(config, settings) | REQUIRED_SETTINGS[purpose])
     named = sections["model"].pop("name", None)
@@ -66,7 +69,7 @@ def configure(
     if parent and name != parent.architecture:
         raise GnnzooError(f"the parent is a {parent.architecture}, so the model cannot be {name}")
 
-    defaults = _inherited(parent) if parent else _defaults(name, sections["graph"])
+    defaults = _inherited(parent, same_targets) if parent else _defaults(name, sections["graph"])
     if parent:
         defaults["graph"]["differentiable"] = False  # unless it is to learn forces again
     elif purpose == "potential":
@@ -132,9 +135,10 @@ def _defaults(name: str, given_graph: Mapping[str, Any]) -> dict[str, dict[str, 
     return {"graph": graph, "readout": readout, "train": dict(encoder.default_recipe)}
 
 
-def _inherited(parent: Card) -> dict[str, dict[str, Any]]:
+def _inherited(parent: Card, same_targets: bool = False) -> dict[str, dict[str, Any]]:
     recipe = TrainConfig.parse(get_architecture(parent.architecture).default_recipe, "train")
-    gentler = {"learning_rate": recipe.learning_rate * FINE_TUNING_RATE, "freeze_norm": True}
+    share = SAME_TARGET_RATE if same_targets else NEW_TARGET_RATE
+    gentler = {"learning_rate": recipe.learning_rate * share, "freeze_norm": True}
     return {
         "model": parent.arguments,
         "graph": parent.graph.model_dump(),

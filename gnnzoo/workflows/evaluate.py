@@ -58,7 +58,7 @@ def evaluate(
         return reason and f"{reason} (--allow-unseen scores it anyway)"
 
     labelled, _ = labelled_rows(source, columns, card.graph, None, skip_invalid, objection)
-    if labelled.name == card.data.get("name"):
+    if isinstance(data, str | os.PathLike) and labelled.name == card.data.get("name"):
         log.warning(
             "The model was trained on data named %s. If these are the same, the scores include "
             "its training rows; its run's metrics.json has those of the test rows", labelled.name,

@@ -48,7 +48,7 @@ def fit(
     returns.
     """
     ancestor, workers = Parent.load(parent), jobs or available_cores()
-    labelled, skipped, resolved, _ = read_training_data(
+    labelled, skipped, resolved, *_ = read_training_data(
         data,
         targets,
         model,

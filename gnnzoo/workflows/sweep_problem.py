@@ -42,6 +42,7 @@ class Problem:
     read_with: RunConfig
     parent: Parent | None
     purpose: Purpose = "properties"
+    same_targets: bool = False
     skipped: Sequence[BadRow] = ()
     remarks: dict[str, Any] = field(default_factory=dict)
 
@@ -76,7 +77,13 @@ class Problem:
             config = _task_config(self.model, settings, self.parent)
         else:
             card = self.parent.model.card if self.parent else None
-            config = configure(self.model, settings, parent=card, purpose=self.purpose)
+            config = configure(
+                self.model,
+                settings,
+                parent=card,
+                purpose=self.purpose,
+                same_targets=self.same_targets,
+            )
             config = config.model_copy(update={"targets": self._target_settings(point)})
         if process_count(config.train) > 1:
             raise GnnzooError("each run of a sweep takes one device; --jobs runs several at once")
@@ -175,7 +182,7 @@ def data_problem(
     plain = {key: value for key, value in first.items() if not _is_of_target(key)}
     if AUXILIARY_WEIGHT in plain:
         plain[AUXILIARY_WEIGHT] = 1.0
-    data, skipped, config, purpose = read_training_data(
+    data, skipped, config, purpose, same_targets = read_training_data(
         source,
         targets,
         model,
@@ -188,7 +195,9 @@ def data_problem(
     )
     split, _, remarks = split_rows(data, config.split, workers)
     splits: dict[int | None, Split] = {None: split._replace(test=split.test[:0])}
-    return Problem(data, splits, model, settings, config, parent, purpose, skipped, remarks)
+    return Problem(
+        data, splits, model, settings, config, parent, purpose, same_targets, skipped, remarks
+    )
 
 
 def _task_config(

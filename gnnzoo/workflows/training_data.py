@@ -28,6 +28,7 @@ class TrainingData(NamedTuple):
     skipped: list[BadRow]
     config: RunConfig
     purpose: Purpose
+    same_targets: bool  # as the parent
 
 
 def read_training_data(
@@ -42,8 +43,8 @@ def read_training_data(
     skip_invalid: bool,
     workers: int,
 ) -> TrainingData:
-    def resolve(purpose: Purpose) -> RunConfig:
-        return configure(model, settings, parent=parent, purpose=purpose)
+    def resolve(purpose: Purpose, same_targets: bool = False) -> RunConfig:
+        return configure(model, settings, parent=parent, purpose=purpose, same_targets=same_targets)
 
     purpose, config = _first_that_resolves(resolve)
     if isinstance(targets, Mapping):
@@ -62,10 +63,11 @@ def read_training_data(
     elif not names and (names := list(config.targets)) and has_forces(source.table):
         log.warning("The settings name only %s, so the forces are not learned", ", ".join(names))
     found: Purpose = "potential" if potential else "pairs" if source.pairs else "properties"
-    config = config if found == purpose else resolve(found)
-
     names = names or [name for name in inherited if source.table.has(name)]
     names = names or [only_label_column(source, config.split.column)]
+    same_targets = set(map(str.casefold, names)) <= set(map(str.casefold, inherited))
+    if same_targets or found != purpose:
+        config = resolve(found, same_targets)
     config = config.model_copy(update={"targets": _target_settings(source, names, config)})
     if potential:
         config = config.model_copy(update={"targets": _with_keys(config.targets, chosen)})
@@ -84,7 +86,7 @@ def read_training_data(
             log.info("%s has the classes %s", target.name, ", ".join(target.classes))
     provenance = {**labelled.provenance, "keys": keys} if potential else labelled.provenance
     labelled = replace(labelled, matbench_task=task, provenance=provenance)
-    return TrainingData(labelled, skipped, config, found)
+    return TrainingData(labelled, skipped, config, found, same_targets)
 
 
 def _first_that_resolves(resolve: Callable[[Purpose], RunConfig]) -> tuple[Purpose, RunConfig]:
