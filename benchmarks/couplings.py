@@ -20,7 +20,6 @@ from gnnzoo.workflows.run import is_finished, read_metrics
 RUNS = {
     "shifts": {},
     "no-shifts": {"train.auxiliary_weight": 0},
-    "shifts-seed-1": {"train.seed": 1},
 }
 
 
@@ -39,13 +38,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs/couplings"))
-    parser.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
     parser.add_argument("--set", action="append", default=[])
     options = parser.parse_args()
     train, test = (options.data / "couplings" / f"{part}.csv.gz" for part in ("train", "test"))
     common = {"split.validation": 0.03, "split.test": 0} | parse_assignments(options.set)
     found = {}
-    for name in options.runs:
+    for name in RUNS:
         if not is_finished(out := options.out / name):
             gnnzoo.fit(train, out=out, settings=common | RUNS[name])
         metrics, card = read_metrics(out), gnnzoo.load(out).card
@@ -55,7 +53,7 @@ def main() -> None:
             "arguments": card.arguments,
             "recipe": card.recipe,
         }
-    ensemble = score([options.out / name for name in options.runs], test)
+    ensemble = score([options.out / name for name in RUNS], test)
     write_json(RESULTS / "couplings.json", {"runs": found, "ensemble": ensemble})
 
 

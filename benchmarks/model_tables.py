@@ -89,7 +89,6 @@ def couplings() -> str:
     names = {
         "shifts": "`pairnet` with the shifts as its auxiliary target: `j-coupling`",
         "no-shifts": "The same without them",
-        "shifts-seed-1": "With them, and another seed",
     }
     rows = [[names[name], f"{run['score']:.3f}", where(run)] for name, run in found["runs"].items()]
     rows.append([f"The mean of these {len(rows)} models", f"{found['ensemble']:.3f}", ""])

@@ -27,7 +27,9 @@ def print_task_summary(summary: Mapping[str, Any]) -> None:
     folds = [fold["fold"] for fold in summary["folds"]]
     classifies = summary["metric"] != "mae"
     metric = "balanced accuracy" if classifies else f"MAE {summary['unit']}".strip()
-    name = f"{summary['model']} (this run{'' if summary['official_data'] else ', UNOFFICIAL data'})"
+    marks = ["this run", summary["pretrained"] and f"from {summary['pretrained']}"]
+    marks.append("" if summary["official_data"] else "UNOFFICIAL data")
+    name = f"{summary['model']} ({', '.join(filter(None, marks))})"
     ours = [name, summary["score"], *(fold["score"] for fold in summary["folds"])]
     rows = [ours]
     # Other rows, or another split of them, would make the comparison meaningless.

@@ -65,7 +65,10 @@ def summarise(problem: Problem, keys: Sequence[str], out: Path) -> SweepResult:
     # A task's validation share, if it were kept, would make `bench` train on fewer rows.
     document = config.model_dump(mode="json", exclude={"split"} if problem.is_task else None)
     write_text(out / BEST_FILE, to_yaml(document))
-    title = problem.data.name + ("" if "model.name" in keys else f", {config.architecture}")
+    name = problem.data.name + (
+        "" if problem.data.provenance.get("official_data", True) else " (unofficial)"
+    )
+    title = name + ("" if "model.name" in keys else f", {config.architecture}")
     result = SweepResult(out, problem.criterion.label, rows, points, best, title)
     with replacing(out / PLOT_FILE) as temporary:
         result.figure().savefig(temporary, format="png", dpi=150)
