@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import repeat
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 import numpy as np
@@ -68,7 +69,8 @@ def check_unique(columns: Sequence[str]) -> None:
 def write_csv(file: TextIO, columns: Sequence[str], records: Iterable[Mapping[str, Any]]) -> None:
     """Write each record as a row, or as a row for each atom or pair where it holds arrays."""
     check_unique(columns)
-    writer = csv.writer(file, lineterminator="\n")
+    # csv quotes a CR in a cell only if its own lines end in one, so they do, and are then cut.
+    writer = csv.writer(SimpleNamespace(write=lambda line: file.write(f"{line[:-2]}\n")))
     writer.writerow(map(as_text_cell, columns))
     for record in records:
         cells = [record.get(column, "") for column in columns]
@@ -89,5 +91,4 @@ def save_csv(path: Path, columns: Sequence[str], records: Iterable[Mapping[str, 
 def _text(cell: Any) -> str:
     if isinstance(cell, float):
         return "" if cell != cell else f"{cell:.10g}"
-    # The csv module quotes only the line ending that it writes, and a lone CR would split the row.
-    return as_text_cell(str(cell)).replace("\r\n", "\n").replace("\r", "\n")
+    return as_text_cell(str(cell))
