@@ -95,13 +95,6 @@ def couplings() -> str:
     return markdown_table(["Model", "Mean ln(MAE in Hz)", "Training"], rows)
 
 
-def pairs_scale() -> str:
-    found = read_json(RESULTS / "pairs_scale.json")
-    row = [f"{found['rows']['train']:,}", f"{found['rows']['structures']:,}"]
-    row += [", ".join(f"`{pair}`" for pair in found["settings"]), str(found["peak_gb"])]
-    return markdown_table(["Pairs", "Atoms", "Settings", "Peak memory (GB)"], [row])
-
-
 TABLES = {
     "pretrained": pretrained_table,
     "cards": lambda: "\n".join(f"### {name}\n\n{card_text(c)}" for name, c in cards().items()),
@@ -109,5 +102,4 @@ TABLES = {
     "potentials": potentials,
     "silicon": silicon,
     "couplings": couplings,
-    "pairs_scale": pairs_scale,
 }
