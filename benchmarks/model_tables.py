@@ -22,7 +22,9 @@ def headline(card: Card) -> str:
         return f"ROC-AUC {scores['roc_auc']:.3f}"
     if "log_mae" in scores:
         return f"mean ln(MAE) {scores['log_mae']:.2f}"
-    return f"MAE {scores['mae']:#.3g} {scores['unit']}".strip()
+    words = ["force" * card.graph.differentiable, f"MAE {scores['mae']:#.3g}", scores["unit"]]
+    words.append("(unofficial data)" * ("unofficial" in card.about["data"]))
+    return " ".join(filter(None, words))
 
 
 def pretrained_table() -> str:
