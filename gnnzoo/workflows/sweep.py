@@ -114,9 +114,10 @@ def sweep(
     repeats = [Repeat(fold, first_seed + k) for k in range(seeds) for fold in problem.splits]
     out = Path(out or Path("runs") / f"{problem.data.name}-sweep")
 
+    with locked(out):  # first, since a folder that is refused is not ours to release
+        _claim(problem, points[0], out)
     saved = [f"{RUN_FOLDERS}/{name}" for name in (RUN_FILE, OUTCOME_FILE)]
     with released_on_failure(out, [*saved, TRIALS_FILE, SKIPPED_FILE]), locked(out):
-        _claim(problem, points[0], out)
         if problem.skipped:
             save_csv(out / SKIPPED_FILE, BadRow._fields, (r._asdict() for r in problem.skipped))
         if space.ranges:
@@ -174,10 +175,12 @@ def _as_resolved(space: Space, corners: Sequence[Point]) -> Space:
 def _claim(problem: Problem, first: Point, out: Path) -> None:
     """The folder goes by the first point ever run in it, whose config must come out the same."""
     if (out / RUN_FILE).exists():
-        stored = read_json(out / RUN_FILE)["inputs"].get("first point")
-        if stored is None or stored.keys() != first.keys():
-            holds = f"a sweep of {', '.join(stored)}" if stored else "a run that is no sweep"
-            raise GnnzooError(f"{out} holds {holds}; choose another --out")
+        try:
+            stored = read_json(out / RUN_FILE)["inputs"]["first point"]
+        except (ValueError, KeyError, TypeError):
+            raise GnnzooError(f"{out} holds a run that is no sweep; choose another --out") from None
+        if stored.keys() != first.keys():
+            raise GnnzooError(f"{out} holds a sweep of {', '.join(stored)}; choose another --out")
         first = stored
     experiment = problem.experiment(_config_in(out, problem, first))
     folds = ",".join(map(str, problem.splits))

@@ -109,6 +109,23 @@ def test_a_folder_gains_only_its_missing_runs_and_refuses_another_sweep(trained_
 
 
 @pytest.mark.parametrize(
+    "files",
+    [
+        {"config.yaml": "train: {epochs: 1}"},
+        {"config.yaml": "", "run.json": '{"config": {}, "inputs": {}}'},
+        {"run.json": "another program's"},
+    ],
+)
+def test_a_folder_that_is_refused_keeps_its_files(files):
+    Path("out").mkdir()
+    for name, text in files.items():
+        Path("out", name).write_text(text)
+    with pytest.raises(GnnzooError, match="choose another --out"):
+        sweep({"model.depth": [1]})
+    assert {name: Path("out", name).read_text() for name in files} == files
+
+
+@pytest.mark.parametrize(
     ("grid", "options", "message"),
     [
         ({}, {}, "say what to vary"),
