@@ -22,7 +22,7 @@ PANELS_ACROSS = 3
 @dataclass(frozen=True)
 class SweptPoint:
     values: dict[str, Any]  # by swept key
-    scores: list[float]  # of its finished runs
+    scores: list[float]  # of its seeds that finished in every fold
     failed: int = 0  # runs
     pruned: bool = False
     parameters: int = 0

@@ -13,7 +13,7 @@ from gnnzoo.predictor.columns import save_csv
 from gnnzoo.report.sweep_plot import SweptPoint, as_word, in_order, sweep_figure
 from gnnzoo.train.config_files import to_yaml
 from gnnzoo.workflows.sweep_problem import Problem
-from gnnzoo.workflows.sweep_runs import Outcome, describe, read_outcomes, run_folder
+from gnnzoo.workflows.sweep_runs import Outcome, counted_scores, describe, read_outcomes, run_folder
 
 TABLE_FILE, PLOT_FILE, BEST_FILE = "sweep.csv", "sweep.png", "best.yaml"
 
@@ -55,9 +55,10 @@ def summarise(problem: Problem, keys: Sequence[str], out: Path) -> SweepResult:
     by_point: dict[str, list[Outcome]] = {}
     for outcome in outcomes:
         by_point.setdefault(describe({k: outcome.point[k] for k in keys}), []).append(outcome)
-    points = [_swept_point(keys, runs) for runs in by_point.values()]
+    points = [_swept_point(keys, runs, len(problem.splits)) for runs in by_point.values()]
     if not (scored := [point for point in points if point.scores]):
-        raise GnnzooError(f"no run finished; {out / TABLE_FILE} says why: {outcomes[0].note}")
+        note = next((outcome.note for outcome in outcomes if outcome.note), "")
+        raise GnnzooError(f"no point has a score; {out / TABLE_FILE} says why: {note}")
     sign = -1 if problem.criterion.maximise else 1
     best = min(scored, key=lambda point: (sign * point.mean, point.parameters))
 
@@ -82,10 +83,10 @@ def _sorted_outcomes(keys: Sequence[str], out: Path) -> list[Outcome]:
     return sorted(read_outcomes(out), key=place)
 
 
-def _swept_point(keys: Sequence[str], runs: Sequence[Outcome]) -> SweptPoint:
+def _swept_point(keys: Sequence[str], runs: Sequence[Outcome], folds: int) -> SweptPoint:
     return SweptPoint(
         values={key: runs[0].point[key] for key in keys},
-        scores=[run.score for run in runs if run.score is not None],
+        scores=counted_scores(runs, folds),
         failed=sum(run.status == "failed" for run in runs),
         pruned=any(run.status == "pruned" for run in runs),
         parameters=max(run.parameters or 0 for run in runs),

@@ -4,7 +4,8 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -80,6 +81,12 @@ def read_outcome(folder: Path) -> Outcome | None:
 def read_outcomes(out: Path) -> list[Outcome]:
     folders = sorted(path for path in out.glob(RUN_FOLDERS) if path.is_dir())
     return [outcome for outcome in map(read_outcome, folders) if outcome]
+
+
+def counted_scores(runs: Sequence[Outcome], folds: int) -> list[float]:
+    """Of a point's seeds that finished in all folds: one that missed a hard fold would win."""
+    seeds = Counter(run.seed for run in runs if run.score is not None)
+    return [run.score for run in runs if run.score is not None and seeds[run.seed] == folds]
 
 
 def run_point(

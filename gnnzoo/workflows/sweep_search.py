@@ -23,6 +23,7 @@ from gnnzoo.workflows.sweep_runs import (
     Outcome,
     Pruner,
     Repeat,
+    counted_scores,
     read_outcome,
     read_outcomes,
     record,
@@ -129,9 +130,9 @@ class Search:
         for outcome in outcomes:
             if outcome.point not in points:  # from a grid in the same folder
                 points.append(outcome.point)
-        known = []
+        known, folds = [], len({repeat.fold for repeat in self.repeats})
         for point in filter(self._holds, points):
-            scores = [o.score for o in outcomes if o.point == point and o.score is not None]
+            scores = counted_scores([o for o in outcomes if o.point == point], folds)
             known.append((point, sign * fmean(scores) if scores else math.inf))
         return known
 

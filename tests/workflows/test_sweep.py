@@ -3,6 +3,7 @@ import json
 import math
 import pickle
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from gnnzoo.workflows import sweep_search
 from gnnzoo.workflows.run import Experiment
 from gnnzoo.workflows.sweep import _Carrier
 from gnnzoo.workflows.sweep_criterion import Criterion
+from gnnzoo.workflows.sweep_runs import read_outcome, record
 from gnnzoo.workflows.sweep_space import parse_grid, parse_ranges
 from tests.samples import (
     TINY,
@@ -175,6 +177,19 @@ def test_a_run_that_diverges_costs_only_its_row(trained_in):
     assert (good["status"], bad["status"], bad["score"]) == ("finished", "failed", "")
     assert "NaN" in bad["note"] and len(trained_in) == 2
     assert result.best.values == {"train.learning_rate": 1e-3}
+
+
+def test_a_point_gains_nothing_by_failing_in_the_harder_fold():
+    write_task(Path("data"))
+    options = {"data_dir": "data", "targets": None, "folds": [0, 1]}
+    first = sweep({"model.width": [4, 8]}, "phonons", **options)
+    (worse,) = (point.values["model.width"] for point in first.points if point is not first.best)
+    harder = max((r for r in first.runs if r["model.width"] == worse), key=lambda r: r["score"])
+    folder = Path("out", harder["folder"])
+    record(Path("out"), replace(read_outcome(folder), status="failed", score=None, note="NaN"))
+    second = sweep({"model.width": [4, 8]}, "phonons", **options)
+    assert min(run["score"] or math.inf for run in second.runs) < second.best.mean
+    assert second.best == first.best
 
 
 def test_several_targets_go_by_their_errors_whatever_their_weights():
