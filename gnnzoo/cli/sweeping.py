@@ -1,5 +1,6 @@
 """The command that compares settings."""
 
+import shlex
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -94,4 +95,5 @@ def _print_points(result: "SweepResult") -> None:
     print(f"\n{result.title}: validation {result.criterion}")
     header = [*result.best.values, "mean", "std", "runs", "parameters", ""]
     print_table(header, rows, result.points.index(result.best))
-    print(f"Best: {describe(result.best.values)}; use it with --config {result.folder / BEST_FILE}")
+    path = shlex.quote((result.folder / BEST_FILE).as_posix())
+    print(f"Best: {describe(result.best.values)}; use it with --config {path}")

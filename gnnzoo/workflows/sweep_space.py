@@ -27,6 +27,8 @@ class Space:
 
     @classmethod
     def checked(cls, grid: Mapping[str, Any], ranges: Mapping[str, Any]) -> Self:
+        if not isinstance(grid, Mapping):  # `fit` takes its targets in this place
+            raise GnnzooError(f'the grid is a dict, as in {{"model.depth": [1, 2]}}, not {grid!r}')
         keys = [_sweepable(key) for key in (*grid, *ranges)]
         if not keys:
             raise GnnzooError("say what to vary, as in --grid model.depth=1,2,3")
@@ -86,7 +88,7 @@ def _sweepable(key: str) -> str:
         raise GnnzooError(f"{key} cannot be swept: every point is scored on the same rows")
     if key == "train.seed":
         raise GnnzooError("train.seed cannot be swept; --seeds N runs each point with N seeds")
-    if key.startswith("targets.") and key.endswith((".unit", ".classify")):
+    if key.startswith("targets.") and key.endswith((".unit", ".classify", ".key")):
         raise GnnzooError(f"{key} cannot be swept: its scores could not be compared")
     return "model.name" if key == "model" else key
 

@@ -58,8 +58,10 @@ def test_the_command_writes_a_table_a_plot_and_settings_that_train_takes(cli):
     labels, cifs = write_salt_folder(Path("data"), 20)
     data = [labels, "--structures", cifs]
     grid = ["--grid", "model.depth=1,0", "--seeds", 2]
-    outcome = cli("sweep", *data, *TINY_ARGUMENTS, *grid, "--out", "out")
+    outcome = cli("sweep", *data, *TINY_ARGUMENTS, *grid, "--out", "my $weep")
     assert outcome.status == 0, outcome.err
+    assert outcome.out.endswith("--config 'my $weep/best.yaml'\n")
+    Path("my $weep").rename("out")
     rows = read_csv("out/sweep.csv")
     assert [row["model.depth"] + row["seed"] for row in rows] == ["00", "01", "10", "11"]
     assert len({row["score"] for row in rows}) == 4
@@ -137,6 +139,8 @@ def test_a_folder_that_is_refused_keeps_its_files(files):
         ({"model.depth": []}, {}, "has no values"),
         ({"split.seed": [0, 1]}, {}, "scored on the same rows"),
         ({"train.seed": [0, 1]}, {}, "--seeds"),
+        ({"targets.energy.key": ["energy=a", "energy=b"]}, {}, "could not be compared"),
+        ("gap", {}, "the grid is a dict"),
         ({"targets.z.weight": [1]}, {}, "unknown target 'z'"),
         ({"targets.y.log": [False, True]}, {"table": TABLE | {"y": range(20)}}, "zero or negative"),
         ({"train.devices": [1, 2]}, {}, "takes one device"),
