@@ -109,6 +109,7 @@ def sweep(
             workers=workers,
         )
     log.info("Choosing by the validation %s", problem.criterion.label)
+    problem.warn_of_missing_classes()
     points, configs = _checked_points(problem, space)
     first_seed = configs[0].train.seed
     repeats = [Repeat(fold, first_seed + k) for k in range(seeds) for fold in problem.splits]

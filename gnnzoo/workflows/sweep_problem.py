@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.files import PathLike
 from gnnzoo.matbench.loading import task_file
 from gnnzoo.matbench.tasks import Task
+from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.config_files import flatten
 from gnnzoo.train.configure import Purpose, configure
@@ -52,16 +54,11 @@ class Problem:
 
     @cached_property
     def criterion(self) -> Criterion:
-        def is_scored(target: Target, split: Split) -> bool:
-            given = [self.data.labels[target][row] for row in split.validation]
-            arrays = [given] if target.level == "structure" else given
-            return any(a is not None and not np.isnan(target.encode(a)).all() for a in arrays)
-
         targets = tuple(
             target
             for target in self.data.labels
             if target.role != "auxiliary"
-            and all(is_scored(target, split) for split in self.splits.values())
+            and all(self._validation_labels(target, split).size for split in self.splits.values())
         )
         if not targets:
             raise GnnzooError(
@@ -69,6 +66,17 @@ class Problem:
                 "split.validation above 0, or mark some in the split's column"
             )
         return Criterion(targets)
+
+    def warn_of_missing_classes(self) -> None:
+        """Without a rare class, a model that never predicts it has a perfect score."""
+        for target, split in product(self.criterion.targets, self.splits.values()):
+            found = self._validation_labels(target, split) if target.classes else ()
+            if missing := [name for k, name in enumerate(target.classes) if k not in found]:
+                log.warning(
+                    "No validation row has %s=%s, so the choice ignores it; raise split.validation",
+                    target.name,
+                    " or ".join(missing),
+                )
 
     def config(self, point: Point) -> RunConfig:
         """Every setting at a point, checked."""
@@ -102,6 +110,12 @@ class Problem:
             train = config.train.model_copy(update={"seed": seed})
             config = config.model_copy(update={"train": train})
         return Experiment(self._data_for(config), config.sized_for(len(self.data.ids)), self.parent)
+
+    def _validation_labels(self, target: Target, split: Split) -> np.ndarray:
+        given = [self.data.labels[target][row] for row in split.validation]
+        arrays = [given] if target.level == "structure" else given
+        values = np.concatenate([[], *(target.encode(a).ravel() for a in arrays if a is not None)])
+        return values[~np.isnan(values)]
 
     def _target_settings(self, point: Point) -> dict[str, TargetConfig]:
         targets = dict(self.read_with.targets)

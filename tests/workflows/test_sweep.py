@@ -208,6 +208,15 @@ def test_several_targets_go_by_their_errors_whatever_their_weights():
     assert best == min(result.runs, key=lambda row: row["score"])["targets.KIND.weight"]
 
 
+def test_a_class_that_no_validation_row_has_is_named(capsys):
+    table = TABLE | {"kind": ["metal"] * 2 + ["salt"] * 18, "part": ["train", "val"] * 10}
+    for first, warns in [(["train", "val"], False), (["train", "train"], True)]:
+        table["part"][:2] = first
+        settings = {"split.column": "part"}
+        sweep({"model.depth": [1]}, table, settings, targets="kind", out=str(warns))
+        assert ("No validation row has kind=metal," in capsys.readouterr().err) == warns
+
+
 def test_a_potential_is_scored_on_all_its_targets_even_one_without_weight():
     grid = {"targets.stress.weight": [0]}
     result = gnnzoo.sweep(metal_frames(10), grid, settings=QUICK, out="out")
