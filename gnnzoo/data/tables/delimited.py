@@ -8,6 +8,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import IO, cast
@@ -85,10 +86,12 @@ def _likeliest_separator(lines: list[str]) -> str:
 def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
     # Strict, since an unclosed quote would otherwise swallow the rows after it.
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    # Long tables repeat names, types and indices, and one object for each halves their memory.
+    stripped = lru_cache(maxsize=1024)(str.strip)
     line = 1
     try:
         for raw in reader:
-            cells = [cell.strip() for cell in raw]
+            cells = list(map(stripped, raw))
             if any(cells):
                 yield Row(line, cells)
             line = reader.line_num + 1

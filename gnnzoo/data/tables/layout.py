@@ -1,6 +1,7 @@
 """Turns a file's rows into named columns, without ever moving a value to another column."""
 
 import re
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -37,7 +38,7 @@ def build_table(path: Path, rows: Iterator[Row], separator: str | None) -> Table
             log.info("%s: line %d holds units, not values", path.name, below.pop(0).line)
 
     columns: list[list[object]] = [[] for _ in names]
-    lines = []
+    lines = array("q")
     body = _without_repeated_headers(path, chain(below, rows), names)
     for row in body if separator is None else aligned(path, body, names, separator):
         lines.append(row.line)

@@ -29,6 +29,14 @@ def _number_pattern(decimal: str) -> re.Pattern[str]:
 
 _PATTERNS = {mark: _number_pattern(mark) for mark in OTHER_MARK}
 _TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
+_PLAIN = re.compile(r"-?\d{1,99}(?:\.\d*)?(?:[eE][+-]?\d\d?)?", re.ASCII)  # and finite
+
+
+def is_plain(cells: Sequence[object]) -> bool:
+    """Whether all are numbers as programs write them, which `float` reads ten times as fast."""
+    texts = [cell for cell in cells if isinstance(cell, str) and _PLAIN.fullmatch(cell)]
+    shows_its_mark = any("." in text and not _TWO_READINGS.fullmatch(text) for text in texts)
+    return len(texts) == len(cells) and shows_its_mark
 
 
 def plain_text(cell: str) -> str:

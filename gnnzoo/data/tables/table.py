@@ -1,12 +1,13 @@
 """A table of cells as the user gave them, read as text or as numbers on request."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
 from gnnzoo.data.tables.cells import cell_text, is_missing
-from gnnzoo.data.tables.numbers import Notation, read_number
+from gnnzoo.data.tables.numbers import Notation, is_plain, read_number
 from gnnzoo.errors import GnnzooError, unknown
 
 __all__ = ["Table", "is_missing"]
@@ -23,7 +24,7 @@ class Table:
 
     source: str
     columns: dict[str, list[object]]
-    lines: list[int]
+    lines: Sequence[int]
     separator: str | None = None  # Of a text file. A semicolon hints at decimal commas.
 
     def has(self, name: str) -> bool:
@@ -50,10 +51,13 @@ class Table:
         Missing cells are NaN without a reason; bad cells are NaN with one.
         """
         column = self.find(column)
+        cells = self.columns[column]
+        if is_plain(cells):
+            return np.array(cells, dtype=np.float64), {}
         decimal = self._decimal_mark(column)
-        values = np.full(len(self.columns[column]), np.nan)
+        values = np.full(len(cells), np.nan)
         reasons = {}
-        for row, cell in enumerate(self.columns[column]):
+        for row, cell in enumerate(cells):
             number = read_number(cell, decimal)
             if isinstance(number, str):
                 reasons[row] = number

@@ -59,7 +59,7 @@ def test_gzip(read):
 
 
 def test_lines_are_those_of_the_file(read):
-    assert read('Title\n\nid,note\na,"two\nlines"\n\nb,1\n').lines == [4, 7]
+    assert list(read('Title\n\nid,note\na,"two\nlines"\n\nb,1\n').lines) == [4, 7]
 
 
 @pytest.mark.parametrize(

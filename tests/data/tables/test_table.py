@@ -37,6 +37,20 @@ def test_text_that_we_wrote_reads_back(text):
     assert table([as_text_cell(text)]).text("gap") == [text]
 
 
+def test_the_quick_route_for_plain_numbers_agrees_with_the_careful_one():
+    def outcome(cells, separator):
+        try:
+            values, reasons = table(cells, separator).numbers("gap")
+        except GnnzooError as error:
+            return str(error)
+        return np.nan_to_num(values[:3], nan=-7).tolist(), reasons
+
+    texts = ["1.234", "-12.500", "0.5", "7", "2.", "1e-05", "1.5E+3", "1e999", "1,5", "1_0", "inf"]
+    for cells in np.random.default_rng(0).choice(texts, (300, 3)).tolist():
+        for separator in ",;":  # an empty cell closes the quick route
+            assert outcome(cells, separator) == outcome([*cells, ""], separator)
+
+
 def test_missing_cells():
     missing = ["", " NA ", "n/a", "NaN", "None", "null", "#N/A", "-", "\u2014", None, nan, pd.NA]
     values, reasons = table(missing).numbers("gap")

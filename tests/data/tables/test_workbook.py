@@ -45,7 +45,7 @@ def test_cells_keep_their_meaning(path):
     book["data"]["B5"].number_format = "000"
     book.save(path)
     table = read_table(path)
-    assert (list(table.columns), table.lines) == (["id", "gap"], [4, 5, 7, 8])
+    assert (list(table.columns), list(table.lines)) == (["id", "gap"], [4, 5, 7, 8])
     assert table.text("id") == ["7", "007", "1e5", "d"]
     values, reasons = table.numbers("gap")
     assert values[:2].tolist() == [1.234, 2.5]
