@@ -1,6 +1,7 @@
 """Errors whose message is written for the user, and is all that the command line prints."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -18,6 +19,16 @@ class StructureError(GnnzooError):
 
 class DivergedError(GnnzooError):
     """A training run whose loss or outputs stopped being finite numbers."""
+
+
+@contextmanager
+def prefixed(name: object, kind: type[GnnzooError] = GnnzooError) -> Iterator[None]:
+    """Put the name of a file or a structure before the message of an error within."""
+    try:
+        yield
+    except kind as error:
+        error.args = (f"{name}: {error}",)
+        raise
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> GnnzooError:

@@ -3,8 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from ase.constraints import FixAtoms
 from gnnzoo.data.inputs import one_material
 from gnnzoo.data.structures.fixed_atoms import fixed_atoms
 from gnnzoo.data.structures.material import NOT_WHOLE_ATOMS, Material
-from gnnzoo.errors import StructureError
+from gnnzoo.errors import StructureError, prefixed
 from gnnzoo.graph.geometry import Geometry
 from gnnzoo.progress import log
 
@@ -89,10 +88,6 @@ def short_name(path: str) -> str:
     return "-".join(filter(None, match.groups()))
 
 
-@contextmanager
-def errors_named(structure: Any) -> Iterator[None]:
-    try:
-        yield
-    except StructureError as error:
-        name = structure if isinstance(structure, str | os.PathLike) else "the structure"
-        raise StructureError(f"{name}: {error}", error.formula) from None
+def errors_named(structure: Any) -> AbstractContextManager[None]:
+    name = structure if isinstance(structure, str | os.PathLike) else "the structure"
+    return prefixed(name, StructureError)

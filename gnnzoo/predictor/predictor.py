@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +15,7 @@ from gnnzoo.data.structures.disorder import orderings
 from gnnzoo.data.structures.material import Material
 from gnnzoo.data.targets import Target
 from gnnzoo.elements import SYMBOLS
-from gnnzoo.errors import GnnzooError, StructureError
+from gnnzoo.errors import GnnzooError, StructureError, prefixed
 from gnnzoo.models.registry import BUILT_IN
 from gnnzoo.models.trial import fingerprint, same_fingerprint
 from gnnzoo.predictor.card import Card
@@ -120,7 +119,7 @@ class Predictor(Network):
                 graphed = self._graphs(materials)
             except StructureError:
                 for item, material in zip(chunk, materials, strict=True):
-                    with _named(*item):
+                    with prefixed(_name(*item)):
                         self._graphs([material])
                 raise
             for item, prediction in zip(chunk, infer(self, graphed), strict=True):
@@ -136,9 +135,9 @@ class Predictor(Network):
         if isinstance(structure, str | os.PathLike):
             material = one_material(structure)  # its errors name the file already
         else:
-            with _named(index, structure):
+            with prefixed(_name(index, structure)):
                 material = one_material(structure)
-        with _named(index, structure):
+        with prefixed(_name(index, structure)):
             if not allow_unseen and (reason := unseen_elements(material, self.card.elements)):
                 message = f"{reason}; allow_unseen=True predicts anyway"
                 raise StructureError(message, material.formula)
@@ -150,8 +149,7 @@ def load(path: str | os.PathLike[str]) -> Predictor:
 
     An address is `hf:owner/repo`, or `https://...#sha256=HASH`.
     """
-    file = locate(path)
-    try:
+    with prefixed(file := locate(path)):
         card, weights = read_model_file(file)
         model = Predictor(card)
         try:
@@ -165,18 +163,13 @@ def load(path: str | os.PathLike[str]) -> Predictor:
                 f"{card.architecture} computes other values than this file records: its code "
                 "was edited, or it keeps a tensor that is neither a parameter nor a buffer"
             )
-    except GnnzooError as error:
-        raise GnnzooError(f"{file}: {error}") from None
     return model.eval()
 
 
 def read_card(path: str | os.PathLike[str]) -> Card:
     """A model's card alone, which needs no plug-in."""
-    file = locate(path)
-    try:
+    with prefixed(file := locate(path)):
         return read_model_file(file)[0]
-    except GnnzooError as error:
-        raise GnnzooError(f"{file}: {error}") from None
 
 
 def unseen_elements(material: Material, seen: Collection[str]) -> str:
@@ -206,14 +199,6 @@ def _gathered(target: Target, values: list[np.ndarray], structures: Any) -> Any:
     if _is_single(structures):
         return values[0] if values[0].ndim else values[0].item()
     return np.array(values) if target.level == "structure" else values
-
-
-@contextmanager
-def _named(index: int, structure: Any) -> Iterator[None]:
-    try:
-        yield
-    except StructureError as error:
-        raise StructureError(f"{_name(index, structure)}: {error}", error.formula) from None
 
 
 def _name(index: int, structure: Any) -> str:

@@ -54,25 +54,42 @@ def read_training_data(
     source = read_source(
         data, structures, id_column, names or [*config.targets] or inherited, workers
     )
-    keys, others = potential_keys(source, names or _named_in(config.targets))
-    if potential := "energy" in keys and len(keys) > 1:
+    asked = names or _named_in(config.targets)
+    keys, others = potential_keys(source, asked)
+    if "energy" in keys and len(keys) > 1:
         log.info("Learning a potential, from %s", ", ".join(keys.values()))
-        chosen = keys if names or _named_in(config.targets) else {}
         source, roles = with_usual_names(source, keys)
         names = [*roles, *others]
-    elif not names and (names := list(config.targets)) and has_forces(source.table):
-        log.warning("The settings name only %s, so the forces are not learned", ", ".join(names))
-    found: Purpose = "potential" if potential else "pairs" if source.pairs else "properties"
-    names = names or [name for name in inherited if source.table.has(name)]
-    names = names or [only_label_column(source, config.split.column)]
+    else:
+        keys, names = {}, names or _unnamed_targets(source, config, inherited)
+    found: Purpose = "potential" if keys else "pairs" if source.pairs else "properties"
     same_targets = set(map(str.casefold, names)) <= set(map(str.casefold, inherited))
     if same_targets or found != purpose:
         config = resolve(found, same_targets)
-    config = config.model_copy(update={"targets": _target_settings(source, names, config)})
-    if potential:
-        config = config.model_copy(update={"targets": _with_keys(config.targets, chosen)})
+    options = _with_keys(_target_settings(source, names, config), keys if asked else {})
+    config = config.model_copy(update={"targets": options})
+    labelled, skipped = _labelled(source, config, parent, keys, skip_invalid)
+    return TrainingData(labelled, skipped, config, found, same_targets)
+
+
+def _unnamed_targets(source: Source, config: RunConfig, inherited: list[str]) -> list[str]:
+    """Those of the settings, else of the parent, else the only column that there is."""
+    if config.targets and has_forces(source.table):
+        named = ", ".join(config.targets)
+        log.warning("The settings name only %s, so the forces are not learned", named)
+    return (
+        list(config.targets)
+        or [name for name in inherited if source.table.has(name)]
+        or [only_label_column(source, config.split.column)]
+    )
+
+
+def _labelled(
+    source: Source, config: RunConfig, parent: Card | None, keys: dict[str, str], skip_invalid: bool
+) -> tuple[LabelledData, list[BadRow]]:
+    """`keys` are the columns that a potential's targets came from, and empty for other models."""
     task = _matbench_task(source)
-    known = _known_targets(task, parent, potential)
+    known = _known_targets(task, parent, is_potential=bool(keys))
     columns = [
         read_labels(source, column, given, known.get(column.casefold()))
         for column, given in config.targets.items()
@@ -84,9 +101,8 @@ def read_training_data(
     for target in labelled.labels:
         if target.classes:
             log.info("%s has the classes %s", target.name, ", ".join(target.classes))
-    provenance = {**labelled.provenance, "keys": keys} if potential else labelled.provenance
-    labelled = replace(labelled, matbench_task=task, provenance=provenance)
-    return TrainingData(labelled, skipped, config, found, same_targets)
+    provenance = {**labelled.provenance, "keys": keys} if keys else labelled.provenance
+    return replace(labelled, matbench_task=task, provenance=provenance), skipped
 
 
 def _first_that_resolves(resolve: Callable[[Purpose], RunConfig]) -> tuple[Purpose, RunConfig]:
