@@ -19,7 +19,7 @@ def roc_curve(run: RunLike, target: str | None = None) -> Figure:
     present = commonest(labels, len(PALETTE))
     if len(present) < 2:
         raise GnnzooError(f"a ROC curve takes two classes, and the {outcome.rows_name} have one")
-    figure = new_figure(f"{outcome.target.name}, {outcome.rows_name}", run.marks)
+    figure = new_figure(outcome.title, run.marks)
     axes = dress(figure.subplots(), "False positive rate", "True positive rate")
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
     entries = []
@@ -49,7 +49,7 @@ def confusion_matrix(run: RunLike, target: str | None = None) -> Figure:
     counts = np.bincount(labels * size + predicted, minlength=size**2).reshape(size, size)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
-    figure = new_figure(f"{outcome.target.name}, {outcome.rows_name}", run.marks)
+    figure = new_figure(outcome.title, run.marks)
     axes = dress(figure.subplots(), "Prediction", "Label")
     axes.pcolormesh(shares, cmap="Blues", vmin=-0.05, vmax=1.1, edgecolors="white")
     for (row, column), count in np.ndenumerate(counts):

@@ -14,7 +14,7 @@ from gnnzoo.report import canvas
 from gnnzoo.report.canvas import GREY, MOST_POINTS, PALETTE, dress, new_figure
 from gnnzoo.report.classification import commonest
 from gnnzoo.report.folders import RunLike, labelled
-from gnnzoo.report.results import Outcome
+from gnnzoo.report.results import Outcome, is_single
 
 MOST_STRUCTURES = 30_000
 RINGED = 10
@@ -28,16 +28,16 @@ def embedding_map(run: RunLike, target: str | None = None) -> Figure:
     run, outcome = labelled(run, target)
     if run.plane is None:
         raise GnnzooError(f"{run.folder} has no embedding_map.csv")
-    known = outcome.by_structure[~outcome.by_structure.index.duplicated()]
-    points = run.plane.assign(value=run.plane["id"].map(known)).dropna()
+    points = run.plane.assign(value=run.plane["structure"].map(outcome.by_structure)).dropna()
     if points.empty:
         raise GnnzooError(f"embedding_map.csv of {run.folder} has none of the run's ids")
     worst = points[points["id"].isin(outcome.worst(RINGED)["id"].tolist())]
     # In a random order, or whatever the table lists last would cover the rest.
     points = points.sample(min(len(points), MOST_STRUCTURES), random_state=0)
 
-    is_single = outcome.target.level == "structure" and not outcome.target.shape
-    figure = new_figure(f"{outcome.target.name}, embeddings", () if is_single else run.marks)
+    by_label = is_single(outcome.target)
+    marks = [] if by_label else ["errors of all rows, training rows included", *run.marks]
+    figure = new_figure(f"{outcome.target.name}, embeddings", marks)
     axes = dress(figure.subplots(), "First principal component", "Second principal component")
     style: dict[str, Any] = {
         "s": float(np.clip(12_000 / len(points), 2, 24)),
@@ -45,15 +45,15 @@ def embedding_map(run: RunLike, target: str | None = None) -> Figure:
         "rasterized": len(points) > MOST_POINTS / 5,
     }
     entries = []
-    if is_single and outcome.target.classes:
+    if by_label and outcome.target.classes:
         entries = _draw_classes(axes, outcome, points, style)
     else:
         low, high = points["value"].quantile([0.02, 0.98])
-        is_log = is_single and outcome.target.log
+        is_log = by_label and outcome.target.log
         norm = (LogNorm if is_log else Normalize)(*canvas.limits(np.array([low, high]), log=is_log))
         dots = axes.scatter(points["x"], points["y"], c=points["value"], norm=norm, **style)
-        name = "Label" if is_single else "Share misclassified" if outcome.target.classes else "MAE"
-        canvas.add_colour_bar(figure, dots, outcome.with_unit(name), ax=axes)
+        name = "Label" if by_label else "Share misclassified" if outcome.target.classes else "MAE"
+        canvas.add_colour_bar(figure, dots, outcome.with_unit(name), ax=axes, extend="both")
     if len(worst):
         rings = axes.scatter(worst["x"], worst["y"], 70, "none", edgecolors="#e03131")
         entries.append((rings, "worst predictions"))

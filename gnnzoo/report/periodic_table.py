@@ -22,7 +22,7 @@ def error_by_element(run: RunLike, target: str | None = None) -> Figure:
     """The mean error of the structures that hold each element, or for atoms, of its own atoms."""
     run, outcome = labelled(run, target)
     found = element_errors(outcome)
-    figure = new_figure(f"{outcome.target.name}, {outcome.rows_name}", run.marks, (9.2, 5.2))
+    figure = new_figure(outcome.title, run.marks, (9.2, 5.2))
     figure.set_layout_engine("none")
     axes = figure.add_axes((0.01, 0.01, 0.98, 0.9), xlim=(0.4, 18.6), ylim=(10, 0.4))
     axes.set_axis_off()

@@ -28,7 +28,7 @@ def parity(run: RunLike, target: str | None = None) -> Figure:
     run, outcome = labelled(run, target, classes=False)
     if outcome.target.types:
         return _parity_by_type(run, outcome)
-    figure = new_figure(f"{outcome.target.name}, {outcome.rows_name}", run.marks)
+    figure = new_figure(outcome.title, run.marks)
     axes = dress(figure.subplots(), outcome.with_unit("Label"), outcome.with_unit("Prediction"))
     if counts := _draw_parity(axes, outcome.values, outcome.headline, outcome.target.log):
         canvas.add_colour_bar(figure, counts, "Values in a bin", ax=axes)
@@ -38,7 +38,7 @@ def parity(run: RunLike, target: str | None = None) -> Figure:
 def residuals(run: RunLike, target: str | None = None) -> Figure:
     """Prediction minus label against the prediction, or for pairs by type."""
     run, outcome = labelled(run, target, classes=False)
-    figure = new_figure(f"{outcome.target.name}, {outcome.rows_name}", run.marks)
+    figure = new_figure(outcome.title, run.marks)
     labels, predicted = (outcome.values[name].to_numpy() for name in ("label", "predicted"))
     name, is_log = outcome.with_unit("Prediction - label"), outcome.target.log
     if outcome.target.types:
@@ -76,7 +76,7 @@ def coverage(run: RunLike, target: str | None = None) -> Figure:
     widths, covered = (outcome.values[name].to_numpy() for name in ("width", "covered"))
     groups = np.array_split(np.argsort(widths), int(np.clip(len(widths) // 20, 1, 5)))
     shares = [covered[rows].mean() for rows in groups]
-    figure = new_figure(f"{outcome.target.name}, {outcome.rows_name}", run.marks)
+    figure = new_figure(outcome.title, run.marks)
     axes = dress(
         figure.subplots(), outcome.with_unit("Median width of the interval"), "Labels inside"
     )
@@ -121,7 +121,7 @@ def _parity_by_type(run: Run, outcome: Outcome) -> Figure:
     columns = min(len(types), 4)
     rows = math.ceil(len(types) / columns)
     size = (max(2.3 * columns, canvas.SIZE[0]), max(2.2 * rows + 0.6, canvas.SIZE[1]))
-    figure = new_figure(f"{outcome.target.name}, {outcome.rows_name}", run.marks, size)
+    figure = new_figure(outcome.title, run.marks, size)
     meshes = []
     for index, (name, values) in enumerate(types.items()):
         axes = dress(figure.add_subplot(rows, columns, index + 1), ticks=4)

@@ -23,7 +23,7 @@ class Outcome:
     scores: dict[str, Scores]  # by part of the split, or by fold
     values: pd.DataFrame  # as `read_values` gives them, with `id` and `formula`
     labels: dict[str, pd.DataFrame]  # by part of the split: `label`, and for pairs `type`
-    by_structure: pd.Series  # by id: the label, or the mean error where there are several
+    by_structure: pd.Series  # by `structure`: the label, or the mean error where there are several
     folds: int = 0  # how many `values` are pooled from
 
     @property
@@ -44,6 +44,10 @@ class Outcome:
         part = {"train": "training", "cross-validation": "test"}.get(self.part, self.part)
         folds = {0: "", 1: " of one fold"}.get(self.folds, f" of {self.folds} folds")
         return f"{part} rows{folds}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.target.name}, {self.rows_name}"
 
     def with_unit(self, quantity: str) -> str:
         return f"{quantity} ({self.unit})" if self.unit else quantity
@@ -82,7 +86,7 @@ class Run:
     outcomes: dict[str, Outcome]
     auxiliary: dict[str, dict[str, Scores]]  # by target, then by part
     histories: list[pd.DataFrame]  # one for each fold
-    plane: pd.DataFrame | None  # id, x, y
+    plane: pd.DataFrame | None  # id, x, y, structure
     name: str
 
     @property
@@ -98,6 +102,11 @@ class Run:
         if target not in self.outcomes:
             raise unknown("target", target, self.outcomes)
         return self.outcomes[target]
+
+
+def is_single(target: Target) -> bool:
+    """Whether a structure has one value of it."""
+    return target.level == "structure" and not target.shape
 
 
 def absolute_errors(target: Target, values: pd.DataFrame) -> np.ndarray:

@@ -13,6 +13,7 @@ from gnnzoo.report.periodic_table import FEW
 from gnnzoo.report.records import Metrics, Summary
 from gnnzoo.report.results import Outcome, Run
 from gnnzoo.report.task_folder import board_by_fold
+from gnnzoo.report.values import composition
 
 MOST_DRAWN_TARGETS = 12  # each takes about a second
 
@@ -105,7 +106,7 @@ def _further_pictures(run: Run, outcome: Outcome) -> list[Picture]:
         caption = "Equal groups, from the narrowest intervals to the widest."
         pictures.append(draw("Interval coverage", caption, figures.coverage))
     formulas = outcome.values["formula"].unique()
-    if len({term.rstrip("0123456789.") for formula in formulas for term in formula.split()}) < 2:
+    if len({element for formula in formulas for element in composition(formula)}) < 2:
         return pictures  # a periodic table of one element would say nothing
     among = "its atoms" if outcome.target.level == "atom" else "the structures that hold it"
     caption = f"For each element, over {among}. In brackets: fewer than {FEW} structures."

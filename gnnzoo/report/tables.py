@@ -10,7 +10,7 @@ from gnnzoo.report.baseline import baseline_name
 from gnnzoo.report.blocks import Row, Table
 from gnnzoo.report.canvas import number
 from gnnzoo.report.records import Metrics, Scores, Summary
-from gnnzoo.report.results import Outcome, Run
+from gnnzoo.report.results import Outcome, Run, is_single
 from gnnzoo.report.task_folder import board_by_fold
 
 WORST = 10
@@ -134,7 +134,7 @@ def worst_table(outcome: Outcome) -> Table:
             if "width" in value:
                 cells += [value["width"], "yes" if value["covered"] else "no"]
         rows.append(Row(cells))
-    header = ["Id", "Formula", *["Where"] * (target.level != "structure" or bool(target.shape))]
+    header = ["Id", "Formula", *["Where"] * (not is_single(target))]
     if target.classes:
         header += ["Label", "Prediction"]
         numbers = ["p(label)", "p(prediction)"]

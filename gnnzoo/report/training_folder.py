@@ -20,7 +20,7 @@ from gnnzoo.report.records import (
     csv_header,
     read_csv,
 )
-from gnnzoo.report.results import Outcome, Run, absolute_errors, pooled
+from gnnzoo.report.results import Outcome, Run, absolute_errors, is_single, pooled
 from gnnzoo.report.values import read_values
 from gnnzoo.train.config_files import flatten
 
@@ -57,7 +57,7 @@ def read_training(folder: Path, part: str | None = None) -> Run:
         outcomes=outcomes,
         auxiliary={name: found for name, found in scores.items() if name not in outcomes},
         histories=[_read_history(history)] if history.exists() else [],
-        plane=read_csv(plane, ["id"], ["x", "y"]).dropna() if plane.exists() else None,
+        plane=_read_plane(plane, structures) if plane.exists() else None,
         name=folder.resolve().name,
     )
     if part is None and (by_target := metrics.scores.get(CROSS_VALIDATION)):
@@ -98,16 +98,23 @@ def _outcome(
     if part not in scores:
         raise GnnzooError(f"the run has no {part} scores of {target.name!r}")
 
-    is_single = target.level == "structure" and not target.shape
-    shown = pd.Series(values["label"].to_numpy() if is_single else absolute_errors(target, values))
-    by_structure = shown.groupby(values["structure"].to_numpy()).mean()
-    by_structure.index = structures["id"].iloc[by_structure.index]
+    shown = values["label"].to_numpy() if is_single(target) else absolute_errors(target, values)
+    by_structure = pd.Series(shown).groupby(values["structure"].to_numpy()).mean()
     values = values[parts == PARTS.index(part)]
     rows = values["structure"].to_numpy()
     names = {key: pd.Categorical(structures[key]).take(rows) for key in ("id", "formula")}
     labels = {name: table.reset_index(drop=True) for name, table in labels.items() if len(table)}
     values = values.assign(**names).reset_index(drop=True)
     return Outcome(target, part, scores, values, labels, by_structure)
+
+
+def _read_plane(path: Path, structures: pd.DataFrame) -> pd.DataFrame:
+    """Ids may repeat, so the second point of an id is the second structure of that id."""
+    plane, known = (
+        table.assign(repeat=table.groupby("id").cumcount())
+        for table in (read_csv(path, ["id"], ["x", "y"]), structures[["id"]])
+    )
+    return plane.merge(known.reset_index(names="structure"), on=["id", "repeat"]).dropna()
 
 
 def _read_history(path: Path) -> pd.DataFrame:

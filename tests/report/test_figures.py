@@ -95,3 +95,17 @@ def test_curves_of_several_runs_are_overlaid(tmp_path):
 def test_a_figure_that_cannot_be_drawn_says_why(tmp_path, draw, target, cause):
     with pytest.raises(GnnzooError, match=cause):
         draw(small_run(tmp_path), target=target)
+
+
+def test_the_map_gives_structures_of_one_id_their_own_labels(tmp_path):
+    folder = small_run(tmp_path, columns={"id": list("aabab")})
+    (folder / "embedding_map.csv").write_text("id,x,y\na,1,0\na,2,0\nb,9,0\na,3,0\nb,6,0\n")
+    dots = figures.embedding_map(folder).axes[0].collections[0]
+    assert sorted(dots.get_array()) == [1, 2, 3, 6, 9]
+    assert dots.get_array().tolist() == dots.get_offsets()[:, 0].tolist()
+
+
+def test_a_map_of_errors_says_that_it_has_training_rows(tmp_path):
+    target, columns = Target(name="charge", level="atom"), {"atom": 0, "element": "Na"}
+    figure = figures.embedding_map(small_run(tmp_path, target=target, columns=columns))
+    assert "training rows included" in figure.get_suptitle()
