@@ -1,6 +1,9 @@
 """`gnnzoo relax`: move atoms and cell downhill until the forces vanish."""
 
-from collections.abc import Callable
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -119,6 +122,15 @@ def relax_entry(potential: Potential, entry: Entry) -> Entry:
     return replace(entry, material=replace(material, sites=geometry_of(result.atoms), notes=notes))
 
 
+@contextmanager
+def _quiet_logarithm() -> Iterator[None]:
+    """SciPy warns of errors as small as 1e-12 in the logarithm of a strain."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "logm result may be inaccurate")
+        yield
+
+
+@_quiet_logarithm()
 def relax_atoms(
     potential: Potential,
     start: Atoms,
@@ -139,7 +151,7 @@ def relax_atoms(
 
     def snapshot() -> Snapshot:
         energy, forces = potential.energy_and_forces(atoms)
-        on_cell = moving.get_forces()[len(atoms) :]
+        on_cell = moving.cell_forces() if len(directions) else np.zeros((3, 3))
         if not np.isfinite(on_cell).all():
             raise StructureError(NOT_FINITE)
         shown = atoms.copy()
@@ -168,13 +180,19 @@ class _CellFilter(FrechetCellFilter):
     """Strains only within the span of `directions`. ASE's own mask knows only x, y and z."""
 
     def __init__(self, atoms: Atoms, directions: np.ndarray) -> None:
-        super().__init__(atoms)
+        # On this scale a strain is about as stiff as a bond, in a cell of any size. On ASE's, the
+        # number of atoms, the steps that a cell needs grow in proportion to that number.
+        super().__init__(atoms, exp_cell_factor=math.sqrt(len(atoms)))
         self.projector = directions.T @ directions
 
     def get_forces(self, **options: Any) -> np.ndarray:
         forces = super().get_forces(**options)
         forces[-3:] = self.projector @ forces[-3:] @ self.projector
         return forces
+
+    def cell_forces(self) -> np.ndarray:
+        """In eV/atom for a unit of strain. [3, 3]"""
+        return self.get_forces()[-3:] * self.exp_cell_factor / len(self.atoms)
 
 
 def _free_directions(atoms: Atoms, fixed_cell: bool) -> tuple[np.ndarray, str]:

@@ -1,3 +1,4 @@
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ase.io import read, write
 from ase.optimize import BFGS
 from pymatgen.core import Lattice, Structure
 from pymatgen.io.ase import AseAtomsAdaptor
+from scipy.linalg import logm
 
 import gnnzoo
 from gnnzoo.data.structures.vacuum import repeating_directions
@@ -45,6 +47,24 @@ def test_a_large_cell_relaxes_too(monkeypatch):
     monkeypatch.setattr("gnnzoo.workflows.relax.DENSE_HESSIAN_ATOMS", 2)
     lengths = gnnzoo.relax(EMT(), copper()).atoms.cell.lengths()
     np.testing.assert_allclose(lengths, EMT_LATTICE, atol=0.02)
+
+
+def test_a_supercell_has_the_force_of_its_cell_and_needs_few_more_steps():
+    cell = copper(rattle=0)
+    small, large = (gnnzoo.relax(EMT(), atoms, steps=10) for atoms in (cell, cell * 3))
+    slope = abs(EMT().get_stress(cell)[0]) * cell.get_volume() / len(cell)
+    assert [small.before.cell_force, large.before.cell_force] == pytest.approx([slope] * 2)
+    assert small.converged and large.converged
+
+
+def test_scipys_warning_about_rounding_is_not_shown(monkeypatch, recwarn):
+    def complaining(matrix):
+        warnings.warn("logm result may be inaccurate, err = 7e-13", RuntimeWarning, stacklevel=1)
+        return logm(matrix)
+
+    monkeypatch.setattr("scipy.linalg.logm", complaining)
+    assert gnnzoo.relax(EMT(), copper()).converged
+    assert not [warning for warning in recwarn if "logm" in str(warning.message)]
 
 
 @pytest.mark.parametrize(("vacuum", "periodic"), [(6.0, True), (6.0, False), (None, False)])
