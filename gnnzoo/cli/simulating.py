@@ -100,10 +100,12 @@ def md(
         raise Exit(1) from None
     temperatures, total = run.log["temperature_K"], run.log["total_eV"]
     print(f"{len(run.atoms)} atoms, {run.steps} steps, {run.steps * timestep / 1000:g} ps")
-    print(f"Mean temperature of the second half: {temperatures[len(total) // 2 :].mean():.0f} K")
-    if ensemble == "nve" and len(total) > 1:
-        excursion = 1000 * abs(total - total[0]).max() / len(run.atoms)
-        print(f"Largest change in total energy: {excursion:.3g} meV/atom")
+    if len(total) > 1:  # the first row is only the start
+        mean = temperatures[len(total) // 2 :].mean()
+        print(f"Mean temperature of the second half: {mean:.0f} K")
+        if ensemble == "nve":
+            excursion = 1000 * abs(total - total[0]).max() / len(run.atoms)
+            print(f"Largest change in total energy: {excursion:.3g} meV/atom")
     print(f"The trajectory, log and plot are in {run.folder}")
 
 

@@ -1,9 +1,10 @@
 """Langevin dynamics by the BAOAB splitting, which without friction is velocity Verlet.
 
-The noise of a step depends only on the seed and the step's number, so a run resumes exactly.
+The noise of a step depends only on the input and the step's number, so a run resumes exactly.
 """
 
 import math
+import zlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,7 +41,10 @@ class Integrator:
         if not self.degrees_of_freedom:
             cause = "a single atom; use --supercell" if self.free.all() else "only fixed atoms"
             raise StructureError(f"nothing can move, since it has {cause}")
-        self.stored_momenta = self._allowed(atoms.get_momenta())
+        given = atoms.get_momenta()
+        self.stored_momenta = self._allowed(given)
+        # With the same noise, a run from another's last step would soon retrace that run's path.
+        self.origin = [zlib.crc32(given.tobytes())] if given.any() else []
         self.nominal_temperature = (
             self.temperature(self.stored_momenta)
             if settings.temperature is None
@@ -100,7 +104,7 @@ class Integrator:
 
     def _noise(self, step: int) -> np.ndarray:
         """Thermal momenta for kT = 1 eV."""
-        normal = np.random.default_rng([self.settings.seed, step]).standard_normal
+        normal = np.random.default_rng([self.settings.seed, step, *self.origin]).standard_normal
         return self._allowed(np.sqrt(self.masses) * normal((len(self.masses), 3)))
 
     def _allowed(self, momenta: np.ndarray) -> np.ndarray:

@@ -88,6 +88,17 @@ def test_fixed_atoms_stay_and_stored_momenta_carry_on(unplotted):
     assert anew.log["temperature_K"][0] == pytest.approx(50)
 
 
+def test_a_run_from_anothers_last_step_does_not_retrace_it(unplotted):
+    options = {"steps": 100, "timestep": 8, "friction": 0.03}
+    first = gnnzoo.md(Springs(), copper(), "first", **options)
+    second = gnnzoo.md(Springs(), "first/final.extxyz", "second", **options)
+    assert np.abs(second.atoms.positions - first.atoms.positions).max() > 0.05
+
+    gnnzoo.md(Springs(), "first/final.extxyz", "parts", **options | {"steps": 33})
+    gnnzoo.md(Springs(), "first/final.extxyz", "parts", **options)
+    assert contents("parts") == contents("second")
+
+
 @pytest.mark.parametrize("checkpoint_seconds", [0, 1000])
 @pytest.mark.parametrize("killed_after", [1, 9, 17])
 def test_a_killed_run_resumes_to_the_same_files(
@@ -117,7 +128,9 @@ def test_the_command_extends_a_run_as_if_it_were_unbroken(cli, potential):
     copper().write("cu.cif")
     command = ["md", potential, "cu.cif", "--temperature=800", "--supercell=2,1,1", "--interval=5"]
     assert cli(*command, "--steps=20").status == 0
-    assert cli(*command, "--steps=7", "--out=parts").status == 0
+    before_any_row = cli(*command, "--steps=3", "--out=parts")
+    assert before_any_row.status == 0 and "Mean temperature" not in before_any_row.out
+    assert "Mean temperature" in cli(*command, "--steps=7", "--out=parts").out
     result = cli(*command, "--steps=20", "--out=parts")
     assert "Resuming parts at step 7" in result.err and "8 atoms, 20 steps" in result.out
     assert contents("parts") == contents("runs/md-cu")
