@@ -9,6 +9,7 @@ from ase.calculators.calculator import Calculator, PropertyNotImplementedError, 
 
 from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.structures.disorder import Ordering
+from gnnzoo.data.structures.material import NOT_WHOLE_ATOMS
 from gnnzoo.data.structures.objects import as_material
 from gnnzoo.data.targets import POTENTIAL_TARGETS
 from gnnzoo.errors import GnnzooError, StructureError
@@ -35,6 +36,8 @@ class PotentialCalculator(Calculator):
     ) -> None:
         super().calculate(atoms, properties, system_changes)
         material, card = as_material(self.atoms), self.network.card
+        if material.occupancies is not None:
+            raise StructureError(NOT_WHOLE_ATOMS, material.formula)
         if len(material.sites) != len(self.atoms):
             raise StructureError("two of its atoms share one place", material.formula)
         if not self.allow_unseen and (reason := unseen_elements(material, card.elements)):

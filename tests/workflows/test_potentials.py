@@ -19,6 +19,7 @@ import gnnzoo
 from gnnzoo.data.targets import POTENTIAL_TARGETS
 from gnnzoo.testing import crystals
 from gnnzoo.testing.probe import make_batch, make_model
+from gnnzoo.train.configure import user_settings
 from gnnzoo.workflows.training_data import read_training_data
 from tests.samples import metal_frames, read_csv
 
@@ -117,6 +118,13 @@ def renamed(frames, energy, forces, virial):
         yield copy
 
 
+@pytest.mark.parametrize("targets", [["energy"], ["energy", "forces"]])
+def test_a_runs_config_chooses_the_same_targets_even_if_all_have_weights(targets):
+    frames, settings = metal_frames(6), {f"targets.{name}.weight": 2 for name in targets}
+    gnnzoo.fit(frames, targets, "schnet", out="run", settings=settings | {"train.epochs": 1})
+    assert list(labels_of(frames, settings=user_settings("run/config.yaml", None))) == targets
+
+
 def test_the_usual_keys_a_virial_and_a_database_give_the_same_labels():
     frames = metal_frames(3)
     expected = {name: [frame.calc.results[name] for frame in frames] for name in POTENTIAL_TARGETS}
@@ -164,6 +172,11 @@ def test_a_disordered_structure_gets_no_energy(run):
     alloy = Structure(np.eye(3) * 2.6, [{"Cu": 0.5, "Au": 0.5}], [[0, 0, 0]])
     with pytest.raises(gnnzoo.GnnzooError, match="structure 1: it is disordered"):
         gnnzoo.load(run).predict([bulk("Cu"), alloy])
+    for shares in ({"Cu": 0.5, "Au": 0.5}, {"Cu": 0.5}):
+        atoms = bulk("Cu")
+        atoms.info["occupancy"] = {"0": shares}  # as ASE reads a CIF
+        with pytest.raises(gnnzoo.GnnzooError, match="it is disordered"):
+            gnnzoo.load(run).calculator().get_potential_energy(atoms)
 
 
 def test_doubtful_or_faulty_labels_are_refused():
