@@ -11,7 +11,8 @@ import numpy as np
 from ase import Atoms
 
 from gnnzoo.data.movable import geometry_of
-from gnnzoo.data.structures.contacts import close_pairs, overlap_distance
+from gnnzoo.data.structures.checks import checked
+from gnnzoo.data.structures.material import Material
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.files import PathLike, file_sha256
@@ -33,7 +34,7 @@ class Potential:
         if self.elements and (unseen := set(atoms.symbols) - set(self.elements)):
             raise StructureError(f"the model never saw {', '.join(sorted(unseen))} in training")
         if not isinstance(self.calculator, PotentialCalculator):  # which makes this check itself
-            _check_apart(atoms)
+            checked(Material(geometry_of(atoms)))  # above all, that no atoms overlap
         forces = np.array(self.calculator.get_forces(atoms), dtype=np.float64)
         energy = float(self.calculator.get_potential_energy(atoms))
         if not (np.isfinite(energy) and np.isfinite(forces).all()):
@@ -87,15 +88,3 @@ def _network_hash(calculator: PotentialCalculator) -> str:
     for tensor in calculator.network.state_dict().values():
         digest.update(tensor.cpu().numpy().tobytes())
     return digest.hexdigest()
-
-
-def _check_apart(atoms: Atoms) -> None:
-    numbers = atoms.numbers
-    first, second, distances = close_pairs(
-        geometry_of(atoms), overlap_distance(*[numbers] * 2).max()
-    )
-    overlapping = distances < overlap_distance(numbers[first], numbers[second])
-    if overlapping.any():
-        pair = np.where(overlapping, distances, np.inf).argmin()
-        one, other = (f"{SYMBOLS[numbers[i]]} (site {i + 1})" for i in (first[pair], second[pair]))
-        raise StructureError(f"atoms overlap: {one} and {other} are {distances[pair]:.2f} A apart")
