@@ -66,8 +66,10 @@ def read_training_data(
     same_targets = set(map(str.casefold, names)) <= set(map(str.casefold, inherited))
     if same_targets or found != purpose:
         config = resolve(found, same_targets)
-    options = _with_keys(_target_settings(source, names, config), keys if asked else {})
-    config = config.model_copy(update={"targets": options})
+    chosen = _target_settings(source, names, config)
+    if asked and (keys or has_forces(source.table)):
+        chosen = _with_keys(chosen, keys)
+    config = config.model_copy(update={"targets": chosen})
     labelled, skipped = _labelled(source, config, parent, keys, skip_invalid)
     return TrainingData(labelled, skipped, config, found, same_targets)
 
@@ -131,7 +133,9 @@ def _with_keys(
         if key != role:
             name = "stress" if role == "virial" else role
             targets = targets | {name: targets[name].model_copy(update={"key": f"{role}={key}"})}
-    return targets
+    if _named_in(targets):
+        return targets
+    return {name: options.model_copy(update={"key": name}) for name, options in targets.items()}
 
 
 def _target_settings(
