@@ -110,6 +110,8 @@ def _can_draw(character: str) -> bool:
 
 
 def number(value: float, digits: int = 4) -> str:
+    if value < 1 and round(value, digits) == 1:  # or a good R² would read as perfect
+        digits += 3
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e7 else f"{value:z,.{digits}g}"
 
 

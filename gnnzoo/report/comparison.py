@@ -10,7 +10,13 @@ from gnnzoo.report.blocks import Picture, Row, Section, Table
 from gnnzoo.report.curves import has_curve, validation_column
 from gnnzoo.report.records import Summary
 from gnnzoo.report.results import Run
-from gnnzoo.report.sections import MOST_DRAWN_TARGETS, best_on_board, main_pictures, run_warnings
+from gnnzoo.report.sections import (
+    MOST_DRAWN_TARGETS,
+    best_on_board,
+    main_pictures,
+    run_warnings,
+    training_warnings,
+)
 
 
 def comparison_sections(runs: Sequence[Run]) -> list[Section]:
@@ -70,10 +76,13 @@ def _side_by_side(target: str, task: str, runs: Sequence[Run]) -> Section:
         if isinstance(run.record, Summary):
             by_folds[tuple(fold.fold for fold in run.record.folds)].append(run)
     found += filter(None, (tables.leaderboard_table(g, by_name=True) for g in by_folds.values()))
-    section = Section(target, task, tables=found)
-    if len({frozenset(outcome.values["id"].unique()) for outcome in outcomes}) > 1:
+    section = Section(target, task, warnings=training_warnings(outcomes), tables=found)
+    ids = {frozenset(outcome.values["id"].unique()) for outcome in outcomes}
+    # Two tables may have the same ids, such as their rows' numbers, for other labels.
+    totals = {f"{o.values['label'].abs().sum():.6g}" for o in outcomes if o.has_labels}
+    if len(ids) > 1 or len(totals) > 1:
         section.warnings.append(
-            "These runs were scored on different rows, so a difference may be due to the rows."
+            "These runs were scored on different rows or labels, which may explain a difference."
         )
     if any(has_curve(run, validation_column(run, target)) for run in runs):
         make = partial(figures.learning_curves, *runs, target=target)
@@ -102,7 +111,7 @@ def _differences(runs: Sequence[Run]) -> Table:
     """A setting is left blank where a run's model, or its release, has none of that name."""
     rows = [
         Row(["parameters", *(run.record.parameters for run in runs)]),
-        Row(["seconds", *(run.seconds for run in runs)]),
+        Row(["seconds for one model", *(run.seconds for run in runs)]),
     ]
     for key in dict.fromkeys(key for run in runs for key in run.settings):
         cells = [tables.setting_text(run.settings.get(key, "")) for run in runs]
@@ -114,6 +123,7 @@ def _differences(runs: Sequence[Run]) -> Table:
 def _run_section(run: Run, is_compared: bool) -> Section:
     section = Section(run.name, f"{run.record.model} on {run.data}", run.marks, run_warnings(run))
     if not is_compared:
+        section.warnings += training_warnings(run.outcomes.values())
         section.tables += [tables.score_table(run, outcome) for outcome in run.outcomes.values()]
         section.tables += filter(None, [tables.leaderboard_table([run])])
     for outcome in list(run.outcomes.values())[:MOST_DRAWN_TARGETS]:

@@ -28,6 +28,8 @@ def learning_curves(*runs: RunLike, target: str | None = None) -> Figure:
     if not found:
         raise GnnzooError(f"no history.csv of these runs has {' or '.join(columns)}")
     columns = {c: name for c, name in columns.items() if any(has_curve(r, c) for r in found)}
+    if list(columns) == ["train_loss"]:
+        quantity = "Training loss"
 
     is_alone = len(runs) == len(found) == 1
     title = "Loss by epoch" if target is None else f"{target}, validation rows"
@@ -51,7 +53,8 @@ def learning_curves(*runs: RunLike, target: str | None = None) -> Figure:
                 key.set_dashes(DASHES if is_dashed else ())
                 entries.append((key, name))
         if not is_alone:
-            name = ", ".join(canvas.shortened(text, 22) for text in (run.name, *run.marks))
+            marks = (mark.partition(":")[0] for mark in run.marks)  # no room for a parent's name
+            name = ", ".join([canvas.shortened(run.name, 34), *marks])
             entries.append((Line2D([], [], color=colour), name))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     low, high = axes.dataLim.intervaly

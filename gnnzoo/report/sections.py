@@ -1,6 +1,6 @@
 """The sections of one run's report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from matplotlib.figure import Figure
@@ -45,6 +45,14 @@ def run_warnings(run: Run) -> list[str]:
     return warnings
 
 
+def training_warnings(outcomes: Iterable[Outcome]) -> list[str]:
+    warning = (
+        "No labelled row was held out. Scores on training rows say how well a model fits them, "
+        "and nothing of new structures."
+    )
+    return [warning] * any(outcome.part == "train" for outcome in outcomes)
+
+
 def main_pictures(run: Run, outcome: Outcome) -> list[Picture]:
     """Those that say most of how good the predictions are."""
     draw = partial(_picture, run, outcome)
@@ -70,11 +78,7 @@ def main_pictures(run: Run, outcome: Outcome) -> list[Picture]:
 
 def _target_section(run: Run, outcome: Outcome, is_drawn: bool) -> Section:
     section = Section(outcome.target.name, f"Judged on {outcome.rows_name}", run.marks)
-    if outcome.part == "train":
-        section.warnings.append(
-            "No labelled row was held out. These scores say how well the model fits its training "
-            "rows, and nothing of new structures."
-        )
+    section.warnings = training_warnings([outcome])
     section.tiles = _tiles(run, outcome)
     section.tables = [tables.score_table(run, outcome)]
     if outcome.headline.types:
@@ -104,6 +108,7 @@ def _further_pictures(run: Run, outcome: Outcome) -> list[Picture]:
         pictures.append(draw("Map of embeddings", caption, figures.embedding_map))
     if "width" in outcome.values and len(outcome.values) >= 40:  # fewer would make one bar
         caption = "Equal groups, from the narrowest intervals to the widest."
+        caption += " These rows calibrated them." * (outcome.part == "validation")
         pictures.append(draw("Interval coverage", caption, figures.coverage))
     formulas = outcome.values["formula"].unique()
     if len({element for formula in formulas for element in composition(formula)}) < 2:

@@ -130,7 +130,9 @@ def worst_table(outcome: Outcome) -> Table:
             cells += [target.classes[int(label)], target.classes[int(predicted)]]
             cells += [value[f"p{int(label)}"], value[f"p{int(predicted)}"]]
         else:
-            cells += [number(label, 5), number(predicted, 5), predicted - label]
+            # Enough digits to show the difference, which is small beside a total energy.
+            digits = max(5, len(f"{abs(label / (predicted - label)):.0f}") + 2)
+            cells += [number(label, digits), number(predicted, digits), predicted - label]
             if "width" in value:
                 cells += [value["width"], "yes" if value["covered"] else "no"]
         rows.append(Row(cells))

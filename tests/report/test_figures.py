@@ -109,3 +109,9 @@ def test_a_map_of_errors_says_that_it_has_training_rows(tmp_path):
     target, columns = Target(name="charge", level="atom"), {"atom": 0, "element": "Na"}
     figure = figures.embedding_map(small_run(tmp_path, target=target, columns=columns))
     assert "training rows included" in figure.get_suptitle()
+
+
+def test_overlaid_losses_without_validation_are_named_as_training_losses(tmp_path):
+    for name in "ab":
+        (small_run(tmp_path / name) / "history.csv").write_text("epoch,train_loss\n1,0.5\n")
+    assert "Training loss" in texts(figures.learning_curves(tmp_path / "a", tmp_path / "b"))

@@ -120,7 +120,7 @@ def test_the_command_compares_runs(tmp_path):
     assert "scored on different rows" in page.text
     assert ["depth", "2", "3"] in page.rows
     assert ["width", "8", "8"] not in page.rows
-    assert {"a", "b, pretrained: parent"} <= set(page.pictures["Learning curves: gap"])
+    assert {"a", "b, pretrained"} <= set(page.pictures["Learning curves: gap"])
     assert {"Parity: a", "Parity: b"} <= set(page.pictures)
 
 
@@ -138,3 +138,25 @@ def test_pairs_are_drawn_by_type(tmp_path):
     )
     assert page.row("b")["Where"] == "2JHH, atoms 4 and 7"
     assert all({*target.types} <= set(page.pictures[f"{t}: j"]) for t in ("Parity", "Residuals"))
+
+
+@pytest.mark.parametrize("other", ["gap", "another target"])
+def test_a_comparison_warns_of_scores_on_training_rows(tmp_path, other):
+    write_run(tmp_path / "a", [1, 2], [1, 2], ["train"] * 2)
+    small_run(tmp_path / "b", target=Target(name=other, unit="eV"))
+    assert "No labelled row was held out" in Page(write_report(["a", "b"])).text
+
+
+@pytest.mark.parametrize("label", [3, 4])
+def test_a_comparison_warns_of_other_labels_under_the_same_ids(tmp_path, label):
+    write_run(tmp_path / "a", [1, 3], [1, 2], ["train", "test"])
+    write_run(tmp_path / "b", [1, label], [1, 5], ["train", "test"])
+    assert ("different rows or labels" in Page(write_report(["a", "b"])).text) == (label != 3)
+
+
+def test_rounding_hides_no_error(tmp_path):
+    labels, predicted = [-11000, -11002.25, -11022.25], [-11000, -11002.2, -11022.25]
+    page = Page(write_report(write_run(tmp_path, labels, predicted, ["train", "test", "test"])))
+    assert page.row("test")["R²"] == "0.9999875"
+    worst = page.row("s1")
+    assert (worst["Label (eV)"], worst["Prediction (eV)"]) == ("-11,002.25", "-11,002.2")
