@@ -63,6 +63,9 @@ def graph_figure(
     centres = list(dict.fromkeys(atoms)) or graph.typical_atoms(NEIGHBOURHOODS)
     stars = list(upper.subgridspec(1, len(centres)).subplots(squeeze=False)[0])
     _draw_neighbourhoods(stars, graph, colours, centres)
+    if atoms and graph.folds_atoms:  # a class's letter does not say which of them is which
+        for axes, atom in zip(stars, centres, strict=True):
+            axes.title.set_text(f"Atom {atom}:\n{axes.get_title()}")
     if len(lengths):
         label = "edge length (Å)" + "; paler as it fades" * graph.spec.soft
         add_colour_bar(figure, colours, label, ax=stars, shrink=0.5, location="bottom", pad=0.02)

@@ -49,13 +49,13 @@ def draw_smoothing(axes: Axes, found: Likeness) -> None:
         axes.set_axis_off()
         return
     dress(axes, "after layer", "mean cosine similarity")
-    curves = [
-        (found.all_pairs, BLUE, "all pairs"),
-        (found.unlike_elements, ORANGE, "pairs of different elements"),
+    curves = [  # in a cell of two atoms they coincide, so the upper one is dashed and smaller
+        (found.all_pairs, BLUE, "o-", 6.5, "all pairs"),
+        (found.unlike_elements, ORANGE, "o--", 4, "pairs of different elements"),
     ]
     entries = [
-        (axes.plot(values, "o-", color=colour, markersize=4, clip_on=False)[0], name)
-        for values, colour, name in curves
+        (axes.plot(values, line, color=colour, markersize=size, clip_on=False)[0], name)
+        for values, colour, line, size, name in curves
         if not np.isnan(values).all()
     ]
     axes.axhline(1, color="0.6", linewidth=0.8, linestyle=":")

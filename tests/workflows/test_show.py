@@ -40,6 +40,7 @@ def test_bismuth_ferrite_folds_to_its_three_sites():
     counts = len(graph.fades), len(graph.packed["edge_length"])
     heading = "30 atoms and {} edges fold to 3 atoms and {} edges".format(*counts)
     assert heading in titles(found.graph_figure())
+    assert "Atom 1:\nBi (a) and its" in titles(found.graph_figure(atoms=[0, 1]))
     assert found.smoothing_figure().axes[0].lines[0].get_ydata() == pytest.approx(
         found.likeness.all_pairs
     )
