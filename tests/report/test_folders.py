@@ -134,3 +134,9 @@ def test_a_folder_without_results_says_why(tmp_path):
     (tmp_path / "run.json").write_text("{}")
     with pytest.raises(GnnzooError, match="has not finished"):
         read_run(tmp_path)
+
+
+def test_a_folder_of_runs_points_to_them(tmp_path):
+    small_run(tmp_path / "runs" / "gap")
+    with pytest.raises(GnnzooError, match=r"give the runs in it, such as .*gap"):
+        read_run(tmp_path / "runs")
