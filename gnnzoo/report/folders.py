@@ -55,7 +55,8 @@ def result_folders(folder: Path) -> list[Path]:
         return tasks
     is_started = (folder / "run.json").exists() or any(folder.glob("*/fold_*/run.json"))
     cause = "its run has not finished" if is_started else "train or bench did not write it"
-    if not is_started and (inner := min(folder.glob(f"*/{METRICS_FILE}"), default=None)):
+    inside = "runs/*/*" if is_started else "*"  # a sweep's, or the user's own
+    if inner := min(folder.glob(f"{inside}/{METRICS_FILE}"), default=None):
         cause = f"give the runs in it, such as {inner.parent}"
     raise GnnzooError(f"{folder} has no {METRICS_FILE} or {SUMMARY_FILE}: {cause}")
 

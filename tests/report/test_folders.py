@@ -140,3 +140,7 @@ def test_a_folder_of_runs_points_to_them(tmp_path):
     small_run(tmp_path / "runs" / "gap")
     with pytest.raises(GnnzooError, match=r"give the runs in it, such as .*gap"):
         read_run(tmp_path / "runs")
+    small_run(tmp_path / "sweep" / "runs" / "depth=1" / "seed_0")
+    (tmp_path / "sweep" / "run.json").write_text("{}")
+    with pytest.raises(GnnzooError, match=r"give the runs in it, such as .*seed_0"):
+        read_run(tmp_path / "sweep")

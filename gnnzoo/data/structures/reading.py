@@ -1,6 +1,7 @@
 """From a path to its entries. One bad file, block or frame costs one entry."""
 
 import os
+import re
 import stat
 import zlib
 from collections.abc import Callable, Iterator
@@ -41,7 +42,7 @@ def read_entries(path: str | Path) -> Iterator[Entry]:
     """
     name = str(path)
     file, _, index = name.rpartition("@")
-    if file and index.isdecimal() and len(index) < 19 and not os.path.lexists(name):
+    if file and re.fullmatch(r"-?\d{1,18}", index) and not os.path.lexists(name):
         yield _entry(name, _select(_parsers(Path(file)), int(index)))
         return
     parsers = _parsers(Path(path))
@@ -56,7 +57,7 @@ def read_entries(path: str | Path) -> Iterator[Entry]:
 def _select(parsers: Iterator[_Parser | Exception], index: int) -> _Parser | Exception:
     count = 0
     for count, parser in enumerate(parsers, start=1):
-        if count > index or isinstance(parser, Exception):
+        if count == index + 1 or isinstance(parser, Exception):
             return parser
     return StructureError(f"there is no structure {index}: the file holds {count}, counted from 0")
 

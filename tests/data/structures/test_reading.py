@@ -49,7 +49,8 @@ def test_index_selects_one_structure(tmp_path, monkeypatch):
     Path("POSCAR@1").write_text(POSCAR)
     assert [entry.id for entry in read_entries("./a.xyz")] == ["./a.xyz@0", "./a.xyz@1"]
     assert [(e.id, e.formula) for e in read_entries("a.xyz@1")] == [("a.xyz@1", "Ne1")]
-    assert "holds 2" in next(read_entries("a.xyz@2")).problem
+    for beyond in ("a.xyz@2", "a.xyz@-1"):
+        assert "holds 2, counted from 0" in next(read_entries(beyond)).problem
     assert next(read_entries("POSCAR@1")).formula == "Cu1"
 
 
