@@ -14,6 +14,7 @@ from gnnzoo.graph.spec import GraphSpec
 # The same for every architecture, so that all of them get the same split.
 CUTOFF = 6.0
 TOLERANCE = 1e-3  # about what a strain of 0.03%, or rounding in a file, changes
+BLOCK = 16_384  # structures whose graphs are held at once
 
 
 def formula_key(material: Material) -> tuple[tuple[int, float], ...]:
@@ -35,9 +36,11 @@ def structure_groups(materials: Sequence[Material], workers: int = 1) -> np.ndar
     from scipy.spatial import KDTree
 
     geometries = [orderings(materials[row])[0].geometry for row in rows.tolist()]
-    graphs = cached_graphs(geometries, GraphSpec(cutoff=CUTOFF, fold=True), workers)
+    spec = GraphSpec(cutoff=CUTOFF, fold=True)
+    blocks = (geometries[start : start + BLOCK] for start in range(0, len(rows), BLOCK))
+    marks = np.vstack([_fingerprints(cached_graphs(block, spec, workers)) for block in blocks])
     numbers = {formula: number for number, formula in enumerate(counts)}
-    points = np.column_stack([[numbers[formulas[row]] for row in rows], _fingerprints(graphs)])
+    points = np.column_stack([[numbers[formulas[row]] for row in rows], marks])
     # Exact copies are merged first, or their pairs would grow with the square of their number.
     points, point_of = np.unique(points.round(5), axis=0, return_inverse=True)
     pairs = KDTree(points).query_pairs(TOLERANCE, p=np.inf, output_type="ndarray")

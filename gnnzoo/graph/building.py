@@ -20,14 +20,18 @@ CHUNK_ATOMS = 2048  # enough to hide NumPy's overhead, few enough to stay in the
 
 
 def build_graphs(geometries: Sequence[Geometry], spec: GraphSpec, workers: int = 1) -> Packed:
+    return join(_built_chunks(geometries, spec, workers))
+
+
+def _built_chunks(
+    geometries: Sequence[Geometry], spec: GraphSpec, workers: int
+) -> Iterator[Packed]:
     chunks = list(_chunks(geometries))
     workers = min(workers, len(chunks) // 32)  # starting a process costs as much as many chunks
-    parts = []
     with progress_bar("Building graphs", len(geometries), show=len(chunks) > 8) as advance:
         for part in map_in_order(partial(_build_chunk, spec), chunks, workers):
-            parts.append(part)
+            yield part
             advance(len(part["atom_counts"]))
-    return join(parts)
 
 
 def _chunks(geometries: Sequence[Geometry]) -> Iterator[Sequence[Geometry]]:

@@ -4,7 +4,8 @@ Packed graphs are a dict of flat arrays: each field of all graphs joined along i
 indices local to each graph, and `<item>_counts` [graphs] for each kind of item.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -48,11 +49,25 @@ FIELDS = {
 LABEL_FIELDS = {"structure": "y", "atom": "atom_y", "pair": "pair_y"}
 
 
-def join(parts: Sequence[Packed]) -> Packed:
-    """Concatenate packed graphs. The parts are emptied on the way, to bound memory."""
-    joined = {}
-    for name in list(parts[0]):
-        axis = FIELDS[name].axis if name in FIELDS else 0
-        # safetensors stores the memory as it lies, and would scramble a column-major array.
-        joined[name] = np.ascontiguousarray(np.concatenate([p.pop(name) for p in parts], axis))
-    return joined
+def join(parts: Iterable[Packed]) -> Packed:
+    """Concatenate packed graphs as they come.
+
+    Each field grows in place. Holding all parts until the end would double the peak memory, since
+    the system seldom gets small arrays back.
+    """
+    buffers: dict[str, bytearray] = defaultdict(bytearray)
+    row_types: dict[str, np.dtype] = {}
+    for part in parts:
+        for name, values in part.items():
+            rows = values.swapaxes(0, _axis(name))
+            row_type = row_types.setdefault(name, np.dtype((rows.dtype, rows.shape[1:])))
+            buffers[name] += rows.astype(row_type.base, casting="safe", copy=False).tobytes()
+    # safetensors stores the memory as it lies, and would scramble a column-major array.
+    return {
+        name: np.ascontiguousarray(np.frombuffer(buffers.pop(name), kind).swapaxes(0, _axis(name)))
+        for name, kind in row_types.items()
+    }
+
+
+def _axis(name: str) -> int:
+    return FIELDS[name].axis if name in FIELDS else 0
