@@ -32,7 +32,8 @@ class GraphStore:
 
     def __init__(self, packed: Packed, origin: Origin, device: torch.device | str = "cpu") -> None:
         self.packed, self.origin, self.device = packed, origin, torch.device(device)
-        self.tensors = {name: self._moved(packed[name]) for name in FIELDS if name in packed}
+        # For each batch, `index_select` would copy the whole of a column-major field.
+        self.tensors = {n: self._moved(packed[n]).contiguous() for n in FIELDS if n in packed}
         self.items = sorted({FIELDS[name].item for name in self.tensors} - {"graph"})
         self.counts = np.stack([packed[f"{item}_counts"] for item in self.items])  # [items, graphs]
         self.starts = np.cumsum(self.counts, axis=1) - self.counts

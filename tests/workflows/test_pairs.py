@@ -149,6 +149,7 @@ def test_auxiliary_files_are_read_and_contributions_sum_to_the_coupling(home):
     dataset = gnnzoo.StructureDataset(
         data.materials[:1], model.card.graph, {t: v[:1] for t, v in data.labels.items()}
     )
+    assert all(field.is_contiguous() for field in dataset.store.tensors.values())
     values = infer(model, dataset.structures)[0].values
     np.testing.assert_allclose(
         sum(values[name] for name in ("fc", "sd", "pso", "dso")), values[J], rtol=1e-5
