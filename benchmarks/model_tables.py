@@ -97,6 +97,20 @@ def couplings() -> str:
     return markdown_table(["Model", "Mean ln(MAE in Hz)", "Training"], rows)
 
 
+def pairs_scale() -> str:
+    found = read_json(RESULTS / "pairs_scale.json")
+    rows = [
+        [
+            f"`{name}`",
+            f"{found['rows']['train' if name == 'train' else 'test']:,}",
+            f"{run['peak_gb']:.1f}",
+            f"{run['seconds'] / 60:.0f}",
+        ]
+        for name, run in found["commands"].items()
+    ]
+    return markdown_table(["Command", "Pairs", "Peak memory (GB)", "Minutes"], rows)
+
+
 TABLES = {
     "pretrained": pretrained_table,
     "cards": lambda: "\n".join(f"### {name}\n\n{card_text(c)}" for name, c in cards().items()),
@@ -104,4 +118,5 @@ TABLES = {
     "potentials": potentials,
     "silicon": silicon,
     "couplings": couplings,
+    "pairs_scale": pairs_scale,
 }

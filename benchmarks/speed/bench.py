@@ -49,14 +49,18 @@ class Bench:
         return self.peers / "bin" / name
 
     def run(self, *command: object, threads: int = 1) -> tuple[float, float]:
-        """A whole process's seconds, and its peak memory in GB."""
-        launch = [sys.executable, "-c", LAUNCHER, *map(str, command)]
-        env = os.environ | {"OMP_NUM_THREADS": str(threads)}
-        done = subprocess.run(launch, cwd=self.scratch, env=env, capture_output=True, text=True)
-        if done.returncode:
-            raise RuntimeError(done.stderr[-2000:])
-        seconds, kilobytes = done.stdout.split()
-        return float(seconds), int(kilobytes) * 1024 / 1e9
+        return measured(command, self.scratch, threads)
+
+
+def measured(command: Sequence[object], folder: Path, threads: int = 1) -> tuple[float, float]:
+    """A whole process's seconds, and its peak memory in GB."""
+    launch = [sys.executable, "-c", LAUNCHER, *map(str, command)]
+    env = os.environ | {"OMP_NUM_THREADS": str(threads)}
+    done = subprocess.run(launch, cwd=folder, env=env, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr[-2000:])
+    seconds, kilobytes = done.stdout.split()
+    return float(seconds), int(kilobytes) * 1024 / 1e9
 
 
 def comparison(work: str, theirs: Sequence[float], ours: Sequence[float]) -> dict:
