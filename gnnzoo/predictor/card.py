@@ -31,6 +31,7 @@ class Scaling(Settings):
 class Calibration(Settings):
     rows: int  # the labelled structures that an interval was calibrated on
     width: int  # of the features that it reads
+    types: int = 0  # of pairs, if each has a factor of its own
 
 
 class Card(Settings):

@@ -95,7 +95,7 @@ def _by_graph(
         for column, head, out, evidence in readings:
             ends = [out]
             if head.target.name in intervals:
-                half = intervals[head.target.name](evidence)
+                half = intervals[head.target.name](evidence, batch.get("pair_type"))
                 ends += [out - half, out + half]
             column.append(np.stack([head.scaler.decode(x.cpu(), batch) for x in ends], axis=-1))
 

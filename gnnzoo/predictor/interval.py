@@ -1,6 +1,7 @@
 """A 90% interval's half-width, judged from the features that a head reads."""
 
 import math
+from collections.abc import Sequence
 from typing import Self
 
 import torch
@@ -18,6 +19,8 @@ class Interval(nn.Module):
     The logarithm of that size is a ridge regression on the features and on their Mahalanobis
     distance from the training rows. Past the distances that calibration saw, the width grows in
     proportion. [rows, width] -> [rows, 1], on the network's scale.
+
+    Each of the `types` of pairs has its own factor, since their errors have unlike tails.
     """
 
     centre: Tensor
@@ -27,19 +30,26 @@ class Interval(nn.Module):
     reach: Tensor
     factor: Tensor
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, types: int = 0) -> None:
         super().__init__()
         shapes = {"centre": [width], "whitening": [width, width], "slopes": [width + 1]}
-        for name, shape in (shapes | {"limits": [2], "reach": [], "factor": []}).items():
+        shapes |= {"limits": [2], "reach": [], "factor": [types] if types else []}
+        for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape))
 
-    def forward(self, evidence: Tensor) -> Tensor:
+    def forward(self, evidence: Tensor, row_types: Tensor | None = None) -> Tensor:
         inputs, distances = self._inputs(evidence)
-        return (self.factor * self._sizes(inputs @ self.slopes, distances))[:, None]
+        factors = self.factor[row_types] if self.factor.dim() else self.factor
+        return (factors * self._sizes(inputs @ self.slopes, distances))[:, None]
 
     @classmethod
-    def fit(cls, trained_on: Tensor, evidence: Tensor, errors: Tensor) -> Self:
-        """`errors` [rows, components] and `evidence` are of rows that training never saw."""
+    def fit(
+        cls, trained_on: Tensor, evidence: Tensor, errors: Tensor, by_type: Sequence[Tensor] = ()
+    ) -> Self:
+        """`errors` [rows, components] and `evidence` are of rows that training never saw.
+
+        `by_type` holds a mask of those rows for each type. A type with too few goes by all rows.
+        """
         interval = cls(evidence.shape[1]).double()
         trained_on, errors = trained_on.double(), errors.double().abs()
         interval.centre = trained_on.mean(dim=0)
@@ -52,9 +62,9 @@ class Interval(nn.Module):
         interval.slopes, left_out = _ridge(inputs, (sizes + 0.1 * sizes.mean() + 1e-12).log())
         interval.limits = left_out.quantile(left_out.new_tensor([0.01, 0.99]))
         interval.reach = distances.quantile(0.99)
-        ratios = (errors / interval._sizes(left_out, distances)[:, None]).flatten()
-        rank = math.ceil(round(COVERAGE * (len(ratios) + 1), 6))
-        interval.factor = ratios.kthvalue(rank).values
+        ratios = errors / interval._sizes(left_out, distances)[:, None]
+        own = [_bound(ratios[rows] if rows.sum() >= FEWEST_ROWS else ratios) for rows in by_type]
+        interval.factor = torch.stack(own) if own else _bound(ratios)
         return interval.float()
 
     def _inputs(self, evidence: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,6 +76,12 @@ class Interval(nn.Module):
 
     def _sizes(self, logarithms: Tensor, distances: Tensor) -> Tensor:
         return logarithms.clamp(*self.limits).exp() * (distances / self.reach).clamp(min=1)
+
+
+def _bound(ratios: Tensor) -> Tensor:
+    """What a further ratio stays within, nine times in ten."""
+    rank = math.ceil(round(COVERAGE * (ratios.numel() + 1), 6))
+    return ratios.flatten().kthvalue(rank).values
 
 
 def _ridge(inputs: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:

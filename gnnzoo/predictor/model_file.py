@@ -12,7 +12,7 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.files import replacing
 from gnnzoo.predictor.card import Card
 
-FORMAT_VERSION = 2  # it adds keys to version 1, whose files read with their defaults
+FORMAT_VERSION = 3  # each version only adds keys, so older files read with their defaults
 
 
 def write_model_file(path: Path, card: Card, weights: Mapping[str, Tensor]) -> None:

@@ -36,7 +36,7 @@ class Network(nn.Module):
             make_head(card, target, scaling, trial)
             for target, scaling in zip(card.targets, card.scalings, strict=True)
         )
-        self.intervals = nn.ModuleList(Interval(found.width) for found in card.intervals.values())
+        self.intervals = nn.ModuleList(Interval(c.width, c.types) for c in card.intervals.values())
 
     @property
     def heads(self) -> list[Head]:

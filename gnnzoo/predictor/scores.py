@@ -28,17 +28,17 @@ def score_rows(
             target = target.model_copy(update={"unit": f"{target.unit}/atom"})
         known = ~np.isnan(labels) & ~np.isnan(columns[0][:, 0] if target.classes else columns[0])
         labels, (values, *bounds) = labels[known], (column[known] for column in columns)
-        scores[target.name] = found = score(target, labels, values)
-        if bounds and len(labels):
-            found["coverage"] = float(np.mean((bounds[0] <= labels) & (labels <= bounds[1])))
-            found["interval_width"] = float(np.mean(bounds[1] - bounds[0]))
+        scores[target.name] = score(target, labels, values, *bounds)
         if target.types and len(labels):
             types = np.concatenate([m.pairs.types for m in materials if m.pairs])[known]
-            found |= _scores_by_type(target, types, labels, values)
+            scores[target.name] |= _scores_by_type(target, types, labels, values, *bounds)
     return scores
 
 
-def score(target: Target, labels: np.ndarray, values: np.ndarray) -> dict[str, Any]:
+def score(
+    target: Target, labels: np.ndarray, values: np.ndarray, *bounds: np.ndarray
+) -> dict[str, Any]:
+    """`bounds` are the low and high ends of the intervals, if there are any."""
     if not len(labels):
         return {"count": 0}
     if target.classes:
@@ -52,15 +52,21 @@ def score(target: Target, labels: np.ndarray, values: np.ndarray) -> dict[str, A
         "rmse": float(np.sqrt(np.mean(errors**2))),
         "max_error": float(errors.max()),
         "r2": float(1 - np.mean(errors**2) / variance) if variance > 0 else None,
+        **(_interval_scores(labels, *bounds) if bounds else {}),
     }
 
 
-def _scores_by_type(
-    target: Target, types: np.ndarray, labels: np.ndarray, values: np.ndarray
-) -> dict[str, Any]:
+def _interval_scores(labels: np.ndarray, low: np.ndarray, high: np.ndarray) -> dict[str, float]:
+    return {
+        "coverage": float(np.mean((low <= labels) & (labels <= high))),
+        "interval_width": float(np.mean(high - low)),
+    }
+
+
+def _scores_by_type(target: Target, types: np.ndarray, *columns: np.ndarray) -> dict[str, Any]:
     """`log_mae` is the score of the CHAMPS competition."""
     chosen = {name: types == name for name in np.unique(types).tolist()}
-    by_type = {name: score(target, labels[rows], values[rows]) for name, rows in chosen.items()}
+    by_type = {name: score(target, *(c[rows] for c in columns)) for name, rows in chosen.items()}
     logarithms = [np.log(max(scores["mae"], 1e-9)) for scores in by_type.values()]
     return {"log_mae": float(np.mean(logarithms)), "types": by_type}
 

@@ -35,8 +35,15 @@ def calibrate(model: Network, train_set: StructureDataset, held_out: StructureDa
     if not wanted:
         return
     seen, unseen = (_evidence(model, rows, wanted) for rows in (train_set, held_out))
-    model.intervals.extend(Interval.fit(seen[t][0], *unseen[t]).to(model.device) for t in wanted)
-    found = {t.name: Calibration(rows=counts[t.name], width=seen[t][0].shape[1]) for t in wanted}
+    found = {}
+    for target in wanted:
+        evidence, errors, row_types = unseen[target]
+        by_type = [row_types == number for number in range(len(target.types or ()))]
+        interval = Interval.fit(seen[target][0], evidence, errors, by_type)
+        model.intervals.append(interval.to(model.device))
+        found[target.name] = Calibration(
+            rows=counts[target.name], width=evidence.shape[1], types=len(by_type)
+        )
     model.card = model.card.model_copy(update={"intervals": found})
 
 
@@ -49,9 +56,9 @@ def forget_calibration(model: Network) -> None:
 def _evidence(
     model: Network, dataset: StructureDataset, targets: list[Target]
 ) -> dict[Target, list[Tensor]]:
-    """Each target's evidence and scaled errors, on a sample of the rows that have its label."""
+    """Each target's evidence, scaled errors and types, on a sample of the rows with its label."""
     graphs = np.random.default_rng(0).permutation(dataset.graph_indices)
-    kept: dict[Target, list[tuple[Tensor, Tensor]]] = {target: [] for target in targets}
+    kept: dict[Target, list[list[Tensor]]] = {target: [] for target in targets}
     missing = {target: ENOUGH[target.level] for target in targets}
     for batch, outputs in run_batches(model, dataset.store, graphs):
         labelled = labels_of(model.card.targets, batch)
@@ -59,7 +66,8 @@ def _evidence(
         for head, out, evidence, (labels, weights) in readings:
             if missing.get(head.target, 0) > 0:
                 errors, known = head.scaler.errors(out.cpu(), labels, batch), weights > 0
-                kept[head.target].append((evidence.cpu()[known], errors[known]))
+                types = batch["pair_type"] if head.target.types else torch.zeros(len(known))
+                kept[head.target].append([x[known] for x in (evidence.cpu(), errors, types)])
                 missing[head.target] -= int(known.sum())
         if max(missing.values()) <= 0:
             break

@@ -12,6 +12,7 @@ from ase.io import write
 import gnnzoo
 from gnnzoo.data.sources.reading import read_source
 from gnnzoo.predictor.inference import infer
+from gnnzoo.predictor.scores import score_rows
 from gnnzoo.workflows.training_data import read_training_data
 from tests.samples import COUPLING_TYPES, molecules, read_csv, write_couplings
 
@@ -47,6 +48,25 @@ def test_a_run_splits_by_molecule_and_scores_by_type(home):
     for name in ("1JHC", "2JHH", "3JHH"):
         assert scores[J]["types"][name]["r2"] > 0.5
     assert min(scores[name]["r2"] for name in ("mulliken_charge", "shielding_low", "fc")) > 0.5
+
+
+def test_each_type_has_intervals_calibrated_on_its_own_errors(home):
+    model, data = gnnzoo.load(home / "run"), read(home / "train.csv")
+    target, rng = next(iter(data.labels)), np.random.default_rng(0)
+    materials = data.materials * 8
+    # One type's errors get a heavy tail, which their mean size does not show.
+    labels = [
+        values + rng.normal(size=len(values)) ** np.where(material.pairs.types == "3JHH", 5, 1)
+        for material, values in zip(materials, model.predict(materials)[J], strict=True)
+    ]
+    others = {t: values * 8 for t, values in data.labels.items()}
+    dataset = gnnzoo.StructureDataset(materials, model.card.graph, others | {target: labels})
+    gnnzoo.calibrate(model, dataset.rows(range(48)), dataset.rows(range(48, 240)))
+    model.save("calibrated.safetensors")
+    predictions = infer(gnnzoo.load("calibrated.safetensors"), dataset.structures)
+    by_type = score_rows(dataset, range(240, 384), predictions[240:])[J]["types"]
+    for name in ("1JHC", "2JHH", "3JHH"):
+        assert by_type[name]["coverage"] == pytest.approx(0.9, abs=0.04)
 
 
 def test_the_submission_keeps_the_tables_ids_and_order_and_gets_the_competitions_score(home, cli):
