@@ -17,10 +17,8 @@ from gnnzoo.files import write_json
 from gnnzoo.train.config_files import parse_assignments
 from gnnzoo.workflows.run import is_finished, read_metrics
 
-RUNS = {
-    "shifts": {},
-    "no-shifts": {"train.auxiliary_weight": 0},
-}
+RECIPES = {"shifts": {}, "no-shifts": {"train.auxiliary_weight": 0}}
+SEEDS = (0, 1, 2)
 
 
 def score(models: list[Path], test: Path) -> float:
@@ -42,19 +40,18 @@ def main() -> None:
     options = parser.parse_args()
     train, test = (options.data / "couplings" / f"{part}.csv.gz" for part in ("train", "test"))
     common = {"split.validation": 0.03, "split.test": 0} | parse_assignments(options.set)
-    found = {}
-    for name in RUNS:
-        if not is_finished(out := options.out / name):
-            gnnzoo.fit(train, out=out, settings=common | RUNS[name])
-        metrics, card = read_metrics(out), gnnzoo.load(out).card
-        found[name] = {key: metrics[key] for key in ("seconds", "hardware", "versions")}
-        found[name] |= {
-            "score": score([out], test),
-            "arguments": card.arguments,
-            "recipe": card.recipe,
-        }
-    ensemble = score([options.out / name for name in RUNS], test)
-    write_json(RESULTS / "couplings.json", {"runs": found, "ensemble": ensemble})
+    results = {}
+    for name, settings in RECIPES.items():
+        folders = [options.out / f"{name}-{seed}" for seed in SEEDS]
+        runs = []
+        for seed, out in zip(SEEDS, folders, strict=True):
+            if not is_finished(out):
+                gnnzoo.fit(train, out=out, settings=common | settings | {"train.seed": seed})
+            metrics, card = read_metrics(out), gnnzoo.load(out).card
+            run = {"score": score([out], test), "arguments": card.arguments, "recipe": card.recipe}
+            runs.append(run | {key: metrics[key] for key in ("seconds", "hardware", "versions")})
+        results[name] = {"runs": runs, "ensemble": score(folders, test)}
+    write_json(RESULTS / "couplings.json", results)
 
 
 if __name__ == "__main__":

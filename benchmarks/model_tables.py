@@ -87,14 +87,17 @@ def silicon() -> str:
 
 
 def couplings() -> str:
-    found = read_json(RESULTS / "couplings.json")
-    names = {
-        "shifts": "`pairnet` with the shifts as its auxiliary target: `j-coupling`",
-        "no-shifts": "The same without them",
-    }
-    rows = [[names[name], f"{run['score']:.3f}", where(run)] for name, run in found["runs"].items()]
-    rows.append([f"The mean of these {len(rows)} models", f"{found['ensemble']:.3f}", ""])
-    return markdown_table(["Model", "Mean ln(MAE in Hz)", "Training"], rows)
+    names = {"shifts": "With the shifts as an auxiliary target", "no-shifts": "Without them"}
+    rows = [
+        [
+            names[name],
+            ", ".join(f"{run['score']:.3f}" for run in found["runs"]),
+            f"{fmean(run['score'] for run in found['runs']):.3f}",
+            f"{found['ensemble']:.3f}",
+        ]
+        for name, found in read_json(RESULTS / "couplings.json").items()
+    ]
+    return markdown_table(["`pairnet`", "Each seed", "Their mean", "Their ensemble"], rows)
 
 
 def pairs_scale() -> str:
