@@ -14,7 +14,7 @@ from gnnzoo.data.movable import geometry_of
 from gnnzoo.data.structures.checks import checked
 from gnnzoo.data.structures.material import Material
 from gnnzoo.elements import SYMBOLS
-from gnnzoo.errors import GnnzooError, StructureError
+from gnnzoo.errors import GnnzooError, StructureError, prefixed
 from gnnzoo.files import PathLike, file_sha256
 from gnnzoo.predictor.calculator import PotentialCalculator
 from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load
@@ -50,10 +50,8 @@ def load_potential(model: Any, device: str | None = None) -> Potential:
         return Potential(calculator, file_sha256(file), [SYMBOLS[z] for z in calculator.z_table.zs])
     if isinstance(model, str | os.PathLike):
         loaded = _load(model)
-        try:
+        with prefixed(model):
             return load_potential(loaded, device)
-        except GnnzooError as error:
-            raise GnnzooError(f"{model}: {error}") from None
     calculator = model.calculator() if isinstance(model, Predictor) else model
     if isinstance(calculator, PotentialCalculator):
         identity = _network_hash(calculator)

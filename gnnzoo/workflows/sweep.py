@@ -11,7 +11,7 @@ from typing import Any
 from gnnzoo.data.cache import cached_graphs
 from gnnzoo.data.sources.labelling import BadRow
 from gnnzoo.data.structures.disorder import orderings
-from gnnzoo.errors import GnnzooError
+from gnnzoo.errors import GnnzooError, prefixed
 from gnnzoo.files import PathLike, read_json
 from gnnzoo.matbench.tasks import COMPOSITION_TASKS, TASKS, get_task
 from gnnzoo.parallel import available_cores
@@ -150,11 +150,9 @@ def _checked_points(problem: Problem, space: Space) -> tuple[list[Point], list[R
     """Each different point, with its values as resolved, and its config."""
     points, configs = [], []
     for given in space.corners():
-        try:
+        with prefixed(f"at {describe(given)}"):
             config = problem.config(given)
             problem.experiment(config)
-        except GnnzooError as error:
-            raise GnnzooError(f"at {describe(given)}: {error}") from None
         if (point := problem.as_resolved(given, config)) not in points:
             points.append(point)
             configs.append(config)

@@ -86,7 +86,7 @@ def _likeliest_separator(lines: list[str]) -> str:
 def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
     # Strict, since an unclosed quote would otherwise swallow the rows after it.
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    # Long tables repeat names, types and indices, and one object for each halves their memory.
+    # Long tables repeat names, types and indices, so equal cells share one object.
     stripped = lru_cache(maxsize=1024)(str.strip)
     line = 1
     try:

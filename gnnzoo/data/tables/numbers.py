@@ -33,7 +33,7 @@ _PLAIN = re.compile(r"-?\d{1,99}(?:\.\d*)?(?:[eE][+-]?\d\d?)?", re.ASCII)  # and
 
 
 def is_plain(cells: Sequence[object]) -> bool:
-    """Whether all are numbers as programs write them, which `float` reads ten times as fast."""
+    """Whether all are numbers as programs write them, which need no search for a notation."""
     texts = [cell for cell in cells if isinstance(cell, str) and _PLAIN.fullmatch(cell)]
     shows_its_mark = any("." in text and not _TWO_READINGS.fullmatch(text) for text in texts)
     return len(texts) == len(cells) and shows_its_mark
