@@ -9,7 +9,7 @@ from ase.calculators.calculator import Calculator, PropertyNotImplementedError, 
 
 from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.structures.disorder import Ordering
-from gnnzoo.data.structures.material import NOT_WHOLE_ATOMS
+from gnnzoo.data.structures.material import NOT_WHOLE_ATOMS, SHARED_PLACE
 from gnnzoo.data.structures.objects import as_material
 from gnnzoo.data.targets import POTENTIAL_TARGETS
 from gnnzoo.errors import GnnzooError, StructureError
@@ -39,7 +39,7 @@ class PotentialCalculator(Calculator):
         if material.occupancies is not None:
             raise StructureError(NOT_WHOLE_ATOMS, material.formula)
         if len(material.sites) != len(self.atoms):
-            raise StructureError("two of its atoms share one place", material.formula)
+            raise StructureError(SHARED_PLACE, material.formula)
         if not self.allow_unseen and (reason := unseen_elements(material, card.elements)):
             raise StructureError(reason, material.formula)
         whole = Ordering(material.sites, np.arange(len(material.sites)))

@@ -12,7 +12,7 @@ from ase import Atoms
 
 from gnnzoo.data.movable import geometry_of
 from gnnzoo.data.structures.checks import checked
-from gnnzoo.data.structures.material import Material
+from gnnzoo.data.structures.material import SHARED_PLACE, Material
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError, StructureError, prefixed
 from gnnzoo.files import PathLike, file_sha256
@@ -34,7 +34,9 @@ class Potential:
         if self.elements and (unseen := set(atoms.symbols) - set(self.elements)):
             raise StructureError(f"the model never saw {', '.join(sorted(unseen))} in training")
         if not isinstance(self.calculator, PotentialCalculator):  # which makes this check itself
-            checked(Material(geometry_of(atoms)))  # above all, that no atoms overlap
+            material = checked(Material(geometry_of(atoms)))  # refuses overlaps, but merges repeats
+            if len(material.sites) != len(atoms):
+                raise StructureError(SHARED_PLACE, material.formula)
         forces = np.array(self.calculator.get_forces(atoms), dtype=np.float64)
         energy = float(self.calculator.get_potential_energy(atoms))
         if not (np.isfinite(energy) and np.isfinite(forces).all()):

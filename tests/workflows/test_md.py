@@ -16,6 +16,7 @@ from gnnzoo.report.dynamics_rdf import radial_distribution
 from gnnzoo.train.run_folder import locked
 from gnnzoo.workflows import md_folder
 from gnnzoo.workflows.md import BlowUpError
+from gnnzoo.workflows.potentials import load_potential
 from tests import copper as samples
 from tests.copper import copper
 from tests.samples import read_csv
@@ -191,6 +192,13 @@ def test_a_blow_up_gives_its_step_and_keeps_its_frames(fault, reason, unplotted)
     with pytest.raises(BlowUpError, match=f"at step 12: .*{reason}"):
         gnnzoo.md(Springs(fault=lambda: fault, after=12), copper(), "run", interval=5)
     assert len(gnnzoo.read_structures("run/trajectory.extxyz")) == len(read_csv("run/log.csv")) == 3
+
+
+def test_atoms_at_one_place_get_no_forces_from_an_outside_calculator():
+    atoms = copper(rattle=0)
+    atoms.positions[1] = atoms.positions[0] + 0.003
+    with pytest.raises(gnnzoo.GnnzooError, match="share one place"):
+        load_potential(Springs(), None).energy_and_forces(atoms)
 
 
 def test_atoms_that_meet_stop_the_run(unplotted):

@@ -10,6 +10,7 @@ from gnnzoo.elements import format_formula
 from gnnzoo.graph.geometry import Geometry
 
 NOT_WHOLE_ATOMS = "it is disordered, and forces act only on whole atoms; give an ordered supercell"
+SHARED_PLACE = "two of its atoms share one place"
 
 
 class Pairs(NamedTuple):
