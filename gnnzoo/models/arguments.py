@@ -35,6 +35,8 @@ def build_encoder(architecture: str, arguments: Mapping[str, Any], graph: GraphS
         keywords[name] = getattr(graph, name)
     try:
         return encoder(**keywords)
+    except GnnzooError:
+        raise
     except Exception as error:
         raise GnnzooError(f"cannot build {architecture}: {locate(error)}") from error
 

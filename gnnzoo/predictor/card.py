@@ -10,7 +10,10 @@ from gnnzoo import __version__
 from gnnzoo.data.targets import Target, pair_types
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Readout
+from gnnzoo.predictor.domain import Domain
 from gnnzoo.settings import Settings
+
+MAX_MEMBERS = 64
 
 
 def library_versions() -> dict[str, str]:
@@ -32,6 +35,7 @@ class Calibration(Settings):
     rows: int  # the labelled structures that an interval was calibrated on
     width: int  # of the features that it reads
     types: int = 0  # of pairs, if each has a factor of its own
+    spread: bool = False  # whether it also reads the spread among the model's members
 
 
 class Card(Settings):
@@ -42,7 +46,9 @@ class Card(Settings):
     readout: Readout
     targets: tuple[Target, ...]
     scalings: tuple[Scaling, ...]
-    elements: tuple[str, ...]  # those that it predicts for: the ones seen in training
+    members: int = Field(default=1, ge=1, le=MAX_MEMBERS)  # networks whose outputs are averaged
+    elements: tuple[str, ...]  # those of its own training rows
+    domain: Domain | None = None  # what else those rows covered; files before format 4 lack it
     fingerprint: list[float] = []  # of an outside encoder, to tell if its code has changed
     intervals: dict[str, Calibration] = {}  # by target
 

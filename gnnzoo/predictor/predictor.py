@@ -22,7 +22,7 @@ from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.inference import Prediction, infer
 from gnnzoo.predictor.interval import FEWEST_ROWS
 from gnnzoo.predictor.locating import locate
-from gnnzoo.predictor.model_file import read_model_file, write_model_file
+from gnnzoo.predictor.model_file import no_larger_than, read_model_file, write_model_file
 from gnnzoo.predictor.network import Network
 
 if TYPE_CHECKING:
@@ -151,7 +151,8 @@ def load(path: str | os.PathLike[str]) -> Predictor:
     """
     with prefixed(file := locate(path)):
         card, weights = read_model_file(file)
-        model = Predictor(card)
+        with no_larger_than(card, weights):
+            model = Predictor(card)
         try:
             model.load_state_dict(weights)
         except RuntimeError as error:
