@@ -17,6 +17,13 @@ class StructureError(GnnzooError):
         self.formula = formula
 
 
+class WriteError(GnnzooError, OSError):
+    """A file that cannot be written: the disk is full, or the folder is read-only."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # OSError's own would show the errno instead
+
+
 class DivergedError(GnnzooError):
     """A training run whose loss or outputs stopped being finite numbers."""
 

@@ -1,17 +1,135 @@
-"""Where gnnzoo keeps files, and how it writes them so that none is ever seen half-written."""
+"""Where gnnzoo keeps files, and how it writes them.
 
+No file is ever seen half-written (`replacing`), and none is replaced unless gnnzoo can tell that it
+wrote it (`WriteGuard`). What a file looks like is no proof, so checksums are recorded: for a run's
+files in its folder, which can then be moved, and for a single output out of the user's sight.
+"""
+
+import errno
 import hashlib
 import json
 import os
+import shutil
+import sys
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
 
+from gnnzoo.errors import GnnzooError, WriteError
+
 PathLike = str | os.PathLike[str]
+Proof = Callable[[Path], bool]  # whether a file is as gnnzoo wrote it
+
+CHECKSUMS_FILE = ".written"  # in a run's folder: a line for each version of each of its files
+PART_FILES = f".*.{'[0-9a-f]' * 8}.part"
+_READ_FROM_A_FOLDER = ("model.safetensors", "id_prop.csv")
+_ATTRIBUTE = "user.gnnzoo"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class WriteGuard:
+    """The rule for what one command may replace.
+
+    `inputs` are the command's arguments; those that are paths are never replaced. `overwrite`
+    allows replacing any other file.
+    """
+
+    def __init__(self, overwrite: bool = False, inputs: Iterable[Any] = ()) -> None:
+        self.overwrite = overwrite
+        self.inputs = [os.fspath(x) for x in inputs if isinstance(x, str | os.PathLike)]
+
+    def check(self, path: Path, proof: str | Proof | None = None) -> None:
+        """Raise unless `path` may be written. Commands call this before they start their work.
+
+        `proof` tells gnnzoo's own file: the kind of output that was given to `replacing`, such as
+        "predict", or a function. Without one, any file at `path` is someone else's.
+        """
+        target = Path(os.path.realpath(path))
+        if os.path.lexists(target):
+            if not target.is_file():
+                raise GnnzooError(f"{path} is not a file; choose another --out")
+            if self._is_input(target):
+                raise GnnzooError(
+                    f"{path} is an input, and would be overwritten; choose another --out"
+                )
+            # An empty file, as `mktemp` makes, holds nothing to lose.
+            if not (self.overwrite or target.stat().st_size == 0 or _is_proven(path, proof)):
+                raise GnnzooError(
+                    f"{path} would be overwritten, and is not this command's own unchanged output; "
+                    "choose another --out, or pass --overwrite"
+                )
+        folder = next(parent for parent in target.parents if os.path.lexists(parent))
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise WriteError(
+                f"cannot write {path}: {folder} is not a folder that can be written to"
+            )
+
+    @contextmanager
+    def replacing(self, path: Path, proof: str | Proof) -> Iterator[Path]:
+        """As `replacing`, for a single output, which `check` with this proof then recognises."""
+        with replacing(path) as temporary:
+            yield temporary
+            self.check(path, proof)  # a file may have been saved there during the work
+            if isinstance(proof, str):
+                _mark(temporary, proof)
+
+    def _is_input(self, file: Path) -> bool:
+        for name in self.inputs:
+            without_frames = name.rpartition("@")[0]
+            for read in (name, without_frames, *(Path(name, x) for x in _READ_FROM_A_FOLDER)):
+                with suppress(OSError, ValueError):  # most are not there, or are no path at all
+                    if file.samefile(read):
+                        return True
+        return False
+
+
+def _is_proven(path: Path, proof: str | Proof | None) -> bool:
+    if proof is None or not os.access(path, os.R_OK | os.W_OK):  # read-only means "keep this"
+        return False
+    return _is_marked(path, proof) if isinstance(proof, str) else proof(path)
+
+
+def _token(path: Path, kind: str) -> str:
+    return hashlib.sha256(f"{kind} {file_sha256(path)}".encode()).hexdigest()
+
+
+def _mark(path: Path, kind: str) -> None:
+    """Record a checksum in an extended attribute of the file, or failing that, in the cache."""
+    token = _token(path, kind)
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.setxattr(path, _ATTRIBUTE, token.encode())
+            return
+    with suppress(OSError):  # without a record, replacing the file takes --overwrite
+        cache_folder("written").mkdir(parents=True, exist_ok=True)
+        (cache_folder("written") / token).touch()
+
+
+def _is_marked(path: Path, kind: str) -> bool:
+    token = _token(path, kind)
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return os.getxattr(path, _ATTRIBUTE) == token.encode()
+    return os.path.lexists(cache_folder("written") / token)
+
+
+def record_checksum(path: Path, content: Path | None = None) -> None:
+    """Add `path` to its folder's checksums; `content` is the file that is about to become it."""
+    with (path.parent / CHECKSUMS_FILE).open("ab") as checksums:
+        checksums.write(_checksum_line(path, content or path))
+
+
+def has_recorded_checksum(path: Path) -> bool:
+    """The proof for the files of a run's folder."""
+    return _checksum_line(path, path) in (path.parent / CHECKSUMS_FILE).read_bytes()
+
+
+def _checksum_line(path: Path, content: Path) -> bytes:
+    return os.fsencode(f"{file_sha256(content)}  {path.name}\n")
 
 
 def cache_folder(name: str) -> Path:
@@ -20,16 +138,42 @@ def cache_folder(name: str) -> Path:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, which takes the place of `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    """Yield a temporary path, which takes the place of `path` if the block succeeds.
+
+    A symbolic link is written through. A failure to write raises a WriteError that names `path`.
+    """
+    target = Path(os.path.realpath(path))
+    temporary = target.with_name(f".{target.name[:50]}.{uuid.uuid4().hex[:8]}.part")
     try:
-        yield temporary
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
-        temporary.replace(path)
+        with naming_write_errors(path):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            temporary.touch()
+        with naming_write_errors(path, _NO_ROOM):  # other errors there may come from reading
+            yield temporary
+        with naming_write_errors(path):
+            with temporary.open("rb+") as written:
+                os.fsync(written.fileno())
+            if (path.parent / CHECKSUMS_FILE).is_file():
+                record_checksum(path, temporary)
+            with suppress(OSError):
+                shutil.copymode(target, temporary)
+            temporary.replace(target)
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
+
+
+@contextmanager
+def naming_write_errors(path: Path, codes: Iterable[int] | None = None) -> Iterator[None]:
+    """Turn an OSError, or one with an errno among `codes`, into a WriteError that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        if codes is not None and error.errno not in codes:
+            raise
+        named = WriteError(f"cannot write {path}: {error.strerror or error}")
+        named.errno, named.strerror = error.errno, error.strerror
+        raise named from None
 
 
 def write_text(path: Path, text: str) -> None:
@@ -42,7 +186,10 @@ def write_json(path: Path, document: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    try:
+        return json.loads(path.read_bytes())
+    except RecursionError:
+        raise GnnzooError(f"{path}: nested too deeply to be read") from None
 
 
 def file_sha256(path: Path) -> str:

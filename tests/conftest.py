@@ -40,7 +40,7 @@ def report_writers():
 
     with pytest.MonkeyPatch.context() as patch:
         for module in (benchmark, fit):
-            patch.setattr(module, "write_report", lambda folder: folder / "report.html")
+            patch.setattr(module, "write_report", lambda folder, **_: folder / "report.html")
         yield benchmark, fit
 
 

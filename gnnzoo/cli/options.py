@@ -88,3 +88,7 @@ SkipInvalid = Annotated[
 AllowUnseen = Annotated[
     bool, Option("--allow-unseen", help="Predict for elements that the model never saw.")
 ]
+Overwrite = Annotated[
+    bool,
+    Option("--overwrite", help="Replace a file that gnnzoo did not write, or that was edited."),
+]

@@ -5,23 +5,31 @@ import gzip
 import hashlib
 import json
 import re
+import zlib
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from statistics import NormalDist
 from typing import Any
 
-from gnnzoo.errors import GnnzooError
-from gnnzoo.files import read_json, replacing, write_json
+from gnnzoo.files import WriteGuard, read_json, replacing, write_json
 from gnnzoo.matbench.scores import submitted_scores
 from gnnzoo.matbench.tasks import FOLDS, TASKS, Task
 from gnnzoo.predictor.interval import COVERAGE
 from gnnzoo.progress import log
 
 BENCHMARK = "matbench_v0.1"
-USERS_FIELDS = ("authors", "algorithm", "algorithm_long", "bibtex_refs")
+RESULTS_FILE, INFO_FILE = "results.json.gz", "info.json"
+_MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
 
-def write_submission(out: Path) -> None:
+def check_submission(out: Path, guard: WriteGuard) -> None:
+    """Refuse now what `write_submission` would refuse after training."""
+    guard.check(out / RESULTS_FILE, _is_our_results)
+    guard.check(out / INFO_FILE, _is_our_info)
+
+
+def write_submission(out: Path, guard: WriteGuard | None = None) -> None:
     """Cover each task under `out` that has all its folds and rows."""
     summaries = {
         task: summary
@@ -33,8 +41,8 @@ def write_submission(out: Path) -> None:
     if len(models) > 1:
         log.warning("%s mixes %s, so no submission is written", out, " and ".join(models))
     if len(models) != 1:
-        if (out / "results.json.gz").exists():
-            log.warning("%s is that of an earlier run", out / "results.json.gz")
+        if (out / RESULTS_FILE).exists():
+            log.warning("%s is that of an earlier run", out / RESULTS_FILE)
         return
     unofficial = [task.name for task, summary in summaries.items() if not summary["official_data"]]
     algorithm = models[0]
@@ -57,9 +65,8 @@ def write_submission(out: Path) -> None:
         },
         "tasks": {task.full_name: _results(task, s, out) for task, s in summaries.items()},
     }
-    document["hash"] = hashlib.sha256(json.dumps(_sorted(document)).encode()).hexdigest()
-    with replacing(out / "results.json.gz") as temporary:
-        temporary.write_bytes(gzip.compress(json.dumps(document, allow_nan=False).encode()))
+    document["hash"] = _hash(document)
+    check_submission(out, guard or WriteGuard())
 
     versions = next(iter(summaries.values()))["versions"]
     info = {
@@ -70,18 +77,59 @@ def write_submission(out: Path) -> None:
         "requirements": {"python": [f"{k}=={v}" for k, v in versions.items() if k != "python"]},
         "notes": " ".join(notes),
     }
-    if (out / "info.json").exists():
-        try:
-            edited = read_json(out / "info.json")
-        except ValueError as error:
-            raise GnnzooError(
-                f"{out / 'info.json'}: not JSON ({error}); fix it and rerun"
-            ) from None
-        if re.fullmatch(r"gnnzoo \S+", str(edited.get("algorithm"))):
-            del edited["algorithm"]  # ours, perhaps of another model
-        info |= {field: edited[field] for field in USERS_FIELDS if field in edited}
-    write_json(out / "info.json", info)
-    log.info("%s covers %s", out / "results.json.gz", ", ".join(task.name for task in summaries))
+    if _is_our_info(out / INFO_FILE):
+        info = _with_edits(info, read_json(out / INFO_FILE), _read_results(out / RESULTS_FILE))
+    write_json(out / INFO_FILE, info)
+    with replacing(out / RESULTS_FILE) as temporary:
+        temporary.write_bytes(gzip.compress(json.dumps(document, allow_nan=False).encode()))
+    log.info("%s covers %s", out / RESULTS_FILE, ", ".join(task.name for task in summaries))
+
+
+def _hash(document: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(_sorted(document)).encode()).hexdigest()
+
+
+def _read_results(path: Path) -> dict[str, Any] | None:
+    """The submission at `path`, if gnnzoo wrote it and it still matches its own hash."""
+    try:
+        document = json.loads(gzip.decompress(path.read_bytes()))
+        ours = document["user_metadata"].keys() == {"algorithm", "official_data", "notes"}
+        return document if ours and document.pop("hash") == _hash(document) else None
+    except (OSError, EOFError, zlib.error, RecursionError, *_MALFORMED):
+        return None
+
+
+def _is_our_results(path: Path) -> bool:
+    return _read_results(path) is not None
+
+
+def _is_our_info(path: Path) -> bool:
+    """Users are meant to edit it, so it goes by the results beside it or by its requirements."""
+    try:
+        info = read_json(path)
+    except (OSError, ValueError):
+        return False
+    if not isinstance(info, dict) or not info.keys() & {"authors", "algorithm"}:
+        return False
+    return "gnnzoo==" in str(info.get("requirements")) or _is_our_results(
+        path.parent / RESULTS_FILE
+    )
+
+
+def _with_edits(
+    info: dict[str, Any], edited: dict[str, Any], earlier: dict[str, Any] | None
+) -> dict[str, Any]:
+    """The `edited` info.json of the `earlier` results, with gnnzoo's parts taken from `info`."""
+    merged = info | edited
+    if re.fullmatch(r"gnnzoo \S+", str(merged["algorithm"])):  # ours, perhaps of another model
+        merged["algorithm"] = info["algorithm"]
+    stale = earlier["user_metadata"]["notes"] if earlier else info["notes"]
+    merged["notes"] = f"{str(merged['notes']).replace(stale, '').strip()} {info['notes']}".strip()
+    with suppress(*_MALFORMED):  # requirements in another form stay as the user wrote them
+        listed = [*merged["requirements"]["python"], *info["requirements"]["python"]]
+        by_package = {line.partition("==")[0]: line for line in listed}
+        merged["requirements"]["python"] = list(by_package.values())
+    return merged
 
 
 def _is_complete(task: Task, summary: dict[str, Any]) -> bool:

@@ -4,10 +4,11 @@ import numpy as np
 from numba import njit
 from numpy import float32, ndarray
 
+from gnnzoo.jit import cached_njit
 from gnnzoo.nn.norm import EPSILON, MOMENTUM
 
 # Reordering lets the loops use vector instructions; NaN and infinity still propagate.
-kernel = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+kernel = cached_njit(error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 inlined = njit(inline="always", error_model="numpy", fastmath={"contract"})
 BLOCK = 16
 ONE, TWO, HALF = float32(1), float32(2), float32(0.5)

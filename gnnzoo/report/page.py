@@ -1,5 +1,6 @@
 """Write the report: one HTML file that needs no network and no script."""
 
+import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,31 +8,32 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gnnzoo import __version__
-from gnnzoo.errors import GnnzooError
-from gnnzoo.files import PathLike, write_text
+from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.report.comparison import comparison_sections
 from gnnzoo.report.folders import read_runs
 from gnnzoo.report.sections import run_sections
 
 REPORT_FILE = "report.html"
+_RECORDS = ("*.json", "*.csv", "*.yaml", "*.safetensors")  # what a run's folder holds
 SIGNATURE = b'<meta name="generator" content="gnnzoo report'
+_SEALED = b" sealed"  # follows the signature, on a page whose last line is its checksum
 
 
-def write_report(folders: PathLike | Sequence[PathLike], out: PathLike | None = None) -> Path:
+def write_report(
+    folders: PathLike | Sequence[PathLike], out: PathLike | None = None, *, overwrite: bool = False
+) -> Path:
     """Write the report of a folder of `train` or `bench`, or one page that compares several.
 
     It goes to `out`, a file or a folder that exists; by default, to `report.html` in the one
-    folder, or for several, in the current one. Only an earlier report is ever overwritten.
+    folder, or for several, in the current one. Returns the page's path.
     """
     paths = [Path(f) for f in ([folders] if isinstance(folders, str | os.PathLike) else folders)]
     runs = read_runs(paths)
     path = Path(out or (paths[0] if len(paths) == 1 else "."))
     path = path / REPORT_FILE if path.is_dir() else path
-    if path.exists() and not is_report(path):
-        raise GnnzooError(
-            f"{path} is not a gnnzoo report, so it is left as it is; "
-            "give `gnnzoo report` another --out"
-        )
+    records = [file for folder in paths for name in _RECORDS for file in folder.glob(name)]
+    guard = WriteGuard(overwrite, records)
+    guard.check(path, is_report)
     if len(runs) == 1:
         title, sections = f"{runs[0].record.model} on {runs[0].data}", run_sections(runs[0])
     else:
@@ -48,12 +50,26 @@ def write_report(folders: PathLike | Sequence[PathLike], out: PathLike | None = 
         title=title, names=[run.name for run in runs], sections=sections, version=__version__
     )
     # A folder's name may hold bytes that are no text.
-    write_text(path, html.encode(errors="backslashreplace").decode())
+    page = html.encode(errors="backslashreplace").replace(SIGNATURE, SIGNATURE + _SEALED, 1)
+    with guard.replacing(path, is_report) as temporary:
+        temporary.write_bytes(page + _seal(page))
     return path
 
 
+def check_report(folder: Path, guard: WriteGuard) -> None:
+    """Refuse now what writing the folder's report would refuse after training."""
+    guard.check(folder / REPORT_FILE, is_report)
+
+
 def is_report(path: Path) -> bool:
-    if not path.is_file():
-        return False
+    """Whether this is a report as gnnzoo wrote it. Older ones have a signature and no checksum."""
     with path.open("rb") as file:
-        return SIGNATURE in file.read(200)
+        head = file.read(200)
+    if SIGNATURE + _SEALED not in head:
+        return SIGNATURE in head
+    page, length = path.read_bytes(), len(_seal(b""))
+    return page[-length:] == _seal(page[:-length])
+
+
+def _seal(page: bytes) -> bytes:
+    return f"\n<!-- sha256 {hashlib.sha256(page).hexdigest()} -->\n".encode()

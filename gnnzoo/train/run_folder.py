@@ -9,7 +9,16 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from gnnzoo.errors import GnnzooError
-from gnnzoo.files import read_json, write_json, write_text
+from gnnzoo.files import (
+    CHECKSUMS_FILE,
+    PART_FILES,
+    WriteGuard,
+    has_recorded_checksum,
+    read_json,
+    record_checksum,
+    write_json,
+    write_text,
+)
 from gnnzoo.models.arguments import resolve_arguments
 from gnnzoo.models.trial import same_fingerprint
 from gnnzoo.settings import Settings
@@ -31,7 +40,7 @@ def locked(folder: Path, wait: float = LOCK_WAIT) -> Iterator[None]:
     except Timeout:
         raise GnnzooError(f"{folder} is in use by a run that is still going") from None
     try:
-        for leftover in folder.glob(f".*.{'[0-9a-f]' * 8}.part"):
+        for leftover in folder.glob(PART_FILES):
             leftover.unlink()
         yield
     finally:
@@ -39,31 +48,59 @@ def locked(folder: Path, wait: float = LOCK_WAIT) -> Iterator[None]:
 
 
 def claim(
-    folder: Path, config: Settings, inputs: Mapping[str, Any], outputs: Iterable[str]
+    folder: Path,
+    config: Settings,
+    inputs: Mapping[str, Any],
+    outputs: Iterable[str],
+    guard: WriteGuard | None = None,
+    rewritten: Iterable[str] = (),
 ) -> None:
     """Mark a locked folder as this run's, or check that it already is.
 
-    `inputs` is whatever else decides the result, by the name that a message gives it.
+    `inputs` is whatever else decides the result, by the name that a message gives it. `outputs`
+    are patterns of the run's files, and `rewritten` the names that a repeated command replaces.
     """
-    settings = config.model_dump(mode="json")
-    if (folder / RUN_FILE).exists():
+    guard, settings = guard or WriteGuard(), config.model_dump(mode="json")
+    if _read_record(folder):
         verify(folder, config, inputs)
+        _check_rewritten(folder, rewritten, guard)
     else:
-        for name in (CONFIG_FILE, *outputs):
-            for path in folder.glob(name):
-                raise GnnzooError(f"{path} would be overwritten; choose another --out")
+        patterns = (RUN_FILE, CONFIG_FILE, CHECKSUMS_FILE, *outputs)
+        found = [path for pattern in patterns for path in folder.glob(pattern)]
+        for path in found:
+            guard.check(path)
+        for path in found:  # or the run would take them for its own progress
+            path.unlink(missing_ok=True)
         record = {"format_version": RESULT_FORMAT, "config": settings, "inputs": inputs}
         write_json(folder / RUN_FILE, record)
+        (folder / CHECKSUMS_FILE).touch()
     if not (folder / CONFIG_FILE).exists():
         write_text(folder / CONFIG_FILE, to_yaml(settings))
 
 
-def verify(folder: Path, config: Settings, inputs: Mapping[str, Any]) -> None:
+def _check_rewritten(folder: Path, names: Iterable[str], guard: WriteGuard) -> None:
+    paths = [folder / name for name in names]
+    if not (folder / CHECKSUMS_FILE).exists():
+        # In an older folder, or a copy without its hidden files, run.json is the only proof.
+        for path in filter(Path.is_file, paths):
+            record_checksum(path)
+    for path in paths:
+        guard.check(path, has_recorded_checksum)
+
+
+def _read_record(folder: Path) -> tuple[dict[str, Any], dict[str, Any]] | None:
+    """The config and inputs in the folder's run.json, or None if it has none that is gnnzoo's."""
     try:
         record = read_json(folder / RUN_FILE)
-        stored, stored_inputs = dict(record["config"]), dict(record["inputs"])
-    except (ValueError, KeyError, TypeError):
-        raise GnnzooError(f"{folder / RUN_FILE} is not gnnzoo's; choose another --out") from None
+        return dict(record["config"]), dict(record["inputs"])
+    except (FileNotFoundError, IsADirectoryError, ValueError, KeyError, TypeError):
+        return None
+
+
+def verify(folder: Path, config: Settings, inputs: Mapping[str, Any]) -> None:
+    if not (record := _read_record(folder)):
+        raise GnnzooError(f"{folder / RUN_FILE} is not gnnzoo's; choose another --out")
+    stored, stored_inputs = record
     with suppress(ValidationError, GnnzooError):
         # Through the schemas, so that a key added since then stands at its default.
         parsed = config.model_validate(stored)
@@ -91,7 +128,7 @@ def released_on_failure(folder: Path, saved: Iterable[str]) -> Iterator[None]:
     except Exception:
         with suppress(GnnzooError), locked(folder, wait=0):
             if not any(any(folder.glob(pattern)) for pattern in saved):
-                for name in (RUN_FILE, CONFIG_FILE):
+                for name in (RUN_FILE, CONFIG_FILE, CHECKSUMS_FILE):
                     (folder / name).unlink(missing_ok=True)
         raise
 
