@@ -17,7 +17,10 @@ from gnnzoo.graph.bonds import find_bonds
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.progress import log
 
-NEVER_LABELS = ("formula", "pretty_formula", "composition", "split", "note", "notes", "index")
+NEVER_LABELS = (
+    *("formula", "pretty_formula", "composition", "split", "note", "notes", "index"),
+    *("masses", "momenta", "units"),
+)
 
 
 class BadRow(NamedTuple):
@@ -40,6 +43,7 @@ def only_label_column(source: Source, split_column: str | None) -> str:
     """The column meant when the user names none: the only one that could hold labels."""
     table = source.table
     others = {*NEVER_LABELS, (split_column or "").casefold()}
+    others |= {name.casefold() for name in table.columns if name.endswith(("_unit", "_units"))}
     candidates = [name for name in table.columns if name and name.casefold() not in others]
     if len(candidates) != 1:
         choices = ", ".join(map(repr, candidates)) or "there is none"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import numpy as np
 from gnnzoo.data.structures.checks import checked
 from gnnzoo.data.structures.fixed_atoms import free_in_ase
 from gnnzoo.data.structures.material import Material
+from gnnzoo.data.structures.motion import motion_columns
 from gnnzoo.data.structures.symbols import element_of
+from gnnzoo.data.structures.units import length_scales
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.geometry import Geometry
 
@@ -21,6 +24,7 @@ PER_ATOM_RESULTS = (
     "stresses",
     "born_effective_charges",
 )
+_CHARGE_KEYS = ("charge", "total_charge", "tot_charge", "net_charge")
 _VOIGT = [[0, 5, 4], [5, 1, 3], [4, 3, 2]]
 
 
@@ -33,6 +37,10 @@ def material_from_arrays(
 ) -> Material:
     """A checked material from per-structure `info` and per-atom `arrays`."""
     properties, arrays, free = dict(info), dict(arrays), free_in_ase(constraints, len(sites))
+    if (scales := length_scales(info)) != (1, 1):
+        sites = replace(sites, positions=sites.positions * scales[0], cell=sites.cell * scales[1])
+    arrays |= motion_columns(sites.numbers, arrays, info)
+    charge = _total_charge(sites, info, arrays)
     for name in ("stress", "virial"):
         tensor = properties.get(name)
         if isinstance(tensor, np.ndarray) and tensor.size in (6, 9):
@@ -47,7 +55,21 @@ def material_from_arrays(
         arrays = {name: values[atoms] for name, values in arrays.items()}
     elif (column := arrays.get("occupancy")) is not None and column.ndim == 1:
         shares = column.astype(np.float64)
-    return checked(Material(sites, shares, notes, properties, arrays, free=free))
+    material = checked(Material(sites, shares, notes, properties, arrays, free=free))
+    return replace(material, charge=charge) if charge else material
+
+
+def _total_charge(
+    sites: Geometry, info: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+) -> float:
+    """The value of a key such as `charge`; failing that, a molecule's initial charges, summed."""
+    for key, value in info.items():
+        if str(key).lower() in _CHARGE_KEYS and isinstance(value, Real) and value == value:
+            return float(value)
+    initial = arrays.get("initial_charges")
+    if initial is None or initial.dtype.kind not in "if" or any(sites.periodic):
+        return 0.0
+    return float(np.nansum(initial).round())  # partial charges are rounded in files
 
 
 def _mixed_sites(

@@ -17,7 +17,15 @@ from gnnzoo.data.structures.material import Material
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.geometry import Geometry
 
-_PER_ATOM = ("forces", "charges", "magmoms", "initial_charges", "initial_magmoms", "momenta")
+_PER_ATOM = (
+    "forces",
+    "charges",
+    "magmoms",
+    "initial_charges",
+    "initial_magmoms",
+    "masses",
+    "momenta",
+)
 
 
 def read_ase_db(path: Path) -> Iterator[Callable[[], Material]]:
@@ -25,11 +33,13 @@ def read_ase_db(path: Path) -> Iterator[Callable[[], Material]]:
         with closing(_connect(path)) as database:
             database.row_factory = sqlite3.Row
             # A view of that name would be a query of the file's choosing.
-            table = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = 'systems'"
-            if not database.execute(table).fetchone():
+            listing = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+            tables = {row["name"] for row in listing}
+            if "systems" not in tables:
                 raise StructureError("it is not an ASE database: it has no table of systems")
+            units = _declared_units(database) if "information" in tables else {}
             for row in database.execute("SELECT * FROM systems ORDER BY id"):
-                yield partial(_parse_row, dict(row))
+                yield partial(_parse_row, dict(row), units)
     except sqlite3.Error as error:
         raise StructureError(f"it cannot be read as an ASE database ({error})") from None
 
@@ -50,14 +60,24 @@ def _connect(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(address, uri=True, check_same_thread=False)
 
 
-def _parse_row(row: dict[str, Any]) -> Material:
+def _declared_units(database: sqlite3.Connection) -> dict[str, Any]:
+    """The units in the metadata, as SchNetPack writes them, under the keys of extended XYZ."""
+    found = database.execute("SELECT value FROM information WHERE name = 'metadata'").fetchone()
+    metadata = json.loads(found["value"]) if found else {}
+    units = dict(metadata.get("_property_unit_dict") or {})
+    if metadata.get("_distance_unit"):
+        units["positions"] = metadata["_distance_unit"]
+    return {f"{name}_unit": unit for name, unit in units.items()}
+
+
+def _parse_row(row: dict[str, Any], units: dict[str, Any]) -> Material:
     numbers = np.frombuffer(row["numbers"] or b"", "<i4").astype(np.int64)
     check_site_count(len(numbers))
     a, b, c = (bool(row["pbc"] & bit) for bit in (1, 2, 4))
     cell = _floats(row["cell"]).reshape(3, 3)
     sites = Geometry(numbers, _floats(row["positions"]).reshape(-1, 3), cell, (a, b, c))
 
-    info = _stored_data(row["data"])
+    info = units | _stored_data(row["data"])
     arrays = {
         name: value
         for name, value in info.items()

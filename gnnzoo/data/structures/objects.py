@@ -37,20 +37,22 @@ def _from_pymatgen(structure: Any) -> Material:
     lattice = getattr(structure, "lattice", None)
     sites = [
         {
-            "species": [{"element": _symbol(kind), "occu": n} for kind, n in site.species.items()],
+            "species": [_species(kind, share) for kind, share in site.species.items()],
             "properties": site.properties,
             **({"xyz": site.coords} if lattice is None else {"abc": site.frac_coords}),
         }
         for site in structure
     ]
     record = {"sites": sites, "properties": getattr(structure, "properties", None)}
+    record["charge"] = getattr(structure, "_charge", None)  # `charge` warns where one was set
     if lattice is not None:
         record["lattice"] = {"matrix": lattice.matrix, "pbc": lattice.pbc}
     return checked(material_from_dict(record))
 
 
-def _symbol(species: Any) -> str:
-    return getattr(species, "name", species.symbol)  # the name of deuterium is D, its symbol H
+def _species(kind: Any, share: float) -> dict[str, Any]:
+    symbol = getattr(kind, "name", kind.symbol)  # the name of deuterium is D, its symbol H
+    return {"element": symbol, "occu": share, "oxidation_state": getattr(kind, "oxi_state", 0)}
 
 
 def _from_ase(atoms: Any) -> Material:

@@ -11,6 +11,7 @@ from gnnzoo.data.structures.checks import checked
 from gnnzoo.data.structures.fixed_atoms import free_in_poscar
 from gnnzoo.data.structures.limits import MAX_SITES, check_site_count, read_text
 from gnnzoo.data.structures.material import Material
+from gnnzoo.data.structures.motion import isotope_masses
 from gnnzoo.data.structures.symbols import NUMBERS, element_of, isotope_notes, letters
 from gnnzoo.data.structures.text_numbers import leading_numbers
 from gnnzoo.elements import SYMBOLS
@@ -82,7 +83,8 @@ def _parse(lines: _Lines) -> Material:
     symbols = _symbols(species, counts, rows)
     numbers = np.array([element_of(symbol) for symbol in symbols])
     sites, free = Geometry(numbers, positions, cell), free_in_poscar(rows) if is_selective else None
-    return checked(Material(sites, notes=isotope_notes(symbols), free=free))
+    notes, masses = isotope_notes(symbols), isotope_masses(symbols, numbers)
+    return checked(Material(sites, notes=notes, site_properties=masses, free=free))
 
 
 def _counts(lines: _Lines) -> list[int]:

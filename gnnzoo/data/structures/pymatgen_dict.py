@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gnnzoo.data.structures.material import Material
+from gnnzoo.data.structures.motion import isotope_masses, motion_columns
 from gnnzoo.data.structures.symbols import NUMBERS, isotope_notes
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.geometry import Geometry
@@ -21,12 +22,16 @@ def material_from_dict(structure: Mapping[str, Any]) -> Material:
             raise StructureError(f"it has the dummy species {min(unknown)!r}, which is no element")
         numbers = np.array([NUMBERS[symbol] for symbol in symbols], dtype=np.int64)
         shares = [entry.get("occu", 1) for entry in species]
+        arrays = _site_properties(sites)
+        if 1 in numbers and "mass" not in arrays:
+            arrays = isotope_masses(symbols, numbers) | arrays
         return Material(
             _geometry(numbers, sites, structure.get("lattice")),
             None if shares.count(1) == len(shares) else np.array(shares, dtype=np.float64),
             isotope_notes(symbols) if 1 in numbers else (),
             dict(structure.get("properties") or {}),
-            _site_properties(sites),
+            arrays | motion_columns(numbers, arrays, {}, ["velocities"]),
+            charge=_total_charge(structure, species),
         )
     except StructureError:
         raise
@@ -34,6 +39,15 @@ def material_from_dict(structure: Mapping[str, Any]) -> Material:
         raise StructureError(f"not a pymatgen structure: {error} is missing") from None
     except (AttributeError, TypeError, ValueError) as error:
         raise StructureError(f"not a pymatgen structure ({error})") from None
+
+
+def _total_charge(structure: Mapping[str, Any], species: Sequence[Mapping[str, Any]]) -> float:
+    """pymatgen gives a crystal the sum of its oxidation states, which are only formal."""
+    charge = float(structure.get("charge") or 0)
+    if not charge or structure.get("lattice") is None:
+        return charge
+    formal = sum((entry.get("oxidation_state") or 0) * entry.get("occu", 1) for entry in species)
+    return 0.0 if abs(charge - formal) < 1e-6 else charge
 
 
 def _geometry(

@@ -56,8 +56,6 @@ def _parse_record(lines: list[str]) -> Material:
         raise StructureError(f"hydrogens are missing: its bonds imply {missing} that have no place")
 
     notes = []
-    if charge := Chem.GetFormalCharge(molecule):
-        notes.append(f"it has a charge of {charge:+}, which no model sees")
     if any(atom.GetAtomicNum() == 1 and atom.GetIsotope() > 1 for atom in atoms):
         notes.append(ISOTOPE_NOTE)
     properties = {name: molecule.GetProp(name).strip() for name in molecule.GetPropNames()}
@@ -65,4 +63,7 @@ def _parse_record(lines: list[str]) -> Material:
         properties.setdefault("name", title)
     numbers = np.array([atom.GetAtomicNum() for atom in atoms])
     sites = Geometry(numbers, positions, np.zeros((3, 3)), (False, False, False))
-    return checked(Material(sites, notes=tuple(notes), properties=properties))
+    isotopes = any(atom.GetIsotope() for atom in atoms)
+    masses = {"masses": np.array([atom.GetMass() for atom in atoms])} if isotopes else {}
+    charge = float(Chem.GetFormalCharge(molecule))
+    return checked(Material(sites, None, tuple(notes), properties, masses, charge=charge))

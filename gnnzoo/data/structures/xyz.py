@@ -11,6 +11,7 @@ import numpy as np
 from gnnzoo.data.structures.ase_atoms import material_from_arrays
 from gnnzoo.data.structures.limits import MAX_SITES, check_site_count, check_size, open_text
 from gnnzoo.data.structures.material import Material
+from gnnzoo.data.structures.motion import isotope_masses
 from gnnzoo.data.structures.symbols import element_of, isotope_notes
 from gnnzoo.data.structures.text_numbers import to_float
 from gnnzoo.data.structures.xyz_comment import BOOLEANS, parse_comment
@@ -98,6 +99,8 @@ def _parse_frame(count: int, comment: str, rows: list[str]) -> Material:
     if lattice is None and (a or b or c):
         raise StructureError("it is periodic by its pbc, but has no Lattice")
     sites = Geometry(numbers, positions.astype(np.float64), cell, (a, b, c))
+    if "mass" not in arrays:
+        arrays = isotope_masses(symbols, numbers) | arrays
     return material_from_arrays(sites, info, arrays, isotope_notes(symbols))
 
 

@@ -56,7 +56,7 @@ def test_a_bad_record_costs_only_itself():
     assert (
         "flat drawing" in flat.problem and "imply 6" in bare.problem and "cut short" in cut.problem
     )
-    assert "charge of +1" in ion.material.notes[0]
+    assert ion.material.charge == 1
 
 
 def test_the_default_network_trains_on_an_sd_files_own_values(cli):
