@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gnnzoo.data.graph_file import release_pages
 from gnnzoo.graph.fields import FIELDS, Packed
 from gnnzoo.graph.spec import GraphSpec
 
@@ -85,8 +86,10 @@ class GraphStore:
         for name, tensor in self.tensors.items():
             item, points_to, axis = FIELDS[name]
             fields[name] = tensor.index_select(axis, rows[item])
-            if points_to:
-                fields[name] += self._moved(np.repeat(offsets[points_to], counts[item]))
+            release_pages(self.packed[name])
+            if points_to:  # the sum also widens an index to int64
+                shifts = self._moved(np.repeat(offsets[points_to], counts[item]))
+                fields[name] = fields[name] + shifts
         return fields, sizes
 
     def batches_of_bounded_size(self, graphs: np.ndarray, size: int) -> Iterator[Fields]:

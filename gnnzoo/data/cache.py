@@ -2,35 +2,48 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from filelock import FileLock
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
 
-from gnnzoo.files import cache_folder, replacing
-from gnnzoo.graph.building import build_graphs
+from gnnzoo.data.graph_file import DamagedFileError, open_graphs, write_graphs
+from gnnzoo.files import cache_folder
+from gnnzoo.graph.building import build_chunks, build_graphs
 from gnnzoo.graph.fields import Packed
 from gnnzoo.graph.geometry import Geometry
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.progress import log
 
-CACHE_FORMAT = 1  # raise it with any change to the graphs that a spec builds
+CACHE_FORMAT = 2  # raise it with any change to the graphs that a spec builds
 
 
 def cached_graphs(geometries: Sequence[Geometry], spec: GraphSpec, workers: int = 1) -> Packed:
+    """Return the graphs, mapped from their cache file; in memory if that cannot be written."""
     digest = hashlib.sha256(f"{CACHE_FORMAT} {spec.key}".encode())
     for geometry in geometries:
         digest.update(geometry.to_bytes())
     path = cache_folder("graphs") / f"{digest.hexdigest()}.safetensors"
+    try:
+        with suppress(FileNotFoundError, DamagedFileError):  # reading needs no right to write
+            return open_graphs(path)
+        return _build_once(path, geometries, spec, workers)
+    except OSError as error:
+        cause = error.strerror or error
+        log.warning("Graphs are kept in memory, as %s cannot be used: %s", path.parent, cause)
+        return build_graphs(geometries, spec, workers)
+
+
+def _build_once(
+    path: Path, geometries: Sequence[Geometry], spec: GraphSpec, workers: int
+) -> Packed:
     path.parent.mkdir(parents=True, exist_ok=True)
     # The lock only saves work: a second run waits for the first one's graphs.
     with FileLock(path.with_suffix(".lock")):
         if path.exists():
             try:
-                return load_file(path)
-            except SafetensorError:
+                return open_graphs(path)
+            except DamagedFileError:
                 log.warning("Rebuilding the damaged cache file %s", path)
-        graphs = build_graphs(geometries, spec, workers)
-        with replacing(path) as temporary:
-            save_file(graphs, temporary)
-        return graphs
+        write_graphs(path, build_chunks(geometries, spec, workers))
+        return open_graphs(path, verify=False)

@@ -9,6 +9,7 @@ from gnnzoo.graph.attributes import angle_summary, fade
 from gnnzoo.graph.fields import FIELDS, Packed, join
 from gnnzoo.graph.folding import fold
 from gnnzoo.graph.geometry import Geometry
+from gnnzoo.graph.lattice import unsheared
 from gnnzoo.graph.neighbors import Edges, find_edges, find_soft_edges, nearest_shares
 from gnnzoo.graph.paths import bond_fields
 from gnnzoo.graph.spec import GraphSpec
@@ -20,12 +21,10 @@ CHUNK_ATOMS = 2048  # enough to hide NumPy's overhead, few enough to stay in the
 
 
 def build_graphs(geometries: Sequence[Geometry], spec: GraphSpec, workers: int = 1) -> Packed:
-    return join(_built_chunks(geometries, spec, workers))
+    return join(build_chunks(geometries, spec, workers))
 
 
-def _built_chunks(
-    geometries: Sequence[Geometry], spec: GraphSpec, workers: int
-) -> Iterator[Packed]:
+def build_chunks(geometries: Sequence[Geometry], spec: GraphSpec, workers: int) -> Iterator[Packed]:
     chunks = list(_chunks(geometries))
     workers = min(workers, len(chunks) // 32)  # starting a process costs as much as many chunks
     with progress_bar("Building graphs", len(geometries), show=len(chunks) > 8) as advance:
@@ -44,6 +43,7 @@ def _chunks(geometries: Sequence[Geometry]) -> Iterator[Sequence[Geometry]]:
 
 
 def _build_chunk(spec: GraphSpec, geometries: Sequence[Geometry]) -> Packed:
+    geometries = unsheared(geometries)
     sizes = np.array([len(geometry) for geometry in geometries])
     numbers = np.concatenate([geometry.numbers for geometry in geometries])
     owners = {"cell_atom": np.repeat(np.arange(len(sizes)), sizes)}

@@ -59,15 +59,13 @@ def join(parts: Iterable[Packed]) -> Packed:
     row_types: dict[str, np.dtype] = {}
     for part in parts:
         for name, values in part.items():
-            rows = values.swapaxes(0, _axis(name))
+            rows = values.swapaxes(0, item_axis(name))
             row_type = row_types.setdefault(name, np.dtype((rows.dtype, rows.shape[1:])))
             buffers[name] += rows.astype(row_type.base, casting="safe", copy=False).tobytes()
-    # safetensors stores the memory as it lies, and would scramble a column-major array.
-    return {
-        name: np.ascontiguousarray(np.frombuffer(buffers.pop(name), kind).swapaxes(0, _axis(name)))
-        for name, kind in row_types.items()
-    }
+    joined = {name: np.frombuffer(buffers[name], kind) for name, kind in row_types.items()}
+    return {n: np.ascontiguousarray(rows.swapaxes(0, item_axis(n))) for n, rows in joined.items()}
 
 
-def _axis(name: str) -> int:
+def item_axis(name: str) -> int:
+    """The axis along which the graphs of a field, or their counts, are joined."""
     return FIELDS[name].axis if name in FIELDS else 0

@@ -6,6 +6,7 @@ from ase import Atoms
 from ase.build import bulk, molecule
 
 from gnnzoo import GnnzooError, GraphSpec
+from gnnzoo.graph.building import build_graphs
 from gnnzoo.graph.geometry import Geometry
 from gnnzoo.graph.neighbors import EDGE_TOLERANCE, find_edges, find_soft_edges
 from gnnzoo.testing import crystals
@@ -126,3 +127,13 @@ def test_all_pairs_are_for_molecules_only():
     assert len(find_edges(methane, GraphSpec(neighbors=12)).lengths) == 20
     with pytest.raises(GnnzooError, match="periodic"):
         find_edges(geometry(bulk("Cu")), GraphSpec())
+
+
+@pytest.mark.parametrize("periodic", [(True, True, True), (True, True, False)])
+def test_a_strongly_sheared_cell_has_the_graph_of_its_reduced_cell(periodic):
+    cube = crystals.replace(crystals.crystal([14], [[0, 0, 0]], 3 * np.eye(3)), periodic=periodic)
+    sheared = crystals.replace(cube, cell=np.array([[3.0, 0, 0], [900, 3, 0], [900, 900, 3]]))
+    spec = GraphSpec(cutoff=10, neighbors=24, soft=True, angles=2, fold=True)
+    expected = build_graphs([cube], spec)
+    for name, values in build_graphs([sheared], spec).items():
+        np.testing.assert_allclose(values, expected[name], atol=1e-6)

@@ -3,13 +3,14 @@
 The graphs' neighbour search is not used here: it expects a sound structure, and imports torch.
 """
 
-from itertools import permutations, product
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.geometry import Geometry
+from gnnzoo.graph.lattice import reduced_basis
 
 SAME_POSITION = 0.03  # angstroms; coordinates of three decimals differ by this much
 _DENSE_SITES = 128  # up to here, a table of all distances is faster than a tree
@@ -66,7 +67,9 @@ def _pairs_from_tree(sites: Geometry, cutoff: float) -> Contacts:
     home = points = sites.positions
     owners = np.arange(len(sites))
     if any(sites.periodic):
-        basis = _shortened(sites.cell[list(sites.periodic)])
+        basis = reduced_basis(sites.cell[list(sites.periodic)])
+        if (repeat := np.linalg.norm(basis, axis=1).min()) < _SHORTEST_REPEAT:
+            raise StructureError(f"atoms overlap: the cell repeats every {repeat:.2g} A")
         dual = np.linalg.pinv(basis)
         home = home - np.floor(home @ dual) @ basis
         reach = cutoff * np.linalg.norm(dual, axis=0) + 1e-9
@@ -81,21 +84,3 @@ def _pairs_from_tree(sites: Geometry, cutoff: float) -> Contacts:
     first, second, distances = pairs["i"], owners[pairs["j"]], pairs["v"]
     once = (first < second) | ((first == second) & (distances > SAME_POSITION))
     return Contacts(first[once], second[once], distances[once])
-
-
-def _shortened(basis: np.ndarray) -> np.ndarray:
-    """The same lattice in short vectors, so that a sheared cell needs few images."""
-    basis = basis.copy()
-    while True:
-        before = (basis**2).sum(axis=1)
-        if before.min() < _SHORTEST_REPEAT**2:
-            raise StructureError(
-                f"atoms overlap: the cell repeats every {before.min() ** 0.5:.2g} A"
-            )
-        for i, j in permutations(range(len(basis)), 2):
-            others = np.delete(basis, i, axis=0)
-            for step in (basis[j], others.sum(axis=0), others[0] - others[-1]):
-                if step.any():
-                    basis[i] -= np.rint(basis[i] @ step / (step @ step)) * step
-        if (basis**2).sum() > before.sum() * (1 - 1e-9):
-            return basis

@@ -1,0 +1,42 @@
+"""Short basis vectors for a lattice that was given in a sheared cell."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
+
+from gnnzoo.graph.geometry import Geometry
+
+MAX_SHEAR = 30.0  # the product of a cell's lengths over its volume; 1 for right angles
+
+
+def reduced_basis(basis: np.ndarray) -> np.ndarray:
+    """Return short vectors of the lattice that the independent rows of `basis` span."""
+    basis = basis.copy()
+    while True:
+        before = (basis**2).sum(axis=1)
+        for i, j in permutations(range(len(basis)), 2):
+            others = np.delete(basis, i, axis=0)
+            for step in (basis[j], others.sum(axis=0), others[0] - others[-1]):
+                if step.any():
+                    basis[i] -= np.rint(basis[i] @ step / (step @ step)) * step
+        if not ((basis**2).sum(axis=1) < before * (1 - 1e-9)).any():
+            return basis
+
+
+def unsheared(geometries: Sequence[Geometry]) -> list[Geometry]:
+    """Return the same structures, each strongly sheared cell replaced by a reduced one.
+
+    A search through periodic images takes time in proportion to the shear.
+    """
+    periodic = np.array([geometry.periodic for geometry in geometries])[:, :, None]
+    bases = np.array([geometry.cell for geometry in geometries]) * periodic
+    metrics = bases @ bases.mT + np.eye(3) * ~periodic
+    lengths = metrics.diagonal(axis1=1, axis2=2).prod(axis=1)
+    result = list(geometries)
+    for index in np.flatnonzero(lengths > MAX_SHEAR**2 * np.linalg.det(metrics)):
+        cell, axes = result[index].cell.copy(), list(result[index].periodic)
+        cell[axes] = reduced_basis(cell[axes])
+        result[index] = replace(result[index], cell=cell)
+    return result
