@@ -20,8 +20,9 @@ class StructureError(GnnzooError):
 class WriteError(GnnzooError, OSError):
     """A file that cannot be written: the disk is full, or the folder is read-only."""
 
-    def __str__(self) -> str:
-        return str(self.args[0])  # OSError's own would show the errno instead
+
+class Stopped(SystemExit):
+    """SIGTERM or SIGHUP came. The code is the shell's status for that signal."""
 
 
 class DivergedError(GnnzooError):

@@ -10,7 +10,10 @@ import hashlib
 import json
 import os
 import shutil
+import signal
 import sys
+import threading
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,16 +22,18 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from gnnzoo.errors import GnnzooError, WriteError
+from gnnzoo.errors import GnnzooError, Stopped, WriteError
 
 PathLike = str | os.PathLike[str]
 Proof = Callable[[Path], bool]  # whether a file is as gnnzoo wrote it
 
-CHECKSUMS_FILE = ".written"  # in a run's folder: a line for each version of each of its files
+CHECKSUMS_FILE = ".gnnzoo.sha256"  # in a run's folder: a line for each version of each file
 PART_FILES = f".*.{'[0-9a-f]' * 8}.part"
 _READ_FROM_A_FOLDER = ("model.safetensors", "id_prop.csv")
 _ATTRIBUTE = "user.gnnzoo"
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_CLEAN_UP_SECONDS = 2
 
 
 class WriteGuard:
@@ -42,14 +47,15 @@ class WriteGuard:
         self.overwrite = overwrite
         self.inputs = [os.fspath(x) for x in inputs if isinstance(x, str | os.PathLike)]
 
-    def check(self, path: Path, proof: str | Proof | None = None) -> None:
+    def check(self, path: Path, proof: str | Proof | None = None, reason: str = "") -> None:
         """Raise unless `path` may be written. Commands call this before they start their work.
 
         `proof` tells gnnzoo's own file: the kind of output that was given to `replacing`, such as
         "predict", or a function. Without one, any file at `path` is someone else's.
+        `reason` says in the message why the file is kept, where the caller knows more.
         """
         target = Path(os.path.realpath(path))
-        if os.path.lexists(target):
+        if os.path.lexists(target) or os.access(path, os.F_OK):  # /dev/stdout may lead to a pipe
             if not target.is_file():
                 raise GnnzooError(f"{path} is not a file; choose another --out")
             if self._is_input(target):
@@ -58,8 +64,9 @@ class WriteGuard:
                 )
             # An empty file, as `mktemp` makes, holds nothing to lose.
             if not (self.overwrite or target.stat().st_size == 0 or _is_proven(path, proof)):
+                reason = reason or "is not this command's own unchanged output"
                 raise GnnzooError(
-                    f"{path} would be overwritten, and is not this command's own unchanged output; "
+                    f"{path} {reason}, and would be overwritten; "
                     "choose another --out, or pass --overwrite"
                 )
         folder = next(parent for parent in target.parents if os.path.lexists(parent))
@@ -119,7 +126,7 @@ def _is_marked(path: Path, kind: str) -> bool:
 
 def record_checksum(path: Path, content: Path | None = None) -> None:
     """Add `path` to its folder's checksums; `content` is the file that is about to become it."""
-    with (path.parent / CHECKSUMS_FILE).open("ab") as checksums:
+    with naming_write_errors(path), (path.parent / CHECKSUMS_FILE).open("ab") as checksums:
         checksums.write(_checksum_line(path, content or path))
 
 
@@ -142,25 +149,29 @@ def replacing(path: Path) -> Iterator[Path]:
 
     A symbolic link is written through. A failure to write raises a WriteError that names `path`.
     """
+    if path.match(PART_FILES):  # an outer block will put it in its place
+        yield path
+        return
     target = Path(os.path.realpath(path))
     temporary = target.with_name(f".{target.name[:50]}.{uuid.uuid4().hex[:8]}.part")
-    try:
-        with naming_write_errors(path):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            temporary.touch()
-        with naming_write_errors(path, _NO_ROOM):  # other errors there may come from reading
-            yield temporary
-        with naming_write_errors(path):
-            with temporary.open("rb+") as written:
-                os.fsync(written.fileno())
-            if (path.parent / CHECKSUMS_FILE).is_file():
-                record_checksum(path, temporary)
+    with stopping_cleanly():
+        try:
+            with naming_write_errors(path):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                temporary.touch()
+            with naming_write_errors(path, NO_ROOM):  # other errors there may come from reading
+                yield temporary
+            with naming_write_errors(path):
+                with temporary.open("rb+") as written:
+                    os.fsync(written.fileno())
+                if (path.parent / CHECKSUMS_FILE).is_file():
+                    record_checksum(path, temporary)
+                with suppress(OSError):
+                    shutil.copymode(target, temporary)
+                temporary.replace(target)
+        finally:
             with suppress(OSError):
-                shutil.copymode(target, temporary)
-            temporary.replace(target)
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
+                temporary.unlink()
 
 
 @contextmanager
@@ -169,11 +180,36 @@ def naming_write_errors(path: Path, codes: Iterable[int] | None = None) -> Itera
     try:
         yield
     except OSError as error:
-        if codes is not None and error.errno not in codes:
+        if isinstance(error, WriteError) or (codes is not None and error.errno not in codes):
             raise
-        named = WriteError(f"cannot write {path}: {error.strerror or error}")
-        named.errno, named.strerror = error.errno, error.strerror
-        raise named from None
+        raise WriteError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def stopping_cleanly() -> Iterator[None]:
+    """Within, SIGTERM and SIGHUP raise `Stopped`, so that temporary files are removed.
+
+    A signal that the program handles itself, or that `nohup` ignores, is left as it is.
+    """
+    owner, quiet_until = os.getpid(), 0.0
+
+    def stop(number: int, _: Any) -> None:
+        nonlocal quiet_until
+        if os.getpid() != owner:  # a forked worker, whose pool would catch the exception
+            os._exit(128 + number)
+        if time.monotonic() >= quiet_until:  # `timeout` and a closing terminal each signal twice
+            quiet_until = time.monotonic() + _CLEAN_UP_SECONDS
+            raise Stopped(128 + number)
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    taken = [n for n in _STOP_SIGNALS if in_main_thread and signal.getsignal(n) == signal.SIG_DFL]
+    try:
+        for number in taken:
+            signal.signal(number, stop)
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -190,6 +226,8 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except RecursionError:
         raise GnnzooError(f"{path}: nested too deeply to be read") from None
+    except ValueError as error:
+        raise GnnzooError(f"{path}: not valid JSON ({error})") from None
 
 
 def file_sha256(path: Path) -> str:

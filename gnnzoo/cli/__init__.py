@@ -19,6 +19,7 @@ from gnnzoo.cli import (
 )
 from gnnzoo.cli.options import Plugins
 from gnnzoo.errors import GnnzooError
+from gnnzoo.files import stopping_cleanly
 from gnnzoo.progress import console
 
 app = typer.Typer(
@@ -58,16 +59,23 @@ def _before_any_command(
     """Train, benchmark and use graph networks for materials."""
 
 
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
+
+
 def main() -> None:
     # Importing torch makes half a million objects, which the default would scan over and over.
     gc.set_threshold(100_000, 20, 20)
     try:
-        app(prog_name="gnnzoo")
+        with stopping_cleanly():
+            app(prog_name="gnnzoo")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except (GnnzooError, OSError) as error:
-        console.print(f"error: {error}")
+        console.print(f"error: {_message(error)}")
         sys.exit(2)
     finally:
         gc.freeze()  # or the interpreter scans them all once more as it exits

@@ -7,6 +7,7 @@ from typer import Option, Typer
 
 from gnnzoo.cli import options
 from gnnzoo.errors import GnnzooError
+from gnnzoo.files import WriteGuard
 from gnnzoo.progress import log
 
 app = Typer(no_args_is_help=True, help="Download data into a file that `train` reads.")
@@ -30,6 +31,7 @@ def mp(
     include_gnome: Annotated[
         bool, Option("--include-gnome", help="Also rows licensed for non-commercial use only.")
     ] = False,
+    overwrite: options.Overwrite = False,
     plugin: options.Plugins = None,
 ) -> None:
     """Structures and properties from the Materials Project. The key is read from MP_API_KEY."""
@@ -39,6 +41,7 @@ def mp(
     if not all(equals for _, equals, _ in pairs):
         raise GnnzooError("--filter takes KEY=VALUE, such as band_gap_min=1")
     if ids_file:
+        WriteGuard(overwrite=True, inputs=[ids_file]).check(out)  # fetch_mp gets only its ids
         ids = [*(ids or ()), *ids_file.read_text("utf-8-sig", errors="replace").split()]
     result = fetch_mp(
         out,
@@ -48,6 +51,7 @@ def mp(
         sample=sample,
         seed=seed,
         include_gnome=include_gnome,
+        overwrite=overwrite,
     )
     log.info("%s holds %d rows of database version %s", out, result.rows, result.database_version)
     if result.missing_ids:

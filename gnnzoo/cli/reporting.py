@@ -17,9 +17,10 @@ def report(
         Path | None,
         Option(metavar="FILE", help="By default report.html: in DIR, or for several, here."),
     ] = None,
+    overwrite: options.Overwrite = False,
     plugin: options.Plugins = None,
 ) -> None:
     """Rebuild a run's report.html, or compare several runs on one page."""
     from gnnzoo.report.page import write_report
 
-    log.info("The report is %s", write_report(folders, out))
+    log.info("The report is %s", write_report(folders, out, overwrite=overwrite))

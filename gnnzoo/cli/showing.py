@@ -30,6 +30,7 @@ def show(
     ] = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
+    overwrite: options.Overwrite = False,
     plugin: options.Plugins = None,
 ) -> None:
     """Draw a structure's graph as a model sees it."""
@@ -37,5 +38,14 @@ def show(
     from gnnzoo.workflows.show import show as draw
 
     settings = parse_assignments(assignments or ())
-    draw(file, model, out=out, atoms=atoms or (), longest=longest, config=config, settings=settings)
+    draw(
+        file,
+        model,
+        out=out,
+        atoms=atoms or (),
+        longest=longest,
+        config=config,
+        settings=settings,
+        overwrite=overwrite,
+    )
     log.info("The picture is in %s", out)

@@ -42,6 +42,7 @@ def sweep(
     config: options.Config = None,
     assignments: options.Assignments = None,
     jobs: options.Jobs = None,
+    overwrite: options.Overwrite = False,
     plugin: options.Plugins = None,
 ) -> None:
     """Compare settings on validation rows. The same command resumes."""
@@ -69,6 +70,7 @@ def sweep(
         config=config,
         settings=parse_assignments(assignments or ()),
         jobs=jobs,
+        overwrite=overwrite,
     )
     _print_points(result)
 

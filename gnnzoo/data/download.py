@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from gnnzoo.errors import GnnzooError
+from gnnzoo.errors import GnnzooError, WriteError
 from gnnzoo.files import cache_folder, file_sha256
 from gnnzoo.progress import log, progress_bar
 
@@ -40,6 +40,7 @@ def download(
         return destination
 
     import pooch  # slow to import, and seldom needed
+    import requests
 
     pooch.get_logger().setLevel(logging.WARNING)
     log.info("Downloading %s", url)
@@ -48,9 +49,14 @@ def download(
         pooch.retrieve(url, f"sha256:{sha256}", *place, downloader=fetch)
     except ValueError:
         cause = "what came has the wrong sha256 (cut short, or an error page), and was discarded"
-    except OSError as error:
-        status = getattr(getattr(error, "response", None), "status_code", None)
+    except requests.RequestException as error:
+        status = getattr(error.response, "status_code", None)
         cause = f"the server answered {status}" if status else type(error).__name__
+    except OSError as error:
+        raise WriteError(
+            f"cannot write {destination}: {error.strerror or 'Permission denied'}; "
+            "set GNNZOO_CACHE to a folder that can be written to, and has room"
+        ) from None
     else:
         return destination
     raise GnnzooError(

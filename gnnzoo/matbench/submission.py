@@ -26,7 +26,8 @@ _MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 def check_submission(out: Path, guard: WriteGuard) -> None:
     """Refuse now what `write_submission` would refuse after training."""
     guard.check(out / RESULTS_FILE, _is_our_results)
-    guard.check(out / INFO_FILE, _is_our_info)
+    reason = "is not gnnzoo's, or is no longer valid JSON"
+    guard.check(out / INFO_FILE, _is_our_info, reason)
 
 
 def write_submission(out: Path, guard: WriteGuard | None = None) -> None:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gnnzoo.data.tables.writing import from_text_cell
 from gnnzoo.data.targets import Target
-from gnnzoo.errors import GnnzooError
+from gnnzoo.errors import GnnzooError, prefixed
 
 METRICS_FILE = "metrics.json"
 SUMMARY_FILE = "summary.json"
@@ -23,16 +23,17 @@ PARTS = ("train", "validation", "test")
 @contextmanager
 def blaming(path: Path) -> Iterator[None]:
     """Turn a failure to read or understand `path` into a message that names it."""
-    try:
-        yield
-    except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"]))
-        raise GnnzooError(f"{path}: {place}{': ' if place else ''}{problem['msg']}") from None
-    except OSError as error:
-        raise GnnzooError(f"{path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, csv.Error, zlib.error) as error:
-        raise GnnzooError(f"{path}: {str(error).strip()}") from None
+    with prefixed(path):
+        try:
+            yield
+        except ValidationError as error:
+            problem = error.errors()[0]
+            place = ".".join(map(str, problem["loc"]))
+            raise GnnzooError(f"{place}: {problem['msg']}" if place else problem["msg"]) from None
+        except OSError as error:
+            raise GnnzooError(error.strerror or str(error)) from None
+        except (ValueError, EOFError, csv.Error, zlib.error) as error:
+            raise GnnzooError(str(error).strip()) from None
 
 
 class Scores(BaseModel):

@@ -1,6 +1,8 @@
 """Settings as text: YAML files and `key=value` pairs, as a flat dict of dotted keys."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,9 @@ from typing import Any
 import yaml
 
 from gnnzoo.errors import GnnzooError
+
+DEEPEST = 50  # levels of nesting
+MOST_REPEATED = 100_000  # values and characters that aliases may add
 
 
 class _Scalars(yaml.resolver.BaseResolver):
@@ -27,9 +32,8 @@ class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers = _Scalars.yaml_implicit_resolvers
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for key in keys:
-            if keys.count(key) > 1:
+        for key, count in Counter(str(key.value) for key, _ in node.value).items():
+            if count > 1:
                 raise yaml.YAMLError(f"the key {key!r} stands twice")
         return super().construct_mapping(node, deep)
 
@@ -43,9 +47,43 @@ class _Dumper(yaml.SafeDumper):
     }
 
 
+def _load(text: str | bytes) -> Any:
+    """The document in `text`. Raises YAMLError, also for one too deep or too large to build."""
+    _check_size(yaml.parse(text, _Loader))
+    try:
+        return yaml.load(text, _Loader)
+    except (ValueError, LookupError, AttributeError, TypeError) as error:  # such as `!!int x`
+        raise yaml.YAMLError(f"a value does not fit its type ({error})") from None
+
+
+def _check_size(events: Iterable[yaml.Event]) -> None:
+    """Measure a document as it would be with its aliases written out, without building it."""
+    anchored: dict[str | None, tuple[float, float]] = {}  # the size and depth of each
+    unclosed: list[list[Any]] = [[None, 0, 0]]  # the anchor, size and depth so far of each
+    repeated = 0.0
+    for event in events:
+        size, depth = 0.0, 0.0
+        if isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append([event.anchor, 1, 0])
+            anchored[event.anchor] = math.inf, math.inf  # for an alias inside its own anchor
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, size, inner = unclosed.pop()
+            anchored[anchor] = size, depth = size, inner + 1
+        elif isinstance(event, yaml.ScalarEvent):
+            anchored[event.anchor] = size, depth = 1 + len(event.value), 0
+        elif isinstance(event, yaml.AliasEvent):
+            size, depth = anchored.get(event.anchor, (0, 0))
+            repeated += size
+        unclosed[-1][1:] = unclosed[-1][1] + size, max(unclosed[-1][2], depth)
+        if len(unclosed) - 1 + depth > DEEPEST:
+            raise yaml.YAMLError(f"it is nested more than {DEEPEST} levels deep")
+        if repeated > MOST_REPEATED:
+            raise yaml.YAMLError(f"its aliases repeat more than {MOST_REPEATED:,} characters")
+
+
 def read_config_file(path: Path) -> dict[str, Any]:
     try:
-        document = yaml.load(path.read_bytes(), _Loader)
+        document = _load(path.read_bytes())
     except OSError as error:
         raise GnnzooError(f"{path}: {error.strerror}") from None
     except yaml.YAMLError as error:
@@ -62,9 +100,9 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         if not equals:
             raise GnnzooError(f"expected key=value, as in train.epochs=10, not {assignment!r}")
         try:
-            value = text if key.endswith(".unit") else yaml.load(text, _Loader)
+            value = text if key.endswith(".unit") else _load(text)
         except yaml.YAMLError:
-            raise GnnzooError(f"cannot read the value of {assignment!r}") from None
+            raise GnnzooError(f"cannot read the value of {assignment[:200]!r}") from None
         settings[key.strip()] = value
     return settings
 

@@ -1,8 +1,11 @@
 """The callback that keeps a run's history and best weights, and lets it resume."""
 
+import io
 import math
 import time
+import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +30,23 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning's own moves the file in from the temporary folder, which may mean copying it."""
 
     def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
+        content = io.BytesIO()  # torch's own writer hides a full disk behind a RuntimeError
+        torch.save(checkpoint, content)
         with replacing(Path(path)) as temporary:
-            torch.save(checkpoint, temporary)
+            temporary.write_bytes(content.getbuffer())
+
+
+def usable_checkpoint(folder: Path) -> Path | None:
+    """The folder's checkpoint if it has one that is whole. torch itself checks no checksum."""
+    path = folder / CHECKPOINT_FILE
+    if not path.exists():
+        return None
+    content = io.BytesIO(path.read_bytes())
+    with suppress(Exception), zipfile.ZipFile(content) as archive:  # damage raises many kinds
+        if archive.namelist() and archive.testzip() is None:
+            return path
+    log.warning("%s is damaged, so training starts afresh", path)
+    return None
 
 
 class Recorder(Checkpoint):

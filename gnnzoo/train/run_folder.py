@@ -1,9 +1,10 @@
 """A folder belongs to one run: its settings, its data and its code. No other may write to it."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
@@ -14,6 +15,7 @@ from gnnzoo.files import (
     PART_FILES,
     WriteGuard,
     has_recorded_checksum,
+    naming_write_errors,
     read_json,
     record_checksum,
     write_json,
@@ -27,24 +29,44 @@ from gnnzoo.train.config_files import flatten, to_yaml
 
 RUN_FILE = "run.json"
 CONFIG_FILE = "config.yaml"
+LOCK_FILE = ".gnnzoo.lock"
 RESULT_FORMAT = 1
 LOCK_WAIT = 5  # seconds; the workers of a killed run take a moment to follow it
 
 
+class Record(NamedTuple):
+    config: dict[str, Any]
+    inputs: dict[str, Any]
+
+
 @contextmanager
 def locked(folder: Path, wait: float = LOCK_WAIT) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock", timeout=wait)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise GnnzooError(f"{folder} is in use by a run that is still going") from None
+    lock = FileLock(folder / LOCK_FILE, timeout=wait)
+    with naming_write_errors(folder):
+        if folder.exists() and not folder.is_dir():
+            raise GnnzooError(f"{folder} is a file; give --out a folder")
+        Path(os.path.realpath(folder)).mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise GnnzooError(f"{folder} is in use by a run that is still going") from None
     try:
         for leftover in folder.glob(PART_FILES):
-            leftover.unlink()
+            leftover.unlink(missing_ok=True)
         yield
     finally:
+        if not read_record(folder):  # the folder may be the user's own, so leave nothing in it
+            with suppress(OSError):
+                (folder / LOCK_FILE).unlink()
         lock.release()
+
+
+def remove_leftovers(out: Path) -> None:
+    """Remove the temporary files that killed workers left in the runs' folders under `out`."""
+    for folder in {part.parent for part in out.rglob(PART_FILES)}:
+        if (folder / RUN_FILE).exists():
+            with suppress(GnnzooError), locked(folder, wait=0):
+                pass  # taking the lock removes them
 
 
 def claim(
@@ -61,7 +83,7 @@ def claim(
     are patterns of the run's files, and `rewritten` the names that a repeated command replaces.
     """
     guard, settings = guard or WriteGuard(), config.model_dump(mode="json")
-    if _read_record(folder):
+    if read_record(folder):
         verify(folder, config, inputs)
         _check_rewritten(folder, rewritten, guard)
     else:
@@ -84,21 +106,22 @@ def _check_rewritten(folder: Path, names: Iterable[str], guard: WriteGuard) -> N
         # In an older folder, or a copy without its hidden files, run.json is the only proof.
         for path in filter(Path.is_file, paths):
             record_checksum(path)
+        (folder / CHECKSUMS_FILE).touch()
     for path in paths:
         guard.check(path, has_recorded_checksum)
 
 
-def _read_record(folder: Path) -> tuple[dict[str, Any], dict[str, Any]] | None:
+def read_record(folder: Path) -> Record | None:
     """The config and inputs in the folder's run.json, or None if it has none that is gnnzoo's."""
     try:
         record = read_json(folder / RUN_FILE)
-        return dict(record["config"]), dict(record["inputs"])
+        return Record(dict(record["config"]), dict(record["inputs"]))
     except (FileNotFoundError, IsADirectoryError, ValueError, KeyError, TypeError):
         return None
 
 
 def verify(folder: Path, config: Settings, inputs: Mapping[str, Any]) -> None:
-    if not (record := _read_record(folder)):
+    if not (record := read_record(folder)):
         raise GnnzooError(f"{folder / RUN_FILE} is not gnnzoo's; choose another --out")
     stored, stored_inputs = record
     with suppress(ValidationError, GnnzooError):

@@ -16,14 +16,15 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lightning.pytorch.utilities.rank_zero import rank_zero_only
 
 from gnnzoo.data.dataset import StructureDataset
-from gnnzoo.errors import GnnzooError
+from gnnzoo.errors import GnnzooError, Stopped
+from gnnzoo.files import NO_ROOM, naming_write_errors
 from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.progress import log, progress_bar
 from gnnzoo.train.config import TrainConfig
 from gnnzoo.train.datamodule import GraphDataModule
-from gnnzoo.train.loggers import make_logger
+from gnnzoo.train.loggers import LOG_FOLDER, make_logger
 from gnnzoo.train.module import PropertyModule
-from gnnzoo.train.recorder import CHECKPOINT_FILE, AtomicCheckpointIO, EpochHook, Recorder
+from gnnzoo.train.recorder import AtomicCheckpointIO, EpochHook, Recorder, usable_checkpoint
 
 
 def process_count(recipe: TrainConfig) -> int:
@@ -56,7 +57,6 @@ def train_model(
     data = GraphDataModule(
         train_set, validation_set, batch_size=recipe.batch_size, seed=recipe.seed
     )
-    checkpoint = folder / CHECKPOINT_FILE
     with (
         lightning_quiet(),
         progress_bar(f"Training {folder}", recipe.epochs, is_first_process(recipe)) as advance,
@@ -65,8 +65,8 @@ def train_model(
         trainer = make_trainer(
             recipe, [recorder], len(validation_set) > 0, make_logger(recipe, folder)
         )
-        resume_from = checkpoint if checkpoint.exists() else None
-        with _honest_exits(trainer):
+        resume_from = usable_checkpoint(folder)
+        with _honest_exits(trainer), naming_write_errors(folder / LOG_FOLDER, NO_ROOM):
             trainer.fit(module, datamodule=data, ckpt_path=resume_from, weights_only=True)
     if recorder.best_weights:
         module.load_state_dict(recorder.best_weights)
@@ -106,9 +106,9 @@ def _honest_exits(trainer: Trainer) -> Iterator[None]:
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         yield
-    except SIGTERMException:
-        log.warning("Stopped by SIGTERM; the same command resumes")
-        raise SystemExit(128 + signal.SIGTERM) from None
+    except (SIGTERMException, Stopped) as stop:
+        log.warning("Stopped by a signal; the same command resumes")
+        raise Stopped(stop.code or 128 + signal.SIGTERM) from None
     except SystemExit:
         if not trainer.interrupted:
             raise

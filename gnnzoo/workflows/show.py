@@ -14,15 +14,15 @@ from matplotlib.figure import Figure
 from gnnzoo.data.batching import GraphStore, Origin
 from gnnzoo.data.inputs import one_material
 from gnnzoo.data.structures.disorder import orderings
-from gnnzoo.errors import GnnzooError, StructureError, unknown
-from gnnzoo.files import PathLike, replacing
+from gnnzoo.errors import GnnzooError, StructureError, prefixed, unknown
+from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.arguments import build_encoder
 from gnnzoo.models.encoder import Encoder, Graph
 from gnnzoo.models.registry import architectures, plugin_files
 from gnnzoo.models.trial import locate as locate_error
 from gnnzoo.models.trial import trial_run
-from gnnzoo.predictor.locating import MODEL_FILE, is_address, pretrained
+from gnnzoo.predictor.locating import MODEL_FILE, pretrained
 from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load, unseen_elements
 from gnnzoo.progress import log
 from gnnzoo.report.graph_picture import graph_figure
@@ -57,18 +57,22 @@ def show(
     longest: float | None = None,
     config: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
 ) -> Figure:
     """Draw a structure's graph, and how alike its atoms' features become; save it if `out` is set.
 
     `model` is a model, whatever `load` takes, or an architecture's name for an untrained one,
     which `config` and `settings` may change. `atoms` and `longest` are as in `graph_figure`.
     """
+    guard = WriteGuard(overwrite, [structure, model, config, *plugin_files()])
     if out is not None:
-        _check_out(Path(out), [structure, model, config, *plugin_files()])
+        if Path(out).suffix[1:].lower() not in FORMATS:
+            raise GnnzooError(f"--out {out} must be a file that ends in .png, .svg or .pdf")
+        guard.check(Path(out), "show")
     found = inspect(structure, model, config=config, settings=settings)
     figure = graph_figure(found.graph, found.title, found.likeness, atoms=atoms, longest=longest)
     if out is not None:
-        with replacing(Path(out)) as temporary:
+        with guard.replacing(Path(out), "show") as temporary:
             figure.savefig(temporary, format=Path(out).suffix[1:].lower(), dpi=130)
     return figure
 
@@ -94,12 +98,10 @@ def inspect(
         if reason := unseen_elements(material, trained.card.elements):
             log.warning("Some features mean little: %s", reason)
     is_path = isinstance(structure, str | os.PathLike)
-    try:
+    with prefixed(structure if is_path else material.formula, StructureError):
         first, *others = orderings(material)
         graph = CellGraph.build(first.geometry, spec)
         alike = _likeness(encoder, graph)
-    except StructureError as error:
-        raise StructureError(f"{structure}: " * is_path + str(error), material.formula) from None
     subject = f"{Path(structure).name}: {material.formula}" if is_path else material.formula
     ordering = f", the first of {1 + len(others)} orderings," if others else ""
     return Inspection(f"{subject}{ordering} as {name} sees it", graph, alike)
@@ -145,13 +147,3 @@ def _likeness(encoder: Encoder, cell: CellGraph) -> Likeness:
     if len(cell.geometry) > 1 and not np.isfinite(found.all_pairs).all():
         raise StructureError(NOT_FINITE)
     return found
-
-
-def _check_out(out: Path, inputs: Sequence[Any]) -> None:
-    if out.suffix[1:].lower() not in FORMATS or out.is_dir():
-        raise GnnzooError(f"--out {out} must be a file that ends in .png, .svg or .pdf")
-    names = [str(x) for x in inputs if isinstance(x, str | os.PathLike) and not is_address(x)]
-    for name in names:
-        for path in (Path(name), Path(name.rpartition("@")[0]), Path(name, MODEL_FILE)):
-            if out.exists() and path.exists() and out.samefile(path):
-                raise GnnzooError(f"--out {out} is an input, and would be overwritten")

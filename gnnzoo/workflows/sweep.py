@@ -12,14 +12,22 @@ from gnnzoo.data.cache import cached_graphs
 from gnnzoo.data.sources.labelling import BadRow
 from gnnzoo.data.structures.disorder import orderings
 from gnnzoo.errors import GnnzooError, prefixed
-from gnnzoo.files import PathLike, read_json
+from gnnzoo.files import PathLike, WriteGuard, naming_write_errors
 from gnnzoo.matbench.tasks import COMPOSITION_TASKS, TASKS, get_task
 from gnnzoo.parallel import available_cores
 from gnnzoo.predictor.columns import save_csv
 from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.configure import user_settings
-from gnnzoo.train.run_folder import RUN_FILE, claim, locked, released_on_failure, verify
+from gnnzoo.train.loggers import check_logger
+from gnnzoo.train.run_folder import (
+    RUN_FILE,
+    claim,
+    locked,
+    read_record,
+    released_on_failure,
+    verify,
+)
 from gnnzoo.workflows.benchmark import PARALLEL_ROWS
 from gnnzoo.workflows.executors import run_jobs
 from gnnzoo.workflows.fit import SKIPPED_FILE
@@ -70,6 +78,7 @@ def sweep(
     config: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     jobs: int | None = 1,
+    overwrite: bool = False,
 ) -> SweepResult:
     """Train at every combination of `grid`, `seeds` times, and score on the validation rows.
 
@@ -115,17 +124,18 @@ def sweep(
     repeats = [Repeat(fold, first_seed + k) for k in range(seeds) for fold in problem.splits]
     out = Path(out or Path("runs") / f"{problem.data.name}-sweep")
 
+    guard = WriteGuard(overwrite, [data, structures, parent, config])
     with locked(out):  # first, since a folder that is refused is not ours to release
-        _claim(problem, points[0], out)
+        _claim(problem, points[0], out, guard)
     saved = [f"{RUN_FOLDERS}/{name}" for name in (RUN_FILE, OUTCOME_FILE)]
     with released_on_failure(out, [*saved, TRIALS_FILE, SKIPPED_FILE]), locked(out):
         if problem.skipped:
             save_csv(out / SKIPPED_FILE, BadRow._fields, (r._asdict() for r in problem.skipped))
         if space.ranges:
-            search = Search(_as_resolved(space, points), repeats, out)
+            search = Search(_as_resolved(space, points), repeats, out, guard)
             work = _missing_trials(search, trials or DEFAULT_TRIALS)
         else:
-            work = _missing_runs(points, repeats, out)
+            work = _missing_runs(points, repeats, out, guard)
         log.info("%s: %d %s to go", out, len(work), "trials" if space.ranges else "runs")
         if work:  # the corners of a search are never run, so their graphs would be wasted
             _build_graphs(problem, configs[:1] if space.ranges else configs, workers)
@@ -153,6 +163,7 @@ def _checked_points(problem: Problem, space: Space) -> tuple[list[Point], list[R
         with prefixed(f"at {describe(given)}"):
             config = problem.config(given)
             problem.experiment(config)
+            check_logger(config.train)
         if (point := problem.as_resolved(given, config)) not in points:
             points.append(point)
             configs.append(config)
@@ -171,21 +182,20 @@ def _as_resolved(space: Space, corners: Sequence[Point]) -> Space:
     return Space({key: values[key] for key in space.grid}, ranges)
 
 
-def _claim(problem: Problem, first: Point, out: Path) -> None:
+def _claim(problem: Problem, first: Point, out: Path, guard: WriteGuard) -> None:
     """The folder goes by the first point ever run in it, whose config must come out the same."""
-    if (out / RUN_FILE).exists():
-        try:
-            stored = read_json(out / RUN_FILE)["inputs"]["first point"]
-        except (ValueError, KeyError, TypeError):
-            raise GnnzooError(f"{out} holds a run that is no sweep; choose another --out") from None
+    if record := read_record(out):
+        if not isinstance(stored := record.inputs.get("first point"), dict):
+            raise GnnzooError(f"{out} holds a run that is no sweep; choose another --out")
         if stored.keys() != first.keys():
             raise GnnzooError(f"{out} holds a sweep of {', '.join(stored)}; choose another --out")
         first = stored
     experiment = problem.experiment(_config_in(out, problem, first))
     folds = ",".join(map(str, problem.splits))
     inputs = experiment.inputs | {"choice of folds": folds, "first point": first}
-    outputs = [TABLE_FILE, PLOT_FILE, BEST_FILE, TRIALS_FILE, f"{RUN_FOLDERS}/{OUTCOME_FILE}"]
-    claim(out, experiment.config, inputs, outputs + [SKIPPED_FILE] * bool(problem.skipped))
+    rewritten = [TABLE_FILE, PLOT_FILE, BEST_FILE, *([SKIPPED_FILE] if problem.skipped else [])]
+    outputs = [*rewritten, TRIALS_FILE, f"{RUN_FOLDERS}/{OUTCOME_FILE}"]
+    claim(out, experiment.config, inputs, outputs, guard, rewritten)
     # A setting may be the first architecture's default and not another's.
     by_name = {o.point.get("model.name"): o for o in read_outcomes(out) if o.score is not None}
     for outcome in by_name.values():
@@ -195,18 +205,16 @@ def _claim(problem: Problem, first: Point, out: Path) -> None:
 
 
 def _config_in(out: Path, problem: Problem, point: Point) -> RunConfig:
-    try:
+    with prefixed(f"{out} holds a different sweep, so choose another --out; at {describe(point)}"):
         return problem.config(point)
-    except GnnzooError as error:
-        raise GnnzooError(
-            f"{out} holds a different sweep (at {describe(point)}: {error}); choose another --out"
-        ) from None
 
 
-def _missing_runs(points: Sequence[Point], repeats: Sequence[Repeat], out: Path) -> list[Work]:
+def _missing_runs(
+    points: Sequence[Point], repeats: Sequence[Repeat], out: Path, guard: WriteGuard
+) -> list[Work]:
     """Seed by seed, so that a sweep that is stopped early has tried every point."""
     return [
-        partial(run_point, point=point, repeat=repeat, out=out)
+        partial(run_point, point=point, repeat=repeat, out=out, guard=guard)
         for repeat in repeats
         for point in points
         if not (outcome := read_outcome(run_folder(out, point, repeat)))
@@ -239,7 +247,8 @@ class _Carrier:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not self.file.exists():
-            self.file.write_bytes(pickle.dumps(self.problem))
+            with naming_write_errors(self.file):
+                self.file.write_bytes(pickle.dumps(self.problem))
         return _unpacked, (self.file,)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gnnzoo.errors import DivergedError, GnnzooError
-from gnnzoo.files import read_json, write_json
+from gnnzoo.files import WriteGuard, read_json, write_json
 from gnnzoo.predictor.predictor import NOT_FINITE
 from gnnzoo.progress import log
 from gnnzoo.train.recorder import CHECKPOINT_FILE
@@ -90,7 +90,12 @@ def counted_scores(runs: Sequence[Outcome], folds: int) -> list[float]:
 
 
 def run_point(
-    problem: Problem, point: Point, repeat: Repeat, out: Path, pruner: Pruner | None = None
+    problem: Problem,
+    point: Point,
+    repeat: Repeat,
+    out: Path,
+    guard: WriteGuard,
+    pruner: Pruner | None = None,
 ) -> Outcome:
     """Train or resume one run. Divergence ends it alone; any other error ends the sweep."""
     folder, criterion = run_folder(out, point, repeat), problem.criterion

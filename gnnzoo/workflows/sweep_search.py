@@ -17,7 +17,7 @@ import numpy as np
 from filelock import FileLock
 
 from gnnzoo.errors import GnnzooError
-from gnnzoo.files import read_json, write_json
+from gnnzoo.files import WriteGuard, read_json, write_json
 from gnnzoo.workflows.sweep_problem import Problem
 from gnnzoo.workflows.sweep_runs import (
     Outcome,
@@ -52,6 +52,7 @@ class Search:
     space: Space  # with values as resolved: the ends of a range of whole numbers are ints
     repeats: Sequence[Repeat]
     out: Path
+    guard: WriteGuard
 
     def points(self) -> list[Point]:
         """Of the trials that have been proposed, in order."""
@@ -82,7 +83,7 @@ class Search:
         while missing := self.missing(point):
             is_first = missing[0] == self.repeats[0]
             pruner = self._median_pruner(problem) if is_first else None
-            run_point(problem, point, missing[0], self.out, pruner)
+            run_point(problem, point, missing[0], self.out, self.guard, pruner)
 
     def _median_pruner(self, problem: Problem) -> Pruner | None:
         curves = []

@@ -71,7 +71,7 @@ def test_a_report_needs_no_torch_and_is_the_same_wherever_it_is_rebuilt(hostile,
 def test_another_file_is_never_overwritten(tmp_path):
     path = small_run(tmp_path) / "report.html"
     path.write_text("my notes")
-    with pytest.raises(GnnzooError, match="not a gnnzoo report"):
+    with pytest.raises(GnnzooError, match="would be overwritten"):
         write_report(tmp_path)
     assert path.read_text() == "my notes"
 

@@ -43,7 +43,8 @@ def _key_in_file(path: Path) -> str:
     try:
         # BaseLoader builds only strings, so a key that looks like a number stays as written.
         settings = yaml.load(path.read_bytes(), yaml.BaseLoader)
-    except (OSError, yaml.YAMLError):
+    except (OSError, yaml.YAMLError, RecursionError):
         # A YAML error quotes the line, which may hold the key.
         raise GnnzooError(f"{path} cannot be read as YAML. Repair it, or set MP_API_KEY") from None
-    return str(settings.get("PMG_MAPI_KEY", "")).strip() if isinstance(settings, dict) else ""
+    key = settings.get("PMG_MAPI_KEY") if isinstance(settings, dict) else None
+    return key.strip() if isinstance(key, str) else ""

@@ -13,6 +13,7 @@ from gnnzoo.data.materials_project.partial import PartialDownload, partial_downl
 from gnnzoo.data.materials_project.request import Request, checked_request, numeric_id
 from gnnzoo.data.materials_project.search import check_filters, choose_ids, documents_by_id
 from gnnzoo.errors import GnnzooError
+from gnnzoo.files import WriteGuard, naming_write_errors
 from gnnzoo.progress import log, progress_bar
 
 DEFAULT_FIELDS = ("formation_energy_per_atom", "band_gap", "energy_above_hull")
@@ -38,45 +39,47 @@ def fetch_mp(
     sample: int | None = None,
     seed: int = 0,
     include_gnome: bool = False,
+    overwrite: bool = False,
 ) -> FetchResult:
-    """Write the matching materials to `out`. Calling it again resumes an unfinished download."""
+    """Write the matching materials to `out`. Calling it again resumes an unfinished download.
+
+    A file that holds this very download is kept, unless `overwrite` is set.
+    """
     out = Path(out)
     if not out.name.lower().endswith((".json", ".json.gz")):
         raise GnnzooError(f"{out}: the output is JSON, so its name must end in .json or .json.gz")
     request = checked_request(fields, filters or {}, ids, sample, seed, include_gnome)
-    try:
-        with closing(Client()) as client, partial_download(out) as partial:
-            identity = {
-                "database": "Materials Project",
-                "host": client.host,
-                "database_version": client.database_version(),
-                "request": asdict(request),
-            }
-            source = _finished_source(out, identity)
-            if source is None:
+    guard, source = WriteGuard(overwrite), None if overwrite else read_source(out)
+    if source is None:
+        guard.check(out, reason="holds something else")
+    with closing(Client()) as client:
+        identity = {
+            "database": "Materials Project",
+            "host": client.host,
+            "database_version": client.database_version(),
+            "request": asdict(request),
+        }
+        if source is not None and not (difference := _difference(source, identity)):
+            log.info("%s already holds this download", out)
+        else:
+            if source is not None:  # an earlier version of the database cannot be fetched again
+                guard.check(out, reason=difference)
+            with naming_write_errors(out), partial_download(out) as partial:
                 batches = _download(client, request, identity, partial)
+                guard.check(out)  # a file may have taken the name during a long download
                 source = _assemble(out, request, identity, partial, batches)
-            partial.discard()
-    except OSError as error:
-        raise GnnzooError(f"cannot write {out}: {error.strerror or error}") from None
+                partial.discard()
     return FetchResult(source["rows"], source["database_version"], source["missing_ids"])
 
 
-def _finished_source(out: Path, identity: dict[str, Any]) -> dict[str, Any] | None:
-    """The source of `out` if it holds this very download, and None if there is no such file."""
-    if not out.exists():
-        return None
-    source = read_source(out) or {}
-    differences = [key for key, value in identity.items() if source.get(key) != value]
-    if not differences:
-        log.info("%s already holds this download", out)
-        return source
-    holds = "something else"
-    if differences == ["database_version"]:
-        holds = f"database version {source[differences[0]]}, not {identity[differences[0]]}"
-    elif "database" not in differences:
-        holds = "another request"
-    raise GnnzooError(f"{out} exists and holds {holds}. Delete it, or choose another name")
+def _difference(source: dict[str, Any], identity: dict[str, Any]) -> str:
+    """How a file with this source differs from the download that is asked for; empty if not."""
+    keys = [key for key, value in identity.items() if source.get(key) != value]
+    if keys == ["database_version"]:
+        return f"holds database version {source.get(keys[0])}, not {identity[keys[0]]}"
+    if "database" in keys:
+        return "holds something else"
+    return "holds another request" if keys else ""
 
 
 def _download(
@@ -158,8 +161,6 @@ def _assemble(
     }
     if non_commercial := sum(count for name, count in licences.items() if "NC" in name):
         log.info("%d rows are licensed for non-commercial use only", non_commercial)
-    # A file may have taken the name during a long download.
-    if _finished_source(out, identity) is None:
-        rows = (row for index in range(batches) for row in partial.load(index)["rows"])
-        write_output(out, source, ["material_id", "structure", *request.fields], rows)
+    rows = (row for index in range(batches) for row in partial.load(index)["rows"])
+    write_output(out, source, ["material_id", "structure", *request.fields], rows)
     return source

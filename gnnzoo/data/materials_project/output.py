@@ -36,13 +36,15 @@ def write_output(
 
 def read_source(path: Path) -> dict[str, Any] | None:
     """The source of a whole file from `write_output`, or None for any other file."""
+    if not path.is_file():
+        return None
     try:
         with gzip.open(path) if _is_gzipped(path) else path.open("rb") as file:
             if file.read(len(_OPENING)) != _OPENING:
                 return None
             source = json.loads(file.readline(_MAX_SOURCE_BYTES).removesuffix(b",\n"))
             is_whole = _CLOSING in file
-    except (OSError, EOFError, ValueError, zlib.error):
+    except (OSError, EOFError, ValueError, RecursionError, zlib.error):
         return None
     return source if is_whole and isinstance(source, dict) else None
 

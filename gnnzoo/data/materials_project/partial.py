@@ -3,8 +3,9 @@
 import gzip
 import json
 import shutil
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,11 @@ class PartialDownload:
 
     def planned_batches(self, identity: dict[str, Any]) -> list[list[str]] | None:
         """The saved plan, if it is for this request and database version."""
-        if not self._plan.is_file():
+        try:
+            plan = read_json(self._plan)
+            return plan["batches"] if plan["identity"] == identity else None
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
             return None
-        plan = read_json(self._plan)
-        return plan["batches"] if plan["identity"] == identity else None
 
     def start(self, identity: dict[str, Any], batches: list[list[str]]) -> None:
         if self._plan.is_file():
@@ -36,7 +38,11 @@ class PartialDownload:
         write_json(self._plan, {"identity": identity, "batches": batches})
 
     def has(self, batch: int) -> bool:
-        return self._path(batch).is_file()
+        """Whether the batch has arrived, and is still whole."""
+        try:
+            return bool(gzip.decompress(self._path(batch).read_bytes()))
+        except (OSError, EOFError, zlib.error):
+            return False
 
     def save(self, batch: int, content: dict[str, Any]) -> None:
         with replacing(self._path(batch)) as temporary:
@@ -59,9 +65,14 @@ class PartialDownload:
 def partial_download(out: Path) -> Iterator[PartialDownload]:
     """Yield the download for `out`, which no other process can use meanwhile."""
     out.parent.mkdir(parents=True, exist_ok=True)
+    lock = out.with_name(f".{out.name}.lock")
     try:
-        held = FileLock(out.with_name(f".{out.name}.lock")).acquire(blocking=False)
+        held = FileLock(lock).acquire(blocking=False)
     except Timeout:
         raise GnnzooError(f"another download is writing {out}") from None
     with held:
-        yield PartialDownload(out.with_name(f".{out.name}.download"))
+        try:
+            yield PartialDownload(out.with_name(f".{out.name}.download"))
+        finally:
+            with suppress(OSError):
+                lock.unlink()
