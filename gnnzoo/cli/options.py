@@ -86,7 +86,7 @@ SkipInvalid = Annotated[
     bool, Option("--skip-invalid", help="Leave bad rows out, instead of stopping.")
 ]
 AllowUnseen = Annotated[
-    bool, Option("--allow-unseen", help="Predict for elements that the model never saw.")
+    bool, Option("--allow-unseen", help="Also answer outside the model's domain.")
 ]
 Overwrite = Annotated[
     bool,

@@ -28,6 +28,13 @@ class Criterion:
         return len(self.targets) == 1 and bool(self.targets[0].classes)
 
     @property
+    def is_in_history(self) -> bool:
+        """Whether `running_error` ranks runs as the score does. With a rare class or type of
+        pair, the history's plain accuracy or MAE may favour the worse run.
+        """
+        return all(_metric(target) == "mae" for target in self.targets)
+
+    @property
     def label(self) -> str:
         target, *others = self.targets
         if others:

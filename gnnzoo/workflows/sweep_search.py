@@ -86,6 +86,8 @@ class Search:
             run_point(problem, point, missing[0], self.out, self.guard, pruner)
 
     def _median_pruner(self, problem: Problem) -> Pruner | None:
+        if not problem.criterion.is_in_history:
+            return None
         curves = []
         for outcome in read_outcomes(self.out):
             if outcome.status == "finished" and outcome.repeat == self.repeats[0]:

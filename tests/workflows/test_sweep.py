@@ -277,6 +277,16 @@ def test_a_search_prunes_and_resumes_as_if_unbroken(monkeypatch, trained_in):
     assert len(read_csv("whole", pruned[0]["folder"], "history.csv")) == 1
 
 
+def test_classes_are_not_pruned_by_their_plain_accuracy(monkeypatch):
+    pytest.importorskip("optuna")
+    monkeypatch.setattr(sweep_search, "FEWEST_CURVES", 1)
+    monkeypatch.setattr(sweep_search, "median", lambda errors: 0)  # every trial is behind
+    table = salt_table(40) | {"y": ["a", "b"] * 20}
+    options = {"ranges": {"train.clip": (1, 2)}, "trials": 2, "settings": TINY}
+    result = gnnzoo.sweep(table, model="cgcnn", targets="y", out="out", **options)
+    assert [run["status"] for run in result.runs] == ["finished"] * 2
+
+
 def test_a_search_without_optuna_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     with pytest.raises(GnnzooError, match="needs the optuna extra"):
