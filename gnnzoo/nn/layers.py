@@ -7,6 +7,8 @@ from itertools import pairwise
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gnnzoo.nn.linear import linear
+
 
 class ShiftedSoftplus(nn.Module):
     """Softplus moved to pass through the origin."""
@@ -47,6 +49,7 @@ class EdgeLinear(nn.Linear):
         """[atoms, atom_width], [edges, edge_width], [2, edges] -> [edges, width]"""
         of_receiver, of_sender, of_edge = self.weight.split(self.sections, dim=1)
         senders, receivers = edge_index
-        ends = functional.linear(atoms, of_receiver, self.bias).index_select(0, receivers)
-        ends += functional.linear(atoms, of_sender).index_select(0, senders)
-        return ends.addmm_(edges.to(ends.dtype), of_edge.t().to(ends.dtype))
+        joined = linear(edges, of_edge)
+        joined += linear(atoms, of_receiver, self.bias).index_select(0, receivers)
+        joined += linear(atoms, of_sender).index_select(0, senders)
+        return joined

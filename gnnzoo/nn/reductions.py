@@ -3,7 +3,10 @@
 They use PyG only where it can help, since importing it takes longer than importing torch.
 """
 
+import torch
 from torch import Tensor
+
+BAG_MAXIMUM = 2  # the `mode` of torch.embedding_bag
 
 
 def weighted_sum(values: Tensor, weights: Tensor, index: Tensor, size: int) -> Tensor:
@@ -22,9 +25,19 @@ def maximum(values: Tensor, index: Tensor, size: int) -> Tensor:
         from torch_geometric.utils import scatter  # it takes torch-scatter's kernel, if installed
 
         return scatter(values, index, 0, size, reduce="max")
+    if values.is_cpu and values.dim() == 2 and values.is_floating_point() and values.numel():
+        return _maximum_by_position(values, index, size)
     zeros = values.new_zeros(size, *values.shape[1:])
     spread = _along(index, values).expand_as(values)
     return zeros.scatter_reduce_(0, spread, values, "amax", include_self=False)
+
+
+def _maximum_by_position(values: Tensor, index: Tensor, size: int) -> Tensor:
+    """Find each maximum's row first, so that the gradient need not search all rows again."""
+    counts = torch.bincount(index, minlength=size)
+    rows, starts = index.argsort(stable=True), counts.cumsum(0) - counts
+    *_, winners = torch.embedding_bag(values.detach(), rows, starts, mode=BAG_MAXIMUM)
+    return values.gather(0, winners).where(counts[:, None] > 0, 0)
 
 
 def _along(vector: Tensor, values: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 
 from gnnzoo.data.batching import Fields, GraphStore, Origin
 from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.network import Network, Outputs
 
 BATCH_ITEMS = {"cpu": 8192, "cuda": 131_072}  # atoms, edges and triplets together
@@ -31,7 +32,8 @@ def infer(
     """One prediction for each row of the given graphs, which ascend; by default, of all."""
     if graphs is None:
         graphs = np.arange(len(structures.graph_rows))
-    results = _by_graph(network, structures, graphs)
+    with cpu_settings():
+        results = _by_graph(network, structures, graphs)
     rows, counts = np.unique(structures.graph_rows[graphs], return_counts=True)
     predictions = []
     for row, count in zip(rows, counts, strict=True):
@@ -91,13 +93,16 @@ def _by_graph(
     columns: list[list[np.ndarray]] = [[] for _ in range(1 + len(network.heads))]
     for batch, outputs in run_batches(network, store, graphs):
         columns[0].append(outputs.embedding.cpu().numpy())
-        readings = zip(columns[1:], network.heads, outputs.heads, outputs.evidence, strict=True)
-        for column, head, out, evidence in readings:
-            ends = [out]
-            if head.target.name in intervals:
-                half = intervals[head.target.name](evidence, batch.get("pair_type"))
-                ends += [out - half, out + half]
-            column.append(np.stack([head.scaler.decode(x.cpu(), batch) for x in ends], axis=-1))
+        for index, head in enumerate(network.heads):
+            ends = [outputs.heads[index].cpu().double()]
+            if interval := intervals.get(head.target.name):
+                types, spreads = batch.get("pair_type"), outputs.spreads[index]
+                half = interval(outputs.evidence[index], types, spreads).cpu()
+                # Around an output far below the minimum, both ends would be cut back to it.
+                centre = head.scaler.raised(ends[0], batch)
+                ends += [centre - half, centre + half]
+            values = [head.scaler.decode(end, batch) for end in ends]
+            columns[1 + index].append(np.stack(values, axis=-1))
 
     embeddings, *decoded = (np.concatenate(column) for column in columns)
     counts = {"atom": "cell_atom_counts", "pair": "pair_counts"}

@@ -8,17 +8,20 @@ import torch
 from torch import Tensor, nn
 
 COVERAGE = 0.9
+CONFIDENCE = 0.9  # the share of calibrations after which the true coverage is at least that
 FEWEST_ROWS = 9  # with fewer, even the largest error is exceeded more than one time in ten
 PENALTIES = torch.logspace(0, 6, 13, dtype=torch.float64)
-DISTANCE_WEIGHT = 4  # the distance is one input among a hundred, and the surest: it is shrunk less
+SIGNAL_WEIGHT = 4  # distance and spread are two inputs among a hundred, and the surest: shrunk less
+NARROWEST = 1e-4  # in standard deviations of the labels; also the least spread that counts
 
 
 class Interval(nn.Module):
     """Split conformal prediction, with errors divided by their expected size.
 
-    The logarithm of that size is a ridge regression on the features and on their Mahalanobis
-    distance from the training rows. Past the distances that calibration saw, the width grows in
-    proportion. [rows, width] -> [rows, 1], on the network's scale.
+    The logarithm of that size is a ridge regression on the features, on their Mahalanobis distance
+    from the training rows and, with `spread`, on the deviation among the model's members. Past the
+    distances or spreads that calibration saw, the width grows in proportion.
+    [rows, width] -> [rows, 1], on the network's scale.
 
     Each of the `types` of pairs has its own factor, since their errors have unlike tails.
     """
@@ -27,28 +30,38 @@ class Interval(nn.Module):
     whitening: Tensor
     slopes: Tensor
     limits: Tensor  # of the regression: what calibration saw
-    reach: Tensor
+    reach: Tensor  # of the distance, and of any spread
     factor: Tensor
 
-    def __init__(self, width: int, types: int = 0) -> None:
+    def __init__(self, width: int, types: int = 0, spread: bool = False) -> None:
         super().__init__()
-        shapes = {"centre": [width], "whitening": [width, width], "slopes": [width + 1]}
-        shapes |= {"limits": [2], "reach": [], "factor": [types] if types else []}
-        for name, shape in shapes.items():
+        shapes = {"centre": [width], "whitening": [width, width], "slopes": [width + 1 + spread]}
+        shapes |= {"limits": [2], "reach": [2] if spread else []}
+        for name, shape in (shapes | {"factor": [types] if types else []}).items():
             self.register_buffer(name, torch.zeros(shape))
 
-    def forward(self, evidence: Tensor, row_types: Tensor | None = None) -> Tensor:
-        inputs, distances = self._inputs(evidence)
+    def forward(
+        self, evidence: Tensor, row_types: Tensor | None = None, spreads: Tensor | None = None
+    ) -> Tensor:
+        inputs, signals = self._inputs(evidence, spreads)
         factors = self.factor[row_types] if self.factor.dim() else self.factor
-        return (factors * self._sizes(inputs @ self.slopes, distances))[:, None]
+        return (factors * self._sizes(inputs @ self.slopes, signals)).clamp(min=NARROWEST)[:, None]
 
     @classmethod
     def fit(
-        cls, trained_on: Tensor, evidence: Tensor, errors: Tensor, by_type: Sequence[Tensor] = ()
+        cls,
+        trained_on: Tensor,
+        evidence: Tensor,
+        errors: Tensor,
+        by_type: Sequence[Tensor] = (),
+        spreads: Tensor | None = None,
+        structures: Tensor | None = None,
     ) -> Self:
-        """`errors` [rows, components] and `evidence` are of rows that training never saw.
+        """The interval for `errors` [rows, components] of rows that training never saw.
 
-        `by_type` holds a mask of those rows for each type. A type with too few goes by all rows.
+        `trained_on` and `evidence` are the features of training rows and of those rows.
+        `by_type` holds a mask of the rows for each type; a type with too few goes by all rows.
+        `structures` [rows] numbers the structure of each atom or pair.
         """
         interval = cls(evidence.shape[1]).double()
         trained_on, errors = trained_on.double(), errors.double().abs()
@@ -56,32 +69,69 @@ class Interval(nn.Module):
         variances, axes = torch.linalg.eigh(torch.atleast_2d(trained_on.T.cov(correction=0)))
         # The floor keeps rounding, in a direction that training never used, from looking strange.
         interval.whitening = axes * (variances + 1e-3 * variances.mean() + 1e-12).rsqrt()
-        inputs, distances = interval._inputs(evidence.double())
+        inputs, signals = interval._inputs(evidence.double(), spreads)
 
         sizes = errors.mean(dim=1)
         interval.slopes, left_out = _ridge(inputs, (sizes + 0.1 * sizes.mean() + 1e-12).log())
         interval.limits = left_out.quantile(left_out.new_tensor([0.01, 0.99]))
-        interval.reach = distances.quantile(0.99)
-        ratios = errors / interval._sizes(left_out, distances)[:, None]
-        own = [_bound(ratios[rows] if rows.sum() >= FEWEST_ROWS else ratios) for rows in by_type]
-        interval.factor = torch.stack(own) if own else _bound(ratios)
+        interval.reach = signals.quantile(0.99, dim=0).squeeze()
+        ratios = errors / interval._sizes(left_out, signals)[:, None]
+        structures = torch.arange(len(ratios)) if structures is None else structures
+        usual = _tolerance_limit(ratios, structures)
+        own = [
+            _tolerance_limit(ratios[rows], structures[rows]) if rows.sum() >= FEWEST_ROWS else usual
+            for rows in by_type
+        ]
+        interval.factor = torch.stack(own) if own else usual
         return interval.float()
 
-    def _inputs(self, evidence: Tensor) -> tuple[Tensor, Tensor]:
+    def _inputs(self, evidence: Tensor, spreads: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The regression's inputs, and the signals [rows, 1 or 2]: distance and any spread."""
         whitened = (evidence.to(self.centre.dtype) - self.centre) @ self.whitening
-        distances = (whitened.square().mean(dim=1) + 1e-3).sqrt()
-        directions = whitened / distances[:, None]
-        weight = DISTANCE_WEIGHT * math.sqrt(len(self.centre))
-        return torch.column_stack([directions, weight * distances.log()]), distances
+        signals = distances = (whitened.square().mean(dim=1, keepdim=True) + 1e-3).sqrt()
+        if spreads is not None:
+            signals = torch.column_stack([distances, spreads.to(distances.dtype) + NARROWEST])
+        weight = SIGNAL_WEIGHT * math.sqrt(len(self.centre))
+        return torch.column_stack([whitened / distances, weight * signals.log()]), signals
 
-    def _sizes(self, logarithms: Tensor, distances: Tensor) -> Tensor:
-        return logarithms.clamp(*self.limits).exp() * (distances / self.reach).clamp(min=1)
+    def _sizes(self, logarithms: Tensor, signals: Tensor) -> Tensor:
+        beyond = (signals / self.reach).amax(dim=1).clamp(min=1)
+        return logarithms.clamp(*self.limits).exp() * beyond
 
 
-def _bound(ratios: Tensor) -> Tensor:
-    """What a further ratio stays within, nine times in ten."""
-    rank = math.ceil(round(COVERAGE * (ratios.numel() + 1), 6))
-    return ratios.flatten().kthvalue(rank).values
+def _tolerance_limit(ratios: Tensor, structures: Tensor) -> Tensor:
+    """The bound that holds 90% of further `ratios` [rows, components], with 90% confidence.
+
+    The plain 90% quantile is right only on average: that of 21 rows covers under 85% in one
+    calibration of six. So this takes the 95th of 100 values, and the 913th of 1,000 (Wilks 1941).
+    Below 22 values even the largest is too small, and it is stretched along an exponential tail.
+    """
+    from scipy.special import bdtrik  # predicting needs no SciPy
+
+    ordered = ratios.flatten().sort().values
+    count = _independent_values(ratios <= ordered[int(COVERAGE * len(ordered))], structures)
+    rank = math.ceil(bdtrik(CONFIDENCE, count, COVERAGE)) + 1
+    stretch = 1.0
+    if rank > count:
+        reached = (1 - CONFIDENCE) ** (1 / count)  # the coverage that the largest is sure of
+        rank, stretch = count, math.log(1 - COVERAGE) / math.log(1 - reached)
+    level = rank / (count + 1)
+    bound = ordered[min(math.ceil(round(level * (len(ordered) + 1), 6)), len(ordered)) - 1]
+    # Where nine in ten errors are 0, as for gaps of metals, the interval is that of the others.
+    return stretch * (bound if bound > 0 else ordered[int((ordered == 0).sum()) % len(ordered)])
+
+
+def _independent_values(covered: Tensor, structures: Tensor) -> int:
+    """The effective size of a sample in which one structure's values rise and fall together."""
+    _, structures, rows = structures.unique(return_inverse=True, return_counts=True)
+    covered, count = covered.double(), len(rows)
+    if count == covered.numel():
+        return count
+    share = covered.mean()
+    excess = torch.bincount(structures, (covered - share).sum(dim=1))
+    variance = excess.square().sum() / covered.numel() ** 2 * count / max(count - 1, 1)
+    effective = (share * (1 - share) / variance).nan_to_num(count)
+    return int(effective.clamp(count, covered.numel()))
 
 
 def _ridge(inputs: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:

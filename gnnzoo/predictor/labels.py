@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import torch
 from torch import Tensor
 
 from gnnzoo.data.batching import Fields, origins_of
@@ -21,8 +22,14 @@ def labels_of(targets: Sequence[Target], batch: Fields) -> Iterator[tuple[Tensor
         used[level] += len(target.columns)
         labels, weights = batch[LABEL_FIELDS[level]][:, start : used[level]], batch["row_weight"]
         if level != "structure":
-            atoms = batch["atom_class"] if level == "atom" else batch["pair_index"][0]
-            weights = weights[batch["batch"][atoms]]
+            weights = weights[graph_of_each(level, batch)]
         weights = weights * ~labels.isnan().any(dim=1)
         # The stand-in 1 is valid as a class and in a logarithm.
         yield (labels if target.shape else labels[:, 0]).nan_to_num(1.0), weights
+
+
+def graph_of_each(level: str, batch: Fields) -> Tensor:
+    """The graph of each structure, cell atom or pair in a batch."""
+    if level == "structure":
+        return torch.arange(len(batch["row_weight"]))
+    return batch["batch"][batch["atom_class"] if level == "atom" else batch["pair_index"][0]]

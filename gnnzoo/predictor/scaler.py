@@ -28,6 +28,13 @@ class Scaler:
             return errors
         return torch.where(labels[:, None] <= self.target.minimum, errors.clamp(min=0), errors)
 
+    def raised(self, outputs: Tensor, batch: Fields) -> Tensor:
+        """Outputs with those below the target's minimum set onto it, on the network's scale."""
+        if self.target.minimum is None:
+            return outputs
+        floor = batch["cell_size"].new_full((len(outputs),), self.target.minimum)
+        return outputs.maximum(self.scaled(floor, batch))
+
     def decode(self, outputs: Tensor, batch: Fields) -> Tensor:
         """Values in the target's unit, or probabilities [rows, classes]."""
         target, cell_size = self.target, batch["cell_size"]

@@ -14,6 +14,7 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.geometry import Geometry
 from gnnzoo.models.arguments import build_encoder
 from gnnzoo.models.trial import locate
+from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.predictor import load
 from gnnzoo.testing import crystals
 from gnnzoo.testing.forces import FORCE_CHECKS
@@ -72,7 +73,7 @@ def _reasons_to_skip(config: RunConfig) -> dict[str, str]:
 
 def _result(name: str, config: RunConfig) -> Result:
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), cpu_settings():
             CHECKS[name](config)
     except Mismatch as mismatch:
         return Result(name, "failed", str(mismatch))

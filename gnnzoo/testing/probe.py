@@ -58,7 +58,7 @@ def make_batch(model: Predictor, geometries: Sequence[Geometry]) -> Fields:
 
 def respond(model: Predictor, geometries: Sequence[Geometry]) -> Response:
     with torch.no_grad():
-        encoded = model.encoded(make_batch(model, geometries))
+        encoded = model.encoded(*model.encoder_input(make_batch(model, geometries)))
         atoms, edges = model.heads[1](encoded).outputs[:, 0], encoded.features.edges
         means = (
             torch.ones(len(geometries), 1) if edges is None else encoded.graph.mean_edges(edges**2)

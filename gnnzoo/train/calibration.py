@@ -1,5 +1,7 @@
 """Give a trained model its intervals, from rows that it was not trained on."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,10 +9,11 @@ from torch import Tensor, nn
 from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
+from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.card import Calibration
 from gnnzoo.predictor.inference import run_batches
 from gnnzoo.predictor.interval import FEWEST_ROWS, Interval
-from gnnzoo.predictor.labels import labels_of
+from gnnzoo.predictor.labels import graph_of_each, labels_of
 from gnnzoo.predictor.network import Network
 from gnnzoo.progress import log
 
@@ -18,6 +21,17 @@ from gnnzoo.progress import log
 ENOUGH = {"structure": 5000, "atom": 60_000, "pair": 60_000}
 
 
+class _Sample(NamedTuple):
+    """What calibration knows of some structures, atoms or pairs that have a label."""
+
+    evidence: Tensor  # [rows, width]
+    errors: Tensor  # [rows, components], on the network's scale
+    types: Tensor  # [rows], of pairs
+    spreads: Tensor  # [rows], among the members
+    structures: Tensor  # [rows]: the dataset's row that each belongs to
+
+
+@cpu_settings()
 def calibrate(model: Network, train_set: StructureDataset, held_out: StructureDataset) -> None:
     """Set the 90% interval of each number that `model` predicts, in place."""
     same_rows = np.intersect1d(train_set.row_indices, held_out.row_indices)
@@ -34,15 +48,25 @@ def calibrate(model: Network, train_set: StructureDataset, held_out: StructureDa
     forget_calibration(model)
     if not wanted:
         return
-    seen, unseen = (_evidence(model, rows, wanted) for rows in (train_set, held_out))
-    found = {}
+    seen, unseen = (_samples(model, rows, wanted) for rows in (train_set, held_out))
+    found, has_spread = {}, model.card.members > 1
     for target in wanted:
-        evidence, errors, row_types = unseen[target]
-        by_type = [row_types == number for number in range(len(target.types or ()))]
-        interval = Interval.fit(seen[target][0], evidence, errors, by_type)
+        sample = unseen[target]
+        by_type = [sample.types == number for number in range(len(target.types or ()))]
+        interval = Interval.fit(
+            seen[target].evidence,
+            sample.evidence,
+            sample.errors,
+            by_type,
+            sample.spreads if has_spread else None,
+            sample.structures,
+        )
         model.intervals.append(interval.to(model.device))
         found[target.name] = Calibration(
-            rows=counts[target.name], width=evidence.shape[1], types=len(by_type)
+            rows=counts[target.name],
+            width=sample.evidence.shape[1],
+            types=len(by_type),
+            spread=has_spread,
         )
     model.card = model.card.model_copy(update={"intervals": found})
 
@@ -53,22 +77,30 @@ def forget_calibration(model: Network) -> None:
     model.card = model.card.model_copy(update={"intervals": {}})
 
 
-def _evidence(
+def _samples(
     model: Network, dataset: StructureDataset, targets: list[Target]
-) -> dict[Target, list[Tensor]]:
-    """Each target's evidence, scaled errors and types, on a sample of the rows with its label."""
+) -> dict[Target, _Sample]:
+    """For each target, a random sample of the rows that have its label."""
     graphs = np.random.default_rng(0).permutation(dataset.graph_indices)
+    rows = torch.from_numpy(dataset.structures.graph_rows[graphs])
     kept: dict[Target, list[list[Tensor]]] = {target: [] for target in targets}
     missing = {target: ENOUGH[target.level] for target in targets}
     for batch, outputs in run_batches(model, dataset.store, graphs):
-        labelled = labels_of(model.card.targets, batch)
-        readings = zip(model.heads, outputs.heads, outputs.evidence, labelled, strict=True)
-        for head, out, evidence, (labels, weights) in readings:
-            if missing.get(head.target, 0) > 0:
-                errors, known = head.scaler.errors(out.cpu(), labels, batch), weights > 0
-                types = batch["pair_type"] if head.target.types else torch.zeros(len(known))
-                kept[head.target].append([x[known] for x in (evidence.cpu(), errors, types)])
-                missing[head.target] -= int(known.sum())
+        for index, (labels, weights) in enumerate(labels_of(model.card.targets, batch)):
+            target, scaler = model.card.targets[index], model.heads[index].scaler
+            if missing.get(target, 0) <= 0:
+                continue
+            known, spreads = weights > 0, outputs.spreads[index]
+            sample = _Sample(
+                outputs.evidence[index].cpu(),
+                scaler.errors(scaler.raised(outputs.heads[index].cpu(), batch), labels, batch),
+                batch["pair_type"] if target.types else torch.zeros(len(known)),
+                torch.zeros(len(known)) if spreads is None else spreads.cpu(),
+                rows[graph_of_each(target.level, batch)],
+            )
+            kept[target].append([column[known] for column in sample])
+            missing[target] -= int(known.sum())
+        rows = rows[len(outputs.embedding) :]
         if max(missing.values()) <= 0:
             break
-    return {t: [torch.cat(column) for column in zip(*kept[t], strict=True)] for t in targets}
+    return {t: _Sample._make(map(torch.cat, zip(*kept[t], strict=True))) for t in targets}

@@ -1,7 +1,7 @@
 """The settings of a run. Each architecture overrides the defaults here with its own recipe."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt
 
@@ -9,12 +9,14 @@ from gnnzoo.data.sources.columns import TargetConfig
 from gnnzoo.data.splits import SplitConfig
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Readout
+from gnnzoo.predictor.card import MAX_MEMBERS
 from gnnzoo.settings import Settings
 
 
 class TrainConfig(Settings):
     epochs: PositiveInt | None = 60  # None follows the data's size
     batch_size: PositiveInt | None = None  # over all devices together; None follows the data's size
+    members: Annotated[int, Field(ge=1, le=MAX_MEMBERS)] | None = 1  # None follows it too
     seed: int = Field(default=0, ge=0, lt=2**32)
     loss: Literal["l1", "mse", "huber"] = "l1"
     optimizer: Literal["adamw", "adam", "sgd", "muon"] = "muon"
@@ -55,6 +57,7 @@ class RunConfig(Settings):
         sizes = {
             "epochs": train.epochs or min(130, max(60, rows // 150)),
             "batch_size": train.batch_size or 2**power,
+            "members": train.members or 1,
         }
         return self.model_copy(update={"train": train.model_copy(update=sizes)})
 

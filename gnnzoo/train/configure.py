@@ -139,6 +139,7 @@ def _inherited(parent: Card, same_targets: bool = False) -> dict[str, dict[str, 
     recipe = TrainConfig.parse(get_architecture(parent.architecture).default_recipe, "train")
     share = SAME_TARGET_RATE if same_targets else NEW_TARGET_RATE
     gentler = {"learning_rate": recipe.learning_rate * share, "freeze_norm": True}
+    gentler["members"] = parent.members
     return {
         "model": parent.arguments,
         "graph": parent.graph.model_dump(),

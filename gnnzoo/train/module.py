@@ -1,10 +1,12 @@
 """The one LightningModule, through which every architecture is trained."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import cached_property
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule
+from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -12,11 +14,14 @@ from gnnzoo.data.batching import Fields
 from gnnzoo.data.graph_data import GraphData
 from gnnzoo.errors import DivergedError
 from gnnzoo.nn import WeightedBatchNorm
+from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.heads import Head
 from gnnzoo.predictor.labels import labels_of
+from gnnzoo.predictor.network import Outputs
 from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.train.calibration import forget_calibration
 from gnnzoo.train.config import TrainConfig
+from gnnzoo.train.member_threads import MemberThreads
 from gnnzoo.train.optimizers import make_optimizer, rate_factor
 
 # Of the error in standard deviations of the target.
@@ -39,6 +44,9 @@ class PropertyModule(LightningModule):
         self.model, self.recipe = model, recipe
         self._losses: list[Tensor] = []
         self._sums: dict[str, list[Tensor]] = {"val": [], "test": []}
+        self._member_losses: list[Tensor] = []  # of the step under way
+        self._while_running = ExitStack()
+        self._threads = MemberThreads(1)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Lightning sets this around every hook, and nn.Module's checks would add up.
@@ -50,9 +58,27 @@ class PropertyModule(LightningModule):
         pairs = zip(self.model.heads, self.model(fields).heads, strict=True)
         return {head.target.name: head.scaler.decode(out, fields) for head, out in pairs}
 
+    @cached_property
+    def _member_parameters(self) -> list[list[nn.Parameter]]:
+        return [member.own_parameters() for member in self.model.members]
+
     def setup(self, stage: str) -> None:
+        self._while_running.enter_context(cpu_settings())
         if stage == "fit":
             forget_calibration(self.model)
+
+    def teardown(self, stage: str) -> None:
+        self._while_running.close()
+
+    def configure_callbacks(self) -> Callback:
+        return _TeardownOnError()
+
+    def on_train_start(self) -> None:
+        # Autocast, gradient scaling and DDP all follow one thread's single backward pass.
+        is_plain = self.trainer.precision == "32-true" and self.trainer.world_size == 1
+        if is_plain and self.device.type == "cpu":
+            self._threads = MemberThreads(self.model.card.members)
+            self._while_running.callback(self._threads.close)
 
     def on_train_epoch_start(self) -> None:
         self.train()
@@ -62,13 +88,25 @@ class PropertyModule(LightningModule):
                     module.eval()
 
     def training_step(self, batch: GraphData, batch_idx: int) -> Tensor:
-        fields, terms = batch.to_dict(), []
-        for head, outputs, labels, weights in self._labelled_outputs(fields):
-            shares = _shares(head, weights, fields)
-            terms.append(self._loss(head, outputs, labels, fields).dot(shares))
-        loss = self._weighted_mean(terms) if len(terms) > 1 else terms[0]
+        """The members' mean loss. Each has its own, so that their errors stay apart."""
+        fields = batch.to_dict()
+        self._member_losses = [
+            self._training_loss(outputs, fields)
+            for outputs in self.model.member_outputs(fields, self._threads.map)
+        ]
+        first, *others = self._member_losses
+        loss = torch.stack(self._member_losses).mean() if others else first
         self._losses.append(loss.detach())
         return loss
+
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        member_losses, self._member_losses = self._member_losses, []
+        if self._threads.count == 1 or type(self).training_step is not PropertyModule.training_step:
+            super().backward(loss, *args, **kwargs)
+            return
+        slopes = torch.autograd.grad(loss, member_losses)
+        pairs = zip(member_losses, slopes, strict=True)
+        list(self._threads.map(lambda pair: torch.autograd.backward(*pair), pairs))
 
     def on_train_epoch_end(self) -> None:
         loss = self.trainer.strategy.reduce(torch.stack(self._losses).mean())
@@ -114,18 +152,28 @@ class PropertyModule(LightningModule):
         if gradient_clip_val:
             self.clip_gradients(optimizer, gradient_clip_val, gradient_clip_algorithm)
         elif self.recipe.clip:
-            parameters = [p for group in optimizer.param_groups for p in group["params"]]
-            nn.utils.clip_grad_norm_(
-                parameters, self.recipe.clip, foreach=self.device.type in ("cpu", "cuda")
-            )
+            limit = self.recipe.clip / self.model.card.members  # a member's share of the mean loss
+            for parameters in self._member_parameters:
+                nn.utils.clip_grad_norm_(
+                    parameters, limit, foreach=self.device.type in ("cpu", "cuda")
+                )
 
-    def _labelled_outputs(self, batch: Fields) -> Iterator[tuple[Head, Tensor, Tensor, Tensor]]:
+    def _training_loss(self, outputs: Outputs, batch: Fields) -> Tensor:
+        terms = [
+            self._loss(head, values, labels, batch).dot(_shares(head, weights, batch))
+            for head, values, labels, weights in self._labelled(outputs, batch)
+        ]
+        return self._weighted_mean(terms) if len(terms) > 1 else terms[0]
+
+    def _labelled(
+        self, outputs: Outputs, batch: Fields
+    ) -> Iterator[tuple[Head, Tensor, Tensor, Tensor]]:
         """For each target: head, outputs, labels, and weights that are 0 for a missing label."""
-        labelled = list(labels_of(self.model.card.targets, batch))
-        for head, outputs, (labels, weights) in zip(
-            self.model.heads, self.model(batch).heads, labelled, strict=True
+        labelled = labels_of(self.model.card.targets, batch)
+        for head, values, (labels, weights) in zip(
+            self.model.heads, outputs.heads, labelled, strict=True
         ):
-            yield head, outputs.float(), labels, weights
+            yield head, values.float(), labels, weights
 
     def _loss(self, head: Head, outputs: Tensor, labels: Tensor, batch: Fields) -> Tensor:
         if head.target.classes:
@@ -141,7 +189,7 @@ class PropertyModule(LightningModule):
 
     def _accumulate(self, stage: str, batch: GraphData) -> None:
         fields, sums = batch.to_dict(), []
-        for head, outputs, labels, weights in self._labelled_outputs(fields):
+        for head, outputs, labels, weights in self._labelled(self.model(fields), fields):
             values = head.scaler.decode(outputs, fields)
             metric = values.argmax(1) == labels if head.target.classes else (values - labels).abs()
             if head.target.shape:
@@ -161,6 +209,13 @@ class PropertyModule(LightningModule):
         self.log(f"{stage}_loss", loss / self._weighted_mean(known.float().unbind()))
         for target, value in zip(self.model.card.targets, metrics, strict=True):
             self.log(f"{stage}_{'accuracy' if target.classes else 'mae'}/{target.name}", value)
+
+
+class _TeardownOnError(Callback):
+    """Lightning leaves a module's `teardown` out when a run fails."""
+
+    def on_exception(self, trainer: Trainer, module: LightningModule, error: BaseException) -> None:
+        module.teardown("fit")
 
 
 def _shares(head: Head, weights: Tensor, batch: Fields) -> Tensor:

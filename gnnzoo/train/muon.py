@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnnzoo.nn.linear import product
+
 MOMENTUM = 0.95
 
 
@@ -52,8 +54,7 @@ def orthogonalised(x: Tensor) -> Tensor:
     """Push singular values towards 1 by Newton-Schulz steps. [matrices, rows, columns >= rows]"""
     x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-7)
     for _ in range(5):
-        gram = x @ x.mT
-        x = torch.baddbmm(
-            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
-        )
+        gram = product(x, x.mT)
+        step = product(gram, gram).mul_(2.0315).sub_(gram, alpha=4.775)
+        x = product(step, x).add_(x, alpha=3.4445)
     return x

@@ -1,5 +1,6 @@
 """Where independent runs go: this process, parallel processes, or a Slurm cluster."""
 
+import os
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import as_completed
@@ -10,9 +11,11 @@ import torch
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.models.registry import load_plugin, plugin_files
+from gnnzoo.nn.cpu import operation_threads
 from gnnzoo.parallel import available_cores, process_pool
 from gnnzoo.progress import log, progress_bar
 from gnnzoo.train.config import TrainConfig
+from gnnzoo.train.run_folder import remove_leftovers
 from gnnzoo.train.trainer import accelerator_for, process_count
 
 Job = Callable[[], None]
@@ -36,14 +39,19 @@ def run_jobs(
         for job in jobs:
             job()
         return
-    threads = max(1, available_cores() // workers)
-    with (
-        process_pool(workers, runs_torch=True) as pool,
-        progress_bar("Runs", len(jobs)) as advance,
-    ):
-        for future in as_completed([pool.submit(_Portable(job, threads)) for job in jobs]):
-            future.result()
-            advance(1)
+    # Threads that the user asked for are shared out among the workers.
+    threads = max(1, available_cores() // workers) if operation_threads() > 1 else None
+    try:
+        with (
+            process_pool(workers, runs_torch=True) as pool,
+            progress_bar("Runs", len(jobs)) as advance,
+        ):
+            for future in as_completed([pool.submit(_Portable(job, threads)) for job in jobs]):
+                future.result()
+                advance(1)
+    except BaseException:
+        remove_leftovers(out)  # of the workers that were killed
+        raise
 
 
 class _Portable:
@@ -55,6 +63,7 @@ class _Portable:
     def __call__(self) -> None:
         if self.threads:
             torch.set_num_threads(self.threads)
+            os.environ["OMP_NUM_THREADS"] = str(self.threads)
         for plugin in self.plugins:
             load_plugin(plugin)
         pickle.loads(self.pickled)()

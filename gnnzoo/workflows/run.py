@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,19 +16,23 @@ from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import Split
 from gnnzoo.data.targets import Target
 from gnnzoo.errors import DivergedError, GnnzooError
-from gnnzoo.files import read_json, write_json
+from gnnzoo.files import WriteGuard, read_json, write_json
 from gnnzoo.models.arguments import build_encoder
 from gnnzoo.models.registry import plugin_hash
 from gnnzoo.models.trial import fingerprint
+from gnnzoo.nn.cpu import operation_threads
 from gnnzoo.predictor.columns import by_column, check_unique, save_csv, target_cells, target_columns
 from gnnzoo.predictor.inference import Prediction, infer
 from gnnzoo.predictor.locating import MODEL_FILE
+from gnnzoo.predictor.network import Network
 from gnnzoo.predictor.predictor import NOT_FINITE, Predictor
 from gnnzoo.predictor.scores import score_rows
 from gnnzoo.progress import log
 from gnnzoo.train.calibration import calibrate
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.creation import create
+from gnnzoo.train.loggers import check_logger
+from gnnzoo.train.member_threads import member_threads
 from gnnzoo.train.recorder import CHECKPOINT_FILE, EpochHook
 from gnnzoo.train.run_folder import RESULT_FORMAT, RUN_FILE, claim, locked, released_on_failure
 from gnnzoo.train.trainer import is_first_process, train_model
@@ -37,7 +41,8 @@ from gnnzoo.workflows.parent import Parent
 
 MAP_FILE = "embedding_map.csv"
 METRICS_FILE = "metrics.json"  # written last, so it marks a finished run
-OUTPUTS = (MODEL_FILE, METRICS_FILE, CHECKPOINT_FILE, "history.csv", "predictions.csv", MAP_FILE)
+RESULT_FILES = (MODEL_FILE, "history.csv", "predictions.csv", MAP_FILE)
+OUTPUTS = (*RESULT_FILES, METRICS_FILE, CHECKPOINT_FILE)
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class Experiment:
     parent: Parent | None = None
     workers: int = 1
     on_epoch: EpochHook | None = None
+    guard: WriteGuard = field(default_factory=WriteGuard)
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
@@ -77,16 +83,17 @@ class Experiment:
             raise GnnzooError("train.keep=best needs validation rows; set split.validation")
         if not len(split.train):
             raise GnnzooError("the split has no training rows")
+        if not is_finished(folder):
+            check_logger(self.config.train)
         check_unique([*self._columns([t.name for t in self._outputs if not t.classes]), "note"])
         if is_first_process(self.config.train):
             rows = hashlib.sha256(repr([part.tolist() for part in split]).encode()).hexdigest()
+            # A finished run writes none of its own files again.
+            own = () if is_finished(folder) else RESULT_FILES
+            outputs, rewritten = ([*names, *further_outputs] for names in (OUTPUTS, own))
             with locked(folder):
-                claim(
-                    folder,
-                    self.config,
-                    self.inputs | {"split": rows},
-                    [*OUTPUTS, "report.html", *further_outputs],
-                )
+                inputs = self.inputs | {"split": rows}
+                claim(folder, self.config, inputs, outputs, self.guard, rewritten)
 
     def run(self, split: Split, folder: Path, remarks: Mapping[str, Any] | None = None) -> None:
         """Train, resume, or do nothing if the folder holds this run, finished."""
@@ -163,16 +170,29 @@ class Experiment:
             "rows": sizes,
             "targets": [target.model_dump(mode="json") for target in model.card.outputs],
             "scores": scores,
+            "members": model.card.members,
+            **self._one_member(model, parts),
             **remarks,
             "parameters": sum(parameter.numel() for parameter in model.parameters()),
             "seconds": round(seconds + time.perf_counter() - start, 2),
-            "threads": torch.get_num_threads(),
+            "threads": member_threads(model.card.members) * operation_threads(),
             "hardware": hardware(model.device),
             "versions": model.card.versions,
         }
         write_json(folder / METRICS_FILE, metrics)
 
-    def _predict(self, model: Predictor, rows: list[int]) -> list[Prediction]:
+    def _one_member(self, model: Predictor, parts: Mapping[str, list[int]]) -> dict[str, Any]:
+        """The held-out scores of a model's first member alone, if it has several."""
+        if model.card.members == 1:
+            return {}
+        alone, held_out = model.first_member(), parts.keys() - {"train"}
+        scores = {
+            name: score_rows(self.dataset, parts[name], self._predict(alone, parts[name]))
+            for name in sorted(held_out)
+        }
+        return {"one_member_scores": scores}
+
+    def _predict(self, model: Network, rows: list[int]) -> list[Prediction]:
         predictions = infer(model, self.dataset.structures, self.dataset.rows(rows).graph_indices)
         for row, prediction in zip(rows, predictions, strict=True):
             if not prediction.finite:

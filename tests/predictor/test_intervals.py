@@ -19,14 +19,49 @@ def noisy(count, generator):
     return evidence, sizes * torch.randn(count, 1, generator=generator), sizes
 
 
-@pytest.mark.parametrize("rows", [9, 30, 400])
-def test_nine_in_ten_are_covered_however_few_rows_calibrate(rows):
+@pytest.mark.parametrize(("rows", "most"), [(9, 0.99), (30, 0.975), (400, 0.93)])
+def test_nearly_every_calibration_covers_nine_in_ten_however_few_its_rows(rows, most):
     generator, shares = torch.Generator().manual_seed(0), []
-    for _ in range(4000 // (rows + 10)):
+    for _ in range(40):
         interval = Interval.fit(noisy(300, generator)[0], *noisy(rows, generator)[:2])
-        evidence, errors, _ = noisy(500, generator)
-        shares.append((errors.abs() <= interval(evidence)).float().mean())
-    assert np.mean(shares) == pytest.approx(0.9, abs=0.025)
+        evidence, errors, _ = noisy(2000, generator)
+        shares.append(float((errors.abs() <= interval(evidence)).float().mean()))
+    assert np.mean(np.array(shares) >= 0.895) >= 0.8
+    assert 0.9 < np.mean(shares) < most
+
+
+def test_the_atoms_of_one_frame_do_not_count_as_independent():
+    generator, shares = torch.Generator().manual_seed(0), []
+
+    def frames(count):
+        """Sixty atoms each, whose errors share a size that their features do not tell."""
+        sizes = (0.6 * torch.randn(count, generator=generator)).exp().repeat_interleave(60)
+        values = torch.randn(60 * count, 7, generator=generator)
+        return values[:, :4], values[:, 4:] * sizes[:, None]
+
+    for _ in range(40):
+        structures = torch.arange(15).repeat_interleave(60)
+        interval = Interval.fit(frames(5)[0], *frames(15), structures=structures)
+        evidence, errors = frames(200)
+        shares.append(float((errors.abs() <= interval(evidence)).float().mean()))
+    assert np.mean(np.array(shares) >= 0.89) >= 0.75
+    assert np.mean(shares) < 0.96
+
+
+@pytest.mark.parametrize("exact", [0.97, 1])
+def test_it_has_width_where_nearly_all_errors_are_zero(exact):
+    generator = torch.Generator().manual_seed(0)
+    evidence, errors, _ = noisy(400, generator)
+    errors[: int(400 * exact)] = 0
+    assert Interval.fit(evidence, evidence, errors)(evidence).min() >= 1e-4
+
+
+def test_it_is_wider_where_the_members_disagree():
+    generator = torch.Generator().manual_seed(0)
+    _, errors, sizes = noisy(400, generator)
+    evidence = torch.randn(400, 12, generator=generator)
+    interval = Interval.fit(evidence, evidence, errors, spreads=sizes[:, 0])
+    assert spearmanr(interval(evidence, None, sizes[:, 0]), sizes).statistic > 0.9
 
 
 def test_it_is_wider_where_errors_are_larger_and_far_from_the_training_rows():
@@ -73,6 +108,7 @@ def test_a_users_model_has_intervals_by_every_route(run, cli):
 def test_nothing_falls_below_the_minimum(run):
     rows = read_csv(run, "predictions.csv")
     assert min(float(row["y_low"]) for row in rows) == min(float(row["y"]) for row in rows) == 5
+    assert all(float(row["y_high"]) > float(row["y_low"]) for row in rows)
 
 
 def test_too_few_validation_rows_give_no_interval(trained):

@@ -1,0 +1,77 @@
+"""How torch uses a CPU: its threads, its memory, and the library behind its matrix products."""
+
+import ctypes
+import os
+import platform
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+
+import torch
+from threadpoolctl import ThreadpoolController
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # the options of glibc's `mallopt`
+
+_lock = threading.Lock()
+_limits = ExitStack()
+_callers = 0
+
+
+@contextmanager
+def cpu_settings() -> Iterator[None]:
+    """Run each operation on one thread within this block, unless OMP_NUM_THREADS asks for more.
+
+    An operation's threads wait for each other by spinning. Where another program holds a core,
+    every one of a step's thousand small operations would wait for that core's turn. So gnnzoo
+    fills the cores with work that needs no such waiting: folds, members and files.
+    """
+    global _callers
+    with _lock:  # the settings are the whole process's, so the last caller to leave restores them
+        if not _callers:
+            _keep_freed_memory()
+            _limits.callback(torch.set_num_threads, torch.get_num_threads())
+            _limits.enter_context(_thread_pools().limit(limits=operation_threads()))
+        _callers += 1
+        torch.set_num_threads(operation_threads())
+    try:
+        yield
+    finally:
+        with _lock:
+            _callers -= 1
+            if not _callers:
+                _limits.close()
+
+
+def operation_threads() -> int:
+    """The threads that share one operation within `cpu_settings`."""
+    return torch.get_num_threads() if os.environ.get("OMP_NUM_THREADS") else 1
+
+
+@cache
+def processor_name() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return names[0] if names else platform.processor()
+
+
+@cache
+def numpy_multiplies_faster() -> bool:
+    """Whether torch multiplies with MKL on an AMD processor, whose best kernels MKL passes over."""
+    return torch.backends.mkl.is_available() and "AMD" in processor_name()
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands a step's tensors back to the system, and the next step faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**29)
