@@ -1,10 +1,11 @@
 """What a model predicts, and how labels become numbers."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.settings import Settings
@@ -78,9 +79,50 @@ class Target(Settings):
     def _class_index(self, label: Any) -> float:
         if label is None or label != label:
             return np.nan
-        if str(label) not in self.classes:
-            raise GnnzooError(f"{label!r} is no class of {self.name!r}: {list(self.classes)}")
-        return self.classes.index(str(label))
+        for name in (str(label), *(unicodedata.normalize(f, str(label)) for f in ("NFC", "NFD"))):
+            if name in self.classes:
+                return self.classes.index(name)
+        raise GnnzooError(f"{label!r} is no class of {self.name!r}: {list(self.classes)}")
+
+
+class TargetConfig(Settings):
+    """What the user says about a column. What is left unsaid is inferred, or the parent's."""
+
+    kind: Literal["number", "classes", "per_atom"] | None = None
+    unit: str | None = None  # of the labels
+    sign: Literal[1, -1] | None = None  # -1 for gradients as forces, or a stress with VASP's sign
+    check: bool | None = None  # false takes labels that seem wrong as they are
+    log: bool | None = None
+    extensive: bool | None = None
+    classify: bool | None = None
+    minimum: float | None = None
+    weight: float | None = None
+    key: str | None = None  # of a potential's target: its --target, such as energy=E_pbe
+
+    @field_validator("kind", mode="before")
+    @classmethod
+    def _is_supported(cls, kind: Any) -> Any:
+        if kind in ("curve", "tensor"):
+            raise ValueError(
+                f"a {kind} is not supported; put each of its numbers into a column of its own, and "
+                "give each as a --target"
+            )
+        return kind
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if (self.kind, self.classify) in (("number", True), ("classes", False)):
+            raise ValueError(f"kind={self.kind} contradicts classify={str(self.classify).lower()}")
+        return self
+
+    @property
+    def target_fields(self) -> dict[str, Any]:
+        return self.fields_for(None)
+
+    def fields_for(self, role: str | None) -> dict[str, Any]:
+        """What it sets in a `Target`. A potential keeps ASE's units, whatever its labels had."""
+        fields = {"log", "extensive", "minimum", "weight", *([] if role else ["unit"])}
+        return self.model_dump(include=fields, exclude_none=True)
 
 
 # In ASE's units and signs. The weights put typical errors of the three on a like footing.

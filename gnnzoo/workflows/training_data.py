@@ -6,19 +6,25 @@ from typing import Any, NamedTuple
 
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.sources.auxiliary import with_auxiliary
-from gnnzoo.data.sources.columns import TargetConfig, read_labels
+from gnnzoo.data.sources.columns import Labels, read_labels
+from gnnzoo.data.sources.extensive import is_extensive
 from gnnzoo.data.sources.labelling import BadRow, column_names, labelled_rows, only_label_column
-from gnnzoo.data.sources.potentials import has_forces, potential_keys, with_usual_names
+from gnnzoo.data.sources.potential_labels import with_usual_names
+from gnnzoo.data.sources.potentials import has_forces, is_energy_key, potential_keys
 from gnnzoo.data.sources.reading import read_source
 from gnnzoo.data.sources.source import Source
-from gnnzoo.data.targets import POTENTIAL_TARGETS, Target
+from gnnzoo.data.structures.material import Material
+from gnnzoo.data.tables.table import folded
+from gnnzoo.data.targets import POTENTIAL_TARGETS, TargetConfig
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import PathLike
 from gnnzoo.matbench.tasks import TASKS
 from gnnzoo.predictor.card import Card
+from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.configure import DEFAULT_ARCHITECTURES, Purpose, configure
+from gnnzoo.train.inheritance import predicts
 
 TargetNames = str | Sequence[str] | Mapping[str, Sequence[Any]] | None
 
@@ -36,21 +42,23 @@ def read_training_data(
     targets: TargetNames,
     model: str | None,
     settings: Mapping[str, Any],
-    parent: Card | None,
+    parent: Predictor | Card | None,
     *,
     structures: PathLike | None,
     id_column: str | None,
     skip_invalid: bool,
     workers: int,
 ) -> TrainingData:
+    card = parent.card if isinstance(parent, Predictor) else parent
+
     def resolve(purpose: Purpose, same_targets: bool = False) -> RunConfig:
-        return configure(model, settings, parent=parent, purpose=purpose, same_targets=same_targets)
+        return configure(model, settings, parent=card, purpose=purpose, same_targets=same_targets)
 
     purpose, config = _first_that_resolves(resolve)
     if isinstance(targets, Mapping):
         data = {"structure": list(data), **targets}
     names = column_names(targets)
-    inherited = [target.name for target in parent.outputs] if parent else []
+    inherited = [target.name for target in card.outputs] if card else []
     source = read_source(
         data, structures, id_column, names or [*config.targets] or inherited, workers
     )
@@ -58,24 +66,92 @@ def read_training_data(
     keys, others = potential_keys(source, asked)
     if "energy" in keys and len(keys) > 1:
         log.info("Learning a potential, from %s", ", ".join(keys.values()))
-        source, roles = with_usual_names(source, keys)
+        source, roles = with_usual_names(source, keys, config.targets)
         names = [*roles, *others]
     else:
         keys, names = {}, names or _unnamed_targets(source, config, inherited)
     found: Purpose = "potential" if keys else "pairs" if source.pairs else "properties"
-    same_targets = set(map(str.casefold, names)) <= set(map(str.casefold, inherited))
-    if same_targets or found != purpose:
-        config = resolve(found, same_targets)
+    if found != purpose:
+        config = resolve(found)
     chosen = _target_settings(source, names, config)
     if asked and (keys or has_forces(source.table)):
         chosen = _with_keys(chosen, keys)
+
+    task = _matbench_task(source)
+    known = POTENTIAL_TARGETS if keys else {}
+    known = known | ({folded(TASKS[task].target.name): TASKS[task].target} if task else {})
+    columns, same_targets = [], True
+    for name, given in chosen.items():
+        own = known.get(folded(name))
+        as_parents = None if own and own.role else _as_the_parents(source, name, given, parent)
+        labels = as_parents or read_labels(source, name, given, own)
+        if not own and given.extensive is None and _grows_with_cell(source, labels):
+            log.info("%s grows with the cell, so it is learned as extensive", name)
+            chosen[name] = given.model_copy(update={"extensive": True})
+            labels = labels._replace(target=labels.target.model_copy(update={"extensive": True}))
+            as_parents = None
+        same_targets &= bool(as_parents or (labels.target.role and name in inherited))
+        columns.append(labels)
+    if same_targets:
+        config = resolve(found, same_targets)
     config = config.model_copy(update={"targets": chosen})
-    labelled, skipped = _labelled(source, config, parent, keys, skip_invalid)
+    labelled, skipped = _labelled(source, columns, config, skip_invalid)
+    provenance = {**labelled.provenance, "keys": keys} if keys else labelled.provenance
+    labelled = replace(labelled, matbench_task=task, provenance=provenance)
     return TrainingData(labelled, skipped, config, found, same_targets)
 
 
+def _as_the_parents(
+    source: Source, column: str, given: TargetConfig, parent: Predictor | Card | None
+) -> Labels | None:
+    """The labels with the parent's unit and settings, if they are a quantity that it predicts.
+
+    An equal unit shows that, if it is stated or declared. Otherwise its predictions must.
+    """
+    card = parent.card if isinstance(parent, Predictor) else parent
+    old = (
+        next((t for t in card.outputs if folded(t.name) == folded(column)), None) if card else None
+    )
+    if old is None or old.shape:
+        return None
+    labels = read_labels(source, column, given, old.model_copy(update={"role": None}))
+    if old.classes or labels.target.classes:
+        return labels if old.classes and labels.target.classes else None
+    if labels.has_unit and old.unit:
+        return labels if labels.target.unit == old.unit else None
+    if not isinstance(parent, Predictor):
+        return labels
+    if labels.target.level == old.level and predicts(parent, old, *_sound_rows(source, labels)):
+        return labels
+    log.info(
+        "%s is far from what the parent predicts, so it takes neither its unit nor its head; if it "
+        "is in the same unit, say so with targets.%s.unit", column, column,
+    )  # fmt: skip
+    return None
+
+
+def _grows_with_cell(source: Source, labels: Labels) -> bool:
+    target = labels.target
+    if target.level != "structure" or target.classes or target.extensive:
+        return False
+    # ASE's energy is that of the whole cell; a table's column of that name may be anything.
+    is_total = is_energy_key(target.name) and source.place == "structure"
+    return is_extensive(*_sound_rows(source, labels), f"{target.name} {target.unit}", is_total)
+
+
+def _sound_rows(source: Source, labels: Labels) -> tuple[list[Material], list[Any]]:
+    """The structures that could be read and have a sound label, and those labels."""
+    found = [
+        (entry.material, value)
+        for row, (entry, value) in enumerate(zip(source.entries, labels.values, strict=True))
+        if entry.material and value is not None and row not in labels.problems
+    ]
+    return [material for material, _ in found], [value for _, value in found]
+
+
 def _unnamed_targets(source: Source, config: RunConfig, inherited: list[str]) -> list[str]:
-    """Those of the settings, else of the parent, else the only column that there is."""
+    """Choose the target columns when none was named: from the config, the parent model, or the
+    only label column."""
     if config.targets and has_forces(source.table):
         named = ", ".join(config.targets)
         log.warning("The settings name only %s, so the forces are not learned", named)
@@ -87,15 +163,8 @@ def _unnamed_targets(source: Source, config: RunConfig, inherited: list[str]) ->
 
 
 def _labelled(
-    source: Source, config: RunConfig, parent: Card | None, keys: dict[str, str], skip_invalid: bool
+    source: Source, columns: list[Labels], config: RunConfig, skip_invalid: bool
 ) -> tuple[LabelledData, list[BadRow]]:
-    """`keys` are the columns that a potential's targets came from, and empty for other models."""
-    task = _matbench_task(source)
-    known = _known_targets(task, parent, is_potential=bool(keys))
-    columns = [
-        read_labels(source, column, given, known.get(column.casefold()))
-        for column, given in config.targets.items()
-    ]
     columns = with_auxiliary(source, columns, config.train.auxiliary_weight)
     labelled, skipped = labelled_rows(
         source, columns, config.graph, config.split.column, skip_invalid
@@ -103,8 +172,7 @@ def _labelled(
     for target in labelled.labels:
         if target.classes:
             log.info("%s has the classes %s", target.name, ", ".join(target.classes))
-    provenance = {**labelled.provenance, "keys": keys} if keys else labelled.provenance
-    return replace(labelled, matbench_task=task, provenance=provenance), skipped
+    return labelled, skipped
 
 
 def _first_that_resolves(resolve: Callable[[Purpose], RunConfig]) -> tuple[Purpose, RunConfig]:
@@ -119,8 +187,14 @@ def _first_that_resolves(resolve: Callable[[Purpose], RunConfig]) -> tuple[Purpo
 
 
 def _named_in(targets: Mapping[str, TargetConfig]) -> list[str]:
-    """The targets that settings choose. A weight stands against others, so it chooses none."""
-    if all(options.weight is not None and not options.key for options in targets.values()):
+    """The targets that settings choose. A weight, or a potential's convention, chooses none."""
+
+    def chooses(name: str, options: TargetConfig) -> bool:
+        states_convention = (options.unit, options.sign, options.check) != (None, None, None)
+        is_aside = options.weight is not None or (name in POTENTIAL_TARGETS and states_convention)
+        return bool(options.key) or not is_aside
+
+    if not any(chooses(name, options) for name, options in targets.items()):
         return []
     return [options.key or name for name, options in targets.items()]
 
@@ -145,19 +219,9 @@ def _target_settings(
     find, unsaid = source.table.find, TargetConfig()
     columns = dict.fromkeys(map(find, names), unsaid)
     given = {find(name): options for name, options in config.targets.items() if options != unsaid}
-    for column in given.keys() - columns.keys():
-        raise GnnzooError(f"targets.{column} is set, but {column!r} is not a --target")
+    if stray := sorted(given.keys() - columns.keys()):
+        raise GnnzooError(f"targets.{stray[0]} is set, but {stray[0]!r} is not a --target")
     return columns | given
-
-
-def _known_targets(task: str | None, parent: Card | None, is_potential: bool) -> dict[str, Target]:
-    """What is known of a column by its name alone."""
-    known = [
-        *([TASKS[task].target] if task else []),
-        *(t.model_copy(update={"role": None}) for t in (parent.outputs if parent else ())),
-        *(POTENTIAL_TARGETS.values() if is_potential else ()),
-    ]
-    return {target.name.casefold(): target for target in known}
 
 
 def _matbench_task(source: Source) -> str | None:

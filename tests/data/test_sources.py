@@ -72,9 +72,9 @@ def test_a_dataframes_index_gives_the_ids():
     assert [entry.id for entry in read_source(frame.iloc[[4, 2]]).entries] == ["4", "2"]
 
 
-def labels(cells, known=None):
+def labels(cells, known=None, kind=None):
     rows = read_source({"structure": salts(len(cells)), "y": cells})
-    return read_labels(rows, "y", TargetConfig(), known)
+    return read_labels(rows, "y", TargetConfig(kind=kind), known)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,8 @@ def labels(cells, known=None):
     ],
 )
 def test_columns_as_people_write_them(cells, values):
-    assert labels(cells).values == values
+    kind = "per_atom" if isinstance(values[0], list) else None
+    assert labels(cells, kind=kind).values == values
 
 
 @pytest.mark.parametrize("cell", ["=B2/2", "#REF!", "np.float64(1.5)", "<0.1", "1.2 eV"])
@@ -107,6 +108,6 @@ def test_per_atom_values_need_a_file_that_lists_every_atom():
     shutil.copy(Path(__file__).parents[2] / "demo" / "NaCl.cif", "expanded.cif")
     write("listed.cif", bulk("NaCl", "rocksalt", 5.64, cubic=True))
     found = read_source({"file": ["expanded.cif", "listed.cif"], "y": [[1, -1] * 4] * 2})
-    problems = read_labels(found, "y", TargetConfig(), None).problems
+    problems = read_labels(found, "y", TargetConfig(kind="per_atom"), None).problems
     assert list(problems) == [0]
     assert "different orders" in problems[0]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from gnnzoo.data.tables.cells import cell_text, is_missing
+from gnnzoo.data.tables.cells import cell_text, composed, is_missing
 from gnnzoo.data.tables.numbers import is_number, plain_text
 
 MAX_CLASSES = 1000
@@ -17,13 +17,13 @@ _TRUTH = {"0": "false", "1": "true", "false": "0", "true": "1"}
 def looks_like_classes(cells: Sequence[Any], known: Sequence[str] = ()) -> bool:
     """Words, only 0 and 1, or the `known` classes of a model."""
     texts = {_class_text(cell) for cell in cells if not is_missing(cell)}
-    if texts == {"0", "1"} or (known and texts <= {*known, "0", "1"}):
+    if texts == {"0", "1"} or (known and texts <= {*map(composed, known), "0", "1"}):
         return True
     return bool(texts) and not any(_FAULTY_NUMBER.match(plain_text(text)) for text in texts)
 
 
 def class_names(cells: Sequence[Any], known: Sequence[str] = ()) -> list[str | None]:
-    """Each cell's class. Spellings that differ only in letter case are one class."""
+    """Each cell's class. Spellings that differ only in letter case or Unicode form are one."""
     texts = ["" if is_missing(cell) else _class_text(cell) for cell in cells]
     if any(text and not is_number(text) and text.casefold() not in _TRUTH for text in texts):
         # Among words, "none" is a class like any other, as in none/FM/AFM.
@@ -34,7 +34,7 @@ def class_names(cells: Sequence[Any], known: Sequence[str] = ()) -> list[str | N
         spellings.setdefault(text.casefold(), text)
     if len(known) == 2:
         spellings |= {_TRUTH[name.casefold()]: name for name in known if name.casefold() in _TRUTH}
-    spellings |= {name.casefold(): name for name in known}
+    spellings |= {composed(name).casefold(): name for name in known}
     return [spellings[text.casefold()] if text else None for text in texts]
 
 

@@ -2,62 +2,132 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gnnzoo.data.pairs import ONLY_TYPE
 from gnnzoo.data.sources.classes import MAX_CLASSES, class_names, looks_like_classes
+from gnnzoo.data.sources.declared import common_unit, declared_units, masked_rows, unit_factors
 from gnnzoo.data.sources.pair_table import COUPLING
-from gnnzoo.data.sources.potentials import vector_label
+from gnnzoo.data.sources.potentials import is_energy_key, vector_label
 from gnnzoo.data.sources.source import PairRows, Source
+from gnnzoo.data.structures.ase_atoms import PER_ATOM_RESULTS
 from gnnzoo.data.structures.material import Entry
+from gnnzoo.data.structures.units import conversion
 from gnnzoo.data.tables.cells import is_missing
 from gnnzoo.data.tables.table import Table
-from gnnzoo.data.targets import Target
+from gnnzoo.data.targets import Target, TargetConfig
 from gnnzoo.errors import GnnzooError
-from gnnzoo.settings import Settings
-
-
-class TargetConfig(Settings):
-    """What the user says about a column. What is left unsaid is inferred, or the parent's."""
-
-    unit: str | None = None
-    log: bool | None = None
-    extensive: bool | None = None
-    classify: bool | None = None
-    minimum: float | None = None
-    weight: float | None = None
-    key: str | None = None  # of a potential's target: its --target, such as energy=E_pbe
-
-    @property
-    def target_fields(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"classify", "key"}, exclude_none=True)
 
 
 class Labels(NamedTuple):
     target: Target
     values: list[Any]  # None where a row has none
     problems: dict[int, str]  # by row
+    name: str = ""  # of their column
+    has_unit: bool = False  # by the file or the user's word, and not just a model's
+    check: bool = True
 
 
 def read_labels(source: Source, column: str, given: TargetConfig, known: Target | None) -> Labels:
     """`known` is the target that a model already has for this column."""
+    role = known.role if known else None
     fields = known.model_dump(exclude={"parts"}) if known else {"name": column, "classes": ()}
-    fields |= given.target_fields
+    if given.sign and not role:
+        raise GnnzooError(
+            f"targets.{column}.sign is for the energy, forces and stress of a potential"
+        )
+    if given.kind and (role or source.pairs):
+        raise GnnzooError(f"targets.{column}.kind has no use for a potential or a table of pairs")
+    # A potential's labels were converted together, as they had to be for their check.
+    factors = None if role else _unit_factors(source, column, given, fields)
+    fields |= given.fields_for(role) | ({} if role else {"unit": _spelled(given, fields)})
     if source.pairs:
         values, problems = _pair_labels(source.pairs, source.entries, column, fields)
-    elif known and known.role and known.shape:
-        found = map(partial(vector_label, known.role), source.table.columns[column], source.entries)
-        values = list(found)
-        problems = {row: reason for row, reason in enumerate(values) if isinstance(reason, str)}
+    elif known and role and known.shape:
+        values, problems = _vector_labels(source, column, role)
     else:
-        # Where a model has a number, words are mistakes and not classes.
-        classify = False if known and not known.classes and not given.classify else given.classify
-        values, problems = _plain_labels(source.table, source.entries, column, fields, classify)
+        per_atom = _is_per_atom(source, column, given, known)
+        classify = {"number": False, "classes": True}.get(given.kind or "", given.classify)
+        if known and not known.classes and not classify:
+            classify = False  # where a model has a number, words are mistakes and not classes
+        values, problems = _plain_labels(source, column, fields, classify, per_atom)
+    if factors is not None and not fields["classes"]:
+        values = scaled(values, factors)
+    for row in np.flatnonzero(masked_rows(source, "energy")) if is_energy_key(column) else ():
+        values[row] = None
     target = Target.parse(fields, f"targets.{column}")
-    return Labels(target, values, {row: f"{column}: {text}" for row, text in problems.items()})
+    problems = {row: f"{column}: {text}" for row, text in problems.items()}
+    has_unit = bool(role or given.unit) or factors is not None
+    return Labels(target, values, problems, column, has_unit, given.check is not False)
+
+
+def scaled(values: Sequence[Any], factors: np.ndarray) -> list[Any]:
+    """Each row's number, or numbers, times its factor."""
+    return [
+        value if value is None or factor == 1 else (np.array(value, float) * factor).tolist()
+        for value, factor in zip(values, factors.tolist(), strict=True)
+    ]
+
+
+def _unit_factors(
+    source: Source, column: str, given: TargetConfig, fields: dict[str, Any]
+) -> np.ndarray | None:
+    """What converts each row from its declared unit, if any has one. `fields` gains the unit."""
+    is_energy = is_energy_key(column)
+    declared = declared_units(source, column, ["energy"] if is_energy else [])
+    units = set(filter(None, declared))
+    if not units:
+        return None
+    preferred = fields.get("unit") or ("eV" if is_energy else "")
+    fields["unit"] = unit = common_unit(declared, preferred)
+    if given.unit and len(units) == 1 and conversion(unit, given.unit) is None:
+        return np.ones(len(declared))  # the user's name for a unit that is not known here
+    return unit_factors(source, column, declared, given.unit or unit)
+
+
+def _spelled(given: TargetConfig, fields: dict[str, Any]) -> str:
+    """The stated unit; in a model's spelling where the two are one, as `eV/Å` and `eV/A` are."""
+    known = fields.get("unit") or ""
+    return known if not given.unit or conversion(given.unit, known) == 1 else given.unit
+
+
+def _vector_labels(source: Source, column: str, role: str) -> tuple[list[Any], dict[int, str]]:
+    values: list[Any] = [None] * len(source.entries)
+    problems = {}
+    for row, entry in enumerate(source.entries):
+        try:
+            if entry.material:
+                values[row] = vector_label(role, source.table.columns[column][row], entry.material)
+        except GnnzooError as error:
+            problems[row] = str(error)
+    return values, problems
+
+
+def _is_per_atom(source: Source, column: str, given: TargetConfig, known: Target | None) -> bool:
+    """Whether the cells are lists with a value for each atom, or else single values."""
+    if given.kind in ("number", "per_atom"):
+        return given.kind == "per_atom"
+    cells = [_as_list(cell) for cell in source.table.columns[column]]
+    lists = {row: cell for row, cell in enumerate(cells) if isinstance(cell, list)}
+    if 2 * len(lists) <= sum(not is_missing(cell) for cell in cells):
+        return False
+    materials = [material for row in lists if (material := source.entries[row].material)]
+    sizes = {len(cell) for cell in lists.values()} | {len(m.sites) for m in materials}
+    # A database's row does not say which of its arrays are of atoms, so these stand in both.
+    is_of_atoms = column in PER_ATOM_RESULTS or any(
+        column in m.site_properties and column not in m.properties for m in materials
+    )
+    if materials and len(sizes) == 1 and not (is_of_atoms or (known and known.level == "atom")):
+        (size,) = sizes
+        raise GnnzooError(
+            f"{source.table.source}: {column!r} is ambiguous: each cell has {size} values, and "
+            f"each structure has {size} atoms. If they are the atoms' values, set "
+            f"targets.{column}.kind=per_atom. If they are components, as of a tensor or a curve, "
+            "put each into a column of its own, and give each as a --target"
+        )
+    return True
 
 
 def _pair_labels(
@@ -76,20 +146,16 @@ def _pair_labels(
     known = fields.get("types") or ()
     fields["types"] = known if known and types <= set(known) else sorted(types) or [ONLY_TYPE]
     fields["level"] = "pair"
-    fields.setdefault("unit", "Hz" if column == COUPLING else "")
+    fields["unit"] = fields["unit"] or ("Hz" if column == COUPLING else "")
     return values, problems
 
 
 def _plain_labels(
-    table: Table,
-    entries: Sequence[Entry],
-    column: str,
-    fields: dict[str, Any],
-    classify: bool | None,
+    source: Source, column: str, fields: dict[str, Any], classify: bool | None, per_atom: bool
 ) -> tuple[list[Any], dict[int, str]]:
     """A number or a class for each structure, or for each atom. `fields` gains which."""
+    table, entries = source.table, source.entries
     cells = [_as_list(cell) for cell in table.columns[column]]
-    per_atom = 2 * sum(isinstance(c, list) for c in cells) > sum(not is_missing(c) for c in cells)
     problems: dict[int, str] = {}
     owners = list(range(len(cells)))
     if per_atom:
@@ -123,7 +189,7 @@ def _plain_labels(
 def _numbers(table: Table, column: str, positive: bool) -> tuple[list[Any], dict[int, str]]:
     numbers, reasons = table.numbers(column)
     if reasons and np.isnan(numbers).all():
-        reasons[min(reasons)] += f" (if these are classes, set targets.{column}.classify=true)"
+        reasons[min(reasons)] += f" (if these are classes, set targets.{column}.kind=classes)"
     for index in np.flatnonzero(numbers <= 0).tolist() if positive else ():
         reasons[index] = f"{numbers[index]:g} is not positive, so it has no logarithm"
     return [None if np.isnan(number) else number for number in numbers.tolist()], reasons

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from gnnzoo.data.sources.source import stored_columns
 from gnnzoo.data.structures.material import Entry
 from gnnzoo.data.structures.names import is_structure_file
 from gnnzoo.data.structures.reading import find_structure_files, read_entries
-from gnnzoo.data.tables.cells import cell_text
+from gnnzoo.data.tables.cells import cell_text, composed
 from gnnzoo.data.tables.reading import is_table_file, read_table
 from gnnzoo.errors import GnnzooError
 
@@ -47,7 +48,7 @@ def folder_finder(folder: Path, home: Path) -> Finder:
         files = []  # the rows may still hold paths that lead elsewhere
     exact, by_name, any_case = (defaultdict[str, list[str]](list) for _ in range(3))
     for file in files:
-        relative = Path(os.path.relpath(file, folder)).as_posix()
+        relative = composed(Path(os.path.relpath(file, folder)).as_posix())
         name = relative.rpartition("/")[2]
         stems = [_stem(relative), _stem(name)]
         keys = {relative, name, *stems, *(_VASP_NAME.sub("", stem) for stem in stems)}
@@ -67,9 +68,10 @@ def folder_finder(folder: Path, home: Path) -> Finder:
 
     def find(cell: str) -> list[FileLink]:
         name, frame = split_frame(cell)
+        decomposed = unicodedata.normalize("NFD", name)
         matches = (
             exact.get(name)
-            or (as_path(name) if is_structure_file(name) else [])
+            or (as_path(name) or as_path(decomposed) if is_structure_file(name) else [])
             or by_name.get(name)
             or [file for file in any_case.get(name.casefold(), []) if _same_compound(name, file)]
         )
@@ -90,7 +92,8 @@ def file_finder(path: Path) -> Finder:
         raise GnnzooError(f"{path}: a table of atoms needs the columns {', '.join(ATOM_COLUMNS)}")
     by_key: dict[str, dict[int, Entry]] = defaultdict(dict)
     for index, entry in enumerate(entries):
-        by_key[entry.id][index] = by_key[f"{path.name}@{index}"][index] = entry
+        for key in (entry.id, f"{path.name}@{index}"):
+            by_key[composed(key)][index] = entry
     for name, cells in stored_columns(entries).items():
         for index, cell in enumerate(cells if name.casefold() in ID_NAMES else ()):
             by_key[cell_text(cell)][index] = entries[index]

@@ -1,5 +1,6 @@
 """From a source to labelled data, with a list of every row that cannot be used."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.sources.columns import Labels
+from gnnzoo.data.sources.repeats import refuse_further_input, repeated_rows
 from gnnzoo.data.sources.source import Source
 from gnnzoo.data.splits import PART_NAMES
 from gnnzoo.data.structures.disorder import orderings
@@ -21,6 +23,7 @@ NEVER_LABELS = (
     *("formula", "pretty_formula", "composition", "split", "note", "notes", "index"),
     *("masses", "momenta", "units"),
 )
+_DESCRIBES_LABELS = re.compile(r".+(?<!per)(?<!formula)_units?|config_(\w+_)?weight", re.I)
 
 
 class BadRow(NamedTuple):
@@ -43,7 +46,7 @@ def only_label_column(source: Source, split_column: str | None) -> str:
     """The column meant when the user names none: the only one that could hold labels."""
     table = source.table
     others = {*NEVER_LABELS, (split_column or "").casefold()}
-    others |= {name.casefold() for name in table.columns if name.endswith(("_unit", "_units"))}
+    others |= {name.casefold() for name in table.columns if _DESCRIBES_LABELS.fullmatch(name)}
     candidates = [name for name in table.columns if name and name.casefold() not in others]
     if len(candidates) != 1:
         choices = ", ".join(map(repr, candidates)) or "there is none"
@@ -97,6 +100,7 @@ def labelled_rows(
         for row, texts in sorted(problems.items())
     ]
     _report(source, bad, len(usable), unlabelled, skip_invalid or len(bad) == unbonded)
+    _check_repeats(source, main, usable, split_column)
     if noted := [row for row, material in usable.items() if material.notes]:
         first = f"{source.entries[noted[0]].id}: {'; '.join(usable[noted[0]].notes)}"
         log.info("%d structures were read with a note, the first being %s", len(noted), first)
@@ -116,6 +120,17 @@ def labelled_rows(
         provenance={"source": source.provenance} if source.provenance else {},
     )
     return data, bad
+
+
+def _check_repeats(
+    source: Source, columns: Sequence[Labels], usable: dict[int, Material], split_column: str | None
+) -> None:
+    repeated = repeated_rows(usable)
+    skip = {column.name for column in columns} | {"masses", "momenta", "index", "split"}
+    skip |= {source.table.find(split_column)} if split_column and not source.pairs else set()
+    for column in columns:
+        if column.check and column.target.level == "structure" and not column.target.shape:
+            refuse_further_input(source, column.target, column.values, repeated, skip)
 
 
 def _given_parts(source: Source, column: str) -> list[str]:

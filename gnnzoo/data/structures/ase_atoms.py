@@ -25,7 +25,7 @@ PER_ATOM_RESULTS = (
     "born_effective_charges",
 )
 _CHARGE_KEYS = ("charge", "total_charge", "tot_charge", "net_charge")
-_VOIGT = [[0, 5, 4], [5, 1, 3], [4, 3, 2]]
+FROM_VOIGT = np.array([[0, 5, 4], [5, 1, 3], [4, 3, 2]])
 
 
 def material_from_arrays(
@@ -44,7 +44,9 @@ def material_from_arrays(
     for name in ("stress", "virial"):
         tensor = properties.get(name)
         if isinstance(tensor, np.ndarray) and tensor.size in (6, 9):
-            properties[name] = tensor.ravel()[_VOIGT] if tensor.size == 6 else tensor.reshape(3, 3)
+            properties[name] = (
+                tensor.ravel()[FROM_VOIGT] if tensor.size == 6 else tensor.reshape(3, 3)
+            )
     if not any(sites.periodic) and sites.cell.any():
         notes += ("it has a cell but is not periodic, so it is read as a molecule",)
 

@@ -1,6 +1,7 @@
 """What one cell holds: its text, and whether it stands for a missing value."""
 
 import datetime
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,10 +35,15 @@ def is_missing(cell: object) -> bool:
     return cell is None or type(cell).__name__ in ("NAType", "NaTType")
 
 
+def composed(text: str) -> str:
+    """Text in Unicode's form NFC: `é` is one character, though macOS writes it as two."""
+    return unicodedata.normalize("NFC", text)
+
+
 def cell_text(cell: object) -> str:
     """The cell as a spreadsheet shows it: 7.0 is "7", and an empty cell is ""."""
     if isinstance(cell, str):
-        return from_text_cell(cell.strip())
+        return composed(from_text_cell(cell.strip()))
     if is_missing(cell):
         return ""
     if isinstance(cell, float | np.floating):

@@ -22,6 +22,7 @@ def build_table(path: Path, rows: Iterator[Row], separator: str | None) -> Table
         raise GnnzooError(f"{path.name} is empty")
     start = find_header(head)
     top, below = head[start], head[start + 1 :]
+    units = {}
     if path.name.lower().startswith("id_prop.") and _is_cgcnn_data(path, top, below):
         names = _cgcnn_names(len(top.cells), head[start:])
         below = [row for row in head[:start] if _is_lone_id(row)] + head[start:]
@@ -35,7 +36,9 @@ def build_table(path: Path, rows: Iterator[Row], separator: str | None) -> Table
         names = [" ".join(cell_text(cell).split()) for cell in top.cells]
         names[0] = names[0].lstrip("# ") or names[0]
         if _starts_with_units(top, below):
-            log.info("%s: line %d holds units, not values", path.name, below.pop(0).line)
+            log.info("%s: line %d holds units, not values", path.name, below[0].line)
+            cells = zip(names, below.pop(0).cells, strict=False)
+            units = {name: _bare_unit(cell) for name, cell in cells if not is_missing(cell)}
 
     columns: list[list[object]] = [[] for _ in names]
     lines = array("q")
@@ -50,7 +53,7 @@ def build_table(path: Path, rows: Iterator[Row], separator: str | None) -> Table
         raise GnnzooError(
             f"{path.name}, line {row.line}: {row.filled()[0]!r} sums up the rows above. Delete it"
         )
-    return Table(path.name, _by_name(path, names, columns), lines, separator)
+    return Table(path.name, _by_name(path, names, columns), lines, separator, units)
 
 
 def _is_cgcnn_data(path: Path, top: Row, below: Sequence[Row]) -> bool:
@@ -87,6 +90,10 @@ def _starts_with_units(header: Row, below: Sequence[Row]) -> bool:
     words = {index for index, cell in enumerate(below[0].cells) if cell_text(cell)}
     numeric = {i for row in below[1:] for i, cell in enumerate(row.cells) if is_number(cell)}
     return bool(words) and words <= numeric and header.cells.index(header.filled()[0]) not in words
+
+
+def _bare_unit(cell: object) -> str:
+    return re.sub(r"^[(\[](.*)[)\]]$", r"\1", cell_text(cell))
 
 
 def _is_summary(last: Row) -> bool:

@@ -1,12 +1,12 @@
 """A table of cells as the user gave them, read as text or as numbers on request."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 import numpy as np
 
-from gnnzoo.data.tables.cells import cell_text, is_missing
+from gnnzoo.data.tables.cells import cell_text, composed, is_missing
 from gnnzoo.data.tables.numbers import Notation, is_plain, read_number
 from gnnzoo.errors import GnnzooError, unknown
 
@@ -14,8 +14,8 @@ __all__ = ["Table", "is_missing"]
 
 
 def folded(name: str) -> str:
-    """A column's name without the differences that people do not mean: case and spacing."""
-    return " ".join(name.casefold().split())
+    """A column's name without the differences that people do not mean: case, spacing, Unicode."""
+    return " ".join(composed(name.casefold()).split())
 
 
 @dataclass
@@ -26,6 +26,7 @@ class Table:
     columns: dict[str, list[object]]
     lines: Sequence[int]
     separator: str | None = None  # Of a text file. A semicolon hints at decimal commas.
+    units: dict[str, str] = field(default_factory=dict)  # By column, from a row of units.
 
     def has(self, name: str) -> bool:
         return bool(self._matches(name))

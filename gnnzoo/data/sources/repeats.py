@@ -1,0 +1,149 @@
+"""A structure with several labels: repeats of a measurement, or the effect of another column?"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gnnzoo.data.sources.source import Source
+from gnnzoo.data.structures.material import Material
+from gnnzoo.data.tables.cells import cell_text
+from gnnzoo.data.tables.table import Table
+from gnnzoo.data.targets import Target
+from gnnzoo.errors import GnnzooError
+
+MAX_ROWS = 5000  # of repeated structures; more tell nothing new
+MAX_LEVELS = 100  # of a column that is taken as categories
+NEGLIGIBLE = 0.02  # differences below this share of the labels' standard deviation do no harm
+CHANCE = 1e-4  # that plain repeats seem to follow a column
+
+
+class _Fit(NamedTuple):
+    share: float  # of the variance within structures that a column explains
+    chance: float  # the p-value of that
+
+
+def repeated_rows(materials: Mapping[int, Material]) -> list[list[int]]:
+    """The rows of each structure that stands, atom for atom, in more than one."""
+    rows = defaultdict(list)
+    for row, material in materials.items():
+        shares = b"" if material.occupancies is None else material.occupancies.tobytes()
+        rows[hash(material.sites.to_bytes() + shares)].append(row)
+    return [found for found in rows.values() if len(found) > 1]
+
+
+def refuse_further_input(
+    source: Source,
+    target: Target,
+    labels: Sequence[Any],
+    repeated: Sequence[Sequence[int]],
+    skip: Collection[str],
+) -> None:
+    """Refuse labels that differ within a structure by a column other than those of `skip`."""
+    groups = [[row for row in rows if labels[row] is not None] for rows in repeated]
+    groups = [rows for rows in groups if len(rows) > 1]
+    sizes = np.array([len(rows) for rows in groups], dtype=np.int64)
+    owners = np.repeat(np.arange(len(groups)), sizes)[:MAX_ROWS]
+    rows = [row for found in groups for row in found][:MAX_ROWS]
+    if not rows:
+        return
+    values = _as_matrix(target, [labels[row] for row in rows])
+    differences = _centred(values, owners)
+    if not np.linalg.norm(differences) > NEGLIGIBLE * np.linalg.norm(values - values.mean(axis=0)):
+        return
+    fits = {}
+    for name, cells in source.table.columns.items():
+        cells = [cells[row] for row in rows]
+        if name not in skip and not any(isinstance(c, list | dict | np.ndarray) for c in cells):
+            fits[name] = _fit(Table(name, {name: cells}, rows), values, owners)
+    explaining = [name for name, fit in fits.items() if fit.share > 0.3 and fit.chance < CHANCE]
+    if not explaining:
+        return
+    # A row number follows a sorted column; the cause is the one with the fewer values.
+    column = min(explaining, key=lambda name: len(set(source.table.text(name))))
+    example = groups[owners[np.abs(differences).max(axis=1).argmax()]]
+    raise GnnzooError(
+        f"{source.table.source}: {source.entries[example[0]].id} has several values of "
+        f"{target.name!r}, and the column {column!r} explains {fits[column].share:.0%} of such "
+        f"differences. A model sees only the structure. Keep the rows of one {column}, or make a "
+        f"column of labels for each {column} and give each as a --target. If the rows are repeats "
+        f"of one measurement, set targets.{target.name}.check=false"
+    )
+
+
+def _as_matrix(target: Target, labels: Sequence[Any]) -> np.ndarray:
+    """[rows, columns]: a number, or a flag for each class."""
+    if target.classes:
+        return (np.array(labels)[:, None] == np.array(target.classes)).astype(np.float64)
+    values = np.array(labels, dtype=np.float64)[:, None]
+    return np.log10(values) if target.log else values
+
+
+def _fit(table: Table, values: np.ndarray, owners: np.ndarray) -> _Fit:
+    """The surest fit of a table's one column to the labels: as categories, or as a number."""
+    (cells,) = table.columns.values()
+    levels = np.unique([cell_text(cell) for cell in cells], return_inverse=True)[1]
+    differences = _centred(values, owners)
+    if _is_the_label_again(levels, values):
+        return _Fit(0, 1)
+    # Each structure counts alike, whether the column moves its label much or little.
+    spreads = np.sqrt(np.bincount(owners, (differences**2).sum(axis=1)) / np.bincount(owners))
+    varies = spreads[owners] > 1e-9 * spreads.max()
+    scaled = differences[varies] / spreads[owners[varies], None]
+    designs = [np.eye(levels.max() + 1)[levels]] if levels.max() < MAX_LEVELS else []
+    numbers = _numbers(table)
+    designs += [] if numbers is None else [numbers[:, None], _ranks(numbers)[:, None]]
+    free = len(scaled) - len(np.unique(owners[varies]))
+    fits = [_regression(_centred(design, owners)[varies], scaled, free) for design in designs]
+    if numbers is not None:  # a slope of its own for each structure, whose signs may differ
+        x = _centred(numbers[:, None], owners)[varies]
+        squares = np.bincount(owners[varies], x[:, 0] ** 2)
+        moves = squares > 1e-18 * squares.max()
+        products = [np.bincount(owners[varies], x[:, 0] * y)[moves] for y in scaled.T]
+        explained = (np.square(products) / squares[moves]).sum() / (scaled**2).sum()
+        fits.append(_significance(explained, moves.sum(), free))
+    return min(fits, key=lambda fit: (fit.share <= 0.3, fit.chance), default=_Fit(0, 1))
+
+
+def _is_the_label_again(levels: np.ndarray, values: np.ndarray) -> bool:
+    """As is the label in another unit: the two change together, from row to row."""
+    label_levels = np.unique(values, axis=0, return_inverse=True)[1].ravel()
+    pairs = len(np.unique(np.column_stack([levels, label_levels]), axis=0))
+    return 0.9 * pairs < min(levels.max(), label_levels.max()) + 1
+
+
+def _numbers(table: Table) -> np.ndarray | None:
+    """The one column's numbers, if every cell holds one."""
+    try:
+        numbers, _ = table.numbers(next(iter(table.columns)))
+    except GnnzooError:
+        return None
+    return None if np.isnan(numbers).any() else numbers
+
+
+def _ranks(numbers: np.ndarray) -> np.ndarray:
+    return np.unique(numbers, return_inverse=True)[1].astype(np.float64)
+
+
+def _centred(values: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """[rows, columns], less the mean of each row's structure."""
+    sums = np.zeros((owners.max() + 1, values.shape[1]))
+    np.add.at(sums, owners, values)
+    return values - (sums / np.bincount(owners)[:, None])[owners]
+
+
+def _regression(design: np.ndarray, values: np.ndarray, free: int) -> _Fit:
+    weights, _, rank, _ = np.linalg.lstsq(design.round(12), values, 1e-8)
+    return _significance(((design @ weights) ** 2).sum() / (values**2).sum(), int(rank), free)
+
+
+def _significance(share: float, parameters: int, free: int) -> _Fit:
+    """The F test of a fit to `free` degrees of freedom; the share is adjusted for its size."""
+    from scipy.special import betainc  # slow to import, and few data sets come here
+
+    if not 0 < parameters < free:
+        return _Fit(0, 1)
+    rest = max(1 - share, 0)
+    chance = betainc((free - parameters) / 2, parameters / 2, rest)
+    return _Fit(1 - rest * free / (free - parameters), float(chance))

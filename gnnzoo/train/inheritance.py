@@ -1,0 +1,65 @@
+"""Whether labels are the quantity that a model predicts: an equal name does not show that."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from gnnzoo.data.dataset import StructureDataset
+from gnnzoo.data.structures.material import Material
+from gnnzoo.data.targets import Target
+from gnnzoo.elements import SYMBOLS
+from gnnzoo.errors import GnnzooError
+from gnnzoo.predictor.heads import Head
+from gnnzoo.predictor.inference import infer
+from gnnzoo.predictor.predictor import Predictor
+from gnnzoo.progress import log
+
+SAMPLE = 32  # rows
+RELATIVE_ERROR = 0.4  # HSE's gaps are within this of PBE's; a label in twice the unit is not
+
+
+def inherited_head(target: Target, parent: Predictor, train_set: StructureDataset) -> Head | None:
+    """The parent's head for this target: one of the same name, settings and unit, if it has one."""
+    for head in parent.heads:
+        old = head.target
+        free = {"name": target.name, "unit": old.unit or target.unit, "weight": target.weight}
+        if old.name.casefold() != target.name.casefold() or old.model_copy(update=free) != target:
+            continue
+        materials = [train_set.structures.materials[row] for row in train_set.row_indices]
+        labels = [train_set.labels[target][row] for row in train_set.row_indices]
+        if old.unit or old.classes or old.role or predicts(parent, old, materials, labels):
+            log.info("%s keeps the parent's head", target.name)
+            return head
+    log.info("%s gets a new head", target.name)
+    return None
+
+
+def predicts(
+    model: Predictor, target: Target, materials: Sequence[Material], labels: Sequence[Any]
+) -> bool:
+    """Whether a sample of the labels is near enough to the model's `target` to be in its unit."""
+    known = set(model.card.elements)
+    rows = [row for row, label in enumerate(labels) if not np.isnan(np.array(label, float)).all()]
+    rows = rows[:: len(rows) // (20 * SAMPLE) + 1]
+    rows = [r for r in rows if {SYMBOLS[z] for z in materials[r].composition} <= known] or rows
+    plain, pairs = target.model_copy(update={"log": False}), [np.zeros((0, 2))]
+    for row in rows[:: len(rows) // SAMPLE + 1]:
+        with suppress(GnnzooError):  # a structure that cannot be used is reported with the rest
+            one = StructureDataset(
+                [materials[row]], model.card.graph, {plain: [labels[row]]}, cache=False
+            )
+            predicted = infer(model, one.structures)[0].values[target.name]
+            pairs.append(np.column_stack([np.ravel(one.labels[plain][0]), np.ravel(predicted)]))
+    both = np.concatenate(pairs)
+    both = both[np.isfinite(both).all(axis=1)]
+    if not len(both):
+        return False
+    # Labels near zero have no size to compare, but may lie within the model's usual error.
+    scores = [
+        part.get(target.name, {}) for part in model.card.scores.values() if isinstance(part, dict)
+    ]
+    usual = max((score.get("mae") or 0 for score in scores), default=0)
+    allowed = max(RELATIVE_ERROR * np.abs(both).mean(axis=0).max(), 2 * usual)
+    return bool(np.abs(both[:, 0] - both[:, 1]).mean() <= allowed)
