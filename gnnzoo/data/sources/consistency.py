@@ -199,11 +199,15 @@ def _at_fixed_cell(family: Sequence[Frame]) -> tuple[str, float] | None:
         return None
     predicted = np.array(stress_terms) @ weights
     given = np.array([frame.stress.ravel() for frame in frames])
-    predicted, given = ((x - x.mean(axis=0)).ravel() for x in (predicted, given))
-    if not abs(predicted @ given) > 0.75 * np.linalg.norm(predicted) * np.linalg.norm(given):
+    predicted, given = (x - x.mean(axis=0) for x in (predicted, given))
+    products = (predicted * given).sum(axis=1)
+    sizes = np.linalg.norm(predicted, axis=1) * np.linalg.norm(given, axis=1)
+    cosines = products / (sizes + 1e-300)
+    # They must point the same way, or opposite ways, clearly and by five standard errors.
+    if not abs(cosines.mean()) > max(0.4, 5 * cosines.std(ddof=1) / len(frames) ** 0.5):
         return None
-    factor = float(predicted @ predicted / (predicted @ given))
-    if 0.1 < abs(factor) < 10:  # the size is rough, and two units of stress differ by more
+    factor = float(np.sign(cosines.mean()) * np.linalg.norm(predicted) / np.linalg.norm(given))
+    if 1 / 30 < abs(factor) < 30:  # the size is rough, and the nearest unit is 147 times off
         factor = float(np.sign(factor))
     return None if factor == 1 else (first.stress_key, factor)
 
