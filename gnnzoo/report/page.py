@@ -68,7 +68,8 @@ def is_report(path: Path) -> bool:
     if SIGNATURE + _SEALED not in head:
         return SIGNATURE in head
     page, length = path.read_bytes(), len(_seal(b""))
-    return page[-length:] == _seal(page[:-length])
+    is_cut_short = b"</html>" not in page
+    return is_cut_short or page[-length:] == _seal(page[:-length])
 
 
 def _seal(page: bytes) -> bytes:
