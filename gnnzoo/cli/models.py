@@ -63,12 +63,20 @@ def import_cgcnn(
     unit: Annotated[str, Option(help="The unit of that.")] = "",
     cutoff: Annotated[float, Option(help="The radius that it was trained with.")] = 8.0,
     neighbors: Annotated[int, Option(help="The max_num_nbr that it was trained with.")] = 12,
+    overwrite: options.Overwrite = False,
     plugin: options.Plugins = None,
 ) -> None:
     """Convert a checkpoint of the original CGCNN, without running code from it."""
     from gnnzoo.workflows.import_cgcnn import import_cgcnn
 
     model = import_cgcnn(
-        checkpoint, atom_init, out, target=target, unit=unit, cutoff=cutoff, neighbors=neighbors
+        checkpoint,
+        atom_init,
+        out,
+        target=target,
+        unit=unit,
+        cutoff=cutoff,
+        neighbors=neighbors,
+        overwrite=overwrite,
     )
     log.info("Wrote %s, which predicts %s", out, model.card.targets[0].name)

@@ -20,6 +20,7 @@ def predict(
     structures: options.Structures = None,
     id_column: options.IdColumn = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the CSV here.")] = None,
+    overwrite: options.Overwrite = False,
     allow_unseen: options.AllowUnseen = False,
     embeddings: Annotated[
         bool, Option("--embeddings", help="Add each structure's vector as columns.")
@@ -49,6 +50,7 @@ def predict(
         full=full,
         relax_with=relax_with,
         device=device,
+        overwrite=overwrite,
         jobs=jobs,
     )
     raise Exit(1 if failures else 0)

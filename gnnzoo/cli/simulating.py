@@ -34,6 +34,8 @@ def relax(
     fmax: Annotated[float, Option(help="Converged below this force, in eV/A.")] = 0.01,
     steps: Annotated[int, Option(help="Give up after this many.")] = 500,
     fixed_cell: Annotated[bool, Option("--fixed-cell", help="Move only the atoms.")] = False,
+    allow_unseen: options.AllowUnseen = False,
+    overwrite: options.Overwrite = False,
     device: Device = "cpu",
     plugin: options.Plugins = None,
 ) -> None:
@@ -43,7 +45,15 @@ def relax(
 
     out = out or default_out(structure)
     result = relax(
-        model, structure, out, fmax=fmax, steps=steps, fixed_cell=fixed_cell, device=device
+        model,
+        structure,
+        out,
+        fmax=fmax,
+        steps=steps,
+        fixed_cell=fixed_cell,
+        device=device,
+        allow_unseen=allow_unseen,
+        overwrite=overwrite,
     )
     before, after = _described(result.before), _described(result.after)
     print_table(["", "before", "after"], ([name, before[name], after[name]] for name in before))
@@ -72,6 +82,8 @@ def md(
     supercell: Annotated[str, Option(metavar="N", help="Repeats, such as 3 or 3,3,1.")] = "1",
     interval: Annotated[int, Option(help="Steps between saved frames.")] = 10,
     seed: Annotated[int, Option(help="For the first momenta and the thermostat.")] = 0,
+    allow_unseen: options.AllowUnseen = False,
+    overwrite: options.Overwrite = False,
     device: Device = "cpu",
     plugin: options.Plugins = None,
 ) -> None:
@@ -94,6 +106,8 @@ def md(
             interval=interval,
             seed=seed,
             device=device,
+            allow_unseen=allow_unseen,
+            overwrite=overwrite,
         )
     except BlowUpError as error:
         console.print(f"error: {error}")

@@ -44,6 +44,8 @@ def movable_atoms(material: Material) -> Atoms:
     sites = material.sites
     atoms = Atoms(sites.numbers, sites.positions, cell=sites.cell, pbc=sites.periodic)
     atoms.info = {key: material.properties[key] for key in _KEPT_INFO if key in material.properties}
+    if material.charge:
+        atoms.info.setdefault("charge", material.charge)
     for name, shapes in _KEPT_ARRAYS.items():
         if (values := material.site_properties.get(name)) is None:
             continue

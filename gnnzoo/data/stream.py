@@ -1,5 +1,6 @@
 """Any number of input files as a stream of small, ready chunks of graphs."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +19,7 @@ from gnnzoo.data.structures.material import Entry
 from gnnzoo.data.structures.reading import find_structure_files, read_entries
 from gnnzoo.data.tables.reading import is_table_file, read_table
 from gnnzoo.data.tables.table import Table
-from gnnzoo.errors import GnnzooError, StructureError
+from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.parallel import map_in_order
 
@@ -88,6 +89,16 @@ def stream_changed_graphs(
         yield Chunk([], {}, 1)
 
 
+def reason_for(error: Exception) -> str:
+    """The note of a row whose structure raised `error`."""
+    if isinstance(error, GnnzooError):
+        return str(error)
+    # On the CPU, torch reports a lack of memory as a plain RuntimeError.
+    if isinstance(error, MemoryError) or re.search("out of memory|allocate memory", str(error)):
+        return "it is too large for the memory that is free"
+    return f"it failed with {type(error).__name__}: {' '.join(str(error).split())[:200]}"
+
+
 def _entries(item: Input) -> Iterable[Entry]:
     return read_entries(item) if isinstance(item, Path) else read_links([item])
 
@@ -123,7 +134,7 @@ def _prepare(specs: set[GraphSpec], types: Sequence[str], group: tuple[list[Inpu
     entries = [entry for item in items for entry in _entries(item)]
     try:
         return Chunk(*_graphed(entries, specs, types), finished)
-    except StructureError:
+    except Exception:  # whatever one structure does, the others still get their graphs
         entries = [_tried_alone(entry, specs, types) for entry in entries]
         return Chunk(*_graphed(entries, specs, types), finished)
 
@@ -144,6 +155,6 @@ def _graphed(
 def _tried_alone(entry: Entry, specs: set[GraphSpec], types: Sequence[str]) -> Entry:
     try:
         _graphed([entry], specs, types)
-    except StructureError as error:
-        return replace(entry, material=None, problem=str(error))
+    except Exception as error:
+        return replace(entry, material=None, problem=reason_for(error))
     return entry

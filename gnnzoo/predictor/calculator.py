@@ -14,19 +14,33 @@ from gnnzoo.data.structures.objects import as_material
 from gnnzoo.data.targets import POTENTIAL_TARGETS
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.predictor.card import Scaling
+from gnnzoo.predictor.domain import UnseenError
 from gnnzoo.predictor.inference import infer
+from gnnzoo.predictor.memory import check_memory
 from gnnzoo.predictor.network import Network
-from gnnzoo.predictor.predictor import NOT_FINITE, unseen_elements
+from gnnzoo.predictor.predictor import NOT_FINITE
+from gnnzoo.progress import log
 
 
 class PotentialCalculator(Calculator):
-    """Energy in eV, forces in eV/A, and stress in eV/A^3 in Voigt order, with ASE's signs."""
+    """Energy in eV, forces in eV/A, and stress in eV/A^3 in Voigt order, with ASE's signs.
+
+    Atoms outside the model's domain raise an UnseenError; with `allow_unseen`, a warning, once.
+    """
 
     implemented_properties = ["energy", "free_energy", "forces", "stress"]
 
     def __init__(self, model: Network, allow_unseen: bool = False) -> None:
         super().__init__()
         self.network, self.allow_unseen = _with_all_derivatives(model), allow_unseen
+        self._has_warned = False
+
+    def check_state(self, atoms: Atoms, tol: float = 1e-15) -> list[str]:
+        """What has changed since the last results. ASE itself overlooks a charge in `info`."""
+        before = {} if self.atoms is None else self.atoms.info
+        keys = [key for key in before | atoms.info if str(key).lower().endswith("charge")]
+        charges = [k for k in keys if not np.array_equal(before.get(k), atoms.info.get(k))]
+        return super().check_state(atoms, tol) + charges
 
     def calculate(
         self,
@@ -40,10 +54,16 @@ class PotentialCalculator(Calculator):
             raise StructureError(NOT_WHOLE_ATOMS, material.formula)
         if len(material.sites) != len(self.atoms):
             raise StructureError(SHARED_PLACE, material.formula)
-        if not self.allow_unseen and (reason := unseen_elements(material, card.elements)):
-            raise StructureError(reason, material.formula)
         whole = Ordering(material.sites, np.arange(len(material.sites)))
         graphed = GraphedStructures.build([material], [[whole]], card.graph)
+        (reason,) = card.why_unseen(graphed)
+        if reason and not self.allow_unseen:
+            message = f"{reason}; --allow-unseen, or allow_unseen=True, goes on anyway"
+            raise UnseenError(message, material.formula)
+        if reason and not self._has_warned:
+            log.warning("%s is outside what the potential knows: %s", material.formula, reason)
+            self._has_warned = True
+        check_memory(self.network, graphed, np.arange(1))
         (prediction,) = infer(self.network, graphed)
         if not prediction.finite:
             raise StructureError(NOT_FINITE, material.formula)
@@ -70,6 +90,5 @@ def _with_all_derivatives(model: Network) -> Network:
     }
     with torch.random.fork_rng(devices=[]):
         network = Network(model.card.model_copy(update=heads))
-    network.encoder.load_state_dict(model.encoder.state_dict())
-    network.heads[0].load_state_dict(energy.state_dict())
+    network.take_weights(model, {0: model.heads.index(energy)})
     return network.to(model.device).eval().requires_grad_(False)

@@ -7,10 +7,11 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from gnnzoo import __version__
+from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.targets import Target, pair_types
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Readout
-from gnnzoo.predictor.domain import Domain
+from gnnzoo.predictor.domain import Domain, Measures, unseen_elements
 from gnnzoo.settings import Settings
 
 MAX_MEMBERS = 64
@@ -78,6 +79,18 @@ class Card(Settings):
         if {"atom", "pair"} <= {target.level for target in self.outputs}:
             raise ValueError("one model cannot predict for both atoms and pairs")
         return self
+
+    def why_unseen(self, structures: GraphedStructures) -> list[str]:
+        """For each row, why it is outside the model's domain, or an empty string if it is inside.
+
+        The graphs must be those of `self.graph`.
+        """
+        seen = set(self.elements)
+        reasons = [unseen_elements(material, seen) for material in structures.materials]
+        if self.domain is None:
+            return reasons
+        further = self.domain.objections(Measures.of(structures))
+        return [first or second for first, second in zip(reasons, further, strict=True)]
 
     @property
     def outputs(self) -> tuple[Target, ...]:

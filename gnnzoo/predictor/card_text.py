@@ -6,6 +6,7 @@ from typing import Any
 from gnnzoo.data.targets import Target
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.predictor.card import Card
+from gnnzoo.predictor.domain import PLURALS, Domain
 
 SCORE_HEADINGS = {
     "count": "Values",
@@ -30,6 +31,7 @@ def card_text(card: Card) -> str:
         "network": f"{card.architecture} ({arguments})",
         "fine-tuned from": card.parent,
         "elements": _elements_text(card.elements),
+        "domain": card.domain and _domain_text(card.domain),
         "structures": ", ".join(f"{count:,} {part}" for part, count in rows.items() if count),
         "data": card.data.get("name"),
         **about,
@@ -61,6 +63,17 @@ def _elements_text(elements: Sequence[str]) -> str:
     span = SYMBOLS[SYMBOLS.index(elements[0]) : SYMBOLS.index(elements[-1]) + 1]
     gaps = ", ".join(symbol for symbol in span if symbol not in elements)
     return f"{elements[0]} to {elements[-1]}" + (gaps and f", except {gaps}")
+
+
+def _domain_text(domain: Domain) -> str:
+    parts = [
+        " and ".join(PLURALS[count] for count in reversed(domain.dimensions)),
+        domain.volume and "{:g} to {:g} times their elements' volume".format(*domain.volume),
+        "contacts of {:g} to {:g} bond lengths".format(*domain.contacts),
+        f"coordination up to {domain.coordination:g}",
+        domain.charges and f"charge {', '.join(map(str, domain.charges))}",
+    ]
+    return "; ".join(part for part in parts if part)
 
 
 def _scores_text(card: Card) -> str:

@@ -81,11 +81,13 @@ def write_csv(file: TextIO, columns: Sequence[str], records: Iterable[Mapping[st
 
 
 def save_csv(path: Path, columns: Sequence[str], records: Iterable[Mapping[str, Any]]) -> None:
-    with (
-        replacing(path) as temporary,
-        temporary.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
-    ):
+    with replacing(path) as temporary, open_csv(temporary) as file:
         write_csv(file, columns, records)
+
+
+def open_csv(path: Path) -> TextIO:
+    """The file, opened for `write_csv`."""
+    return path.open("w", newline="", encoding="utf-8", errors="backslashreplace")
 
 
 def _text(cell: Any) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -83,6 +84,7 @@ def _hash_on_hub(name: str, address: str, headers: dict[str, str]) -> str:
         return memo.read_text()
     for step in (*answer.history, answer):
         if sha256 := _SHA256.search(step.headers.get("X-Linked-Etag", "")):
-            write_text(memo, sha256[0])
+            with suppress(OSError):  # a read-only cache may hold the model already
+                write_text(memo, sha256[0])
             return sha256[0]
     raise GnnzooError(f"{name}: the hub gives no sha256 for it; add #sha256=HASH to the name")

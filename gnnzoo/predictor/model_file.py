@@ -35,6 +35,15 @@ def write_model_file(path: Path, card: Card, weights: Mapping[str, Tensor]) -> N
         temporary.write_bytes(save(tensors, {"gnnzoo": json.dumps(document)}))
 
 
+def is_model_file(path: Path) -> bool:
+    """Whether `path` is a safetensors file with a card."""
+    try:
+        with safe_open(path, framework="pt") as file:
+            return "gnnzoo" in (file.metadata() or {})
+    except SafetensorError:
+        return False
+
+
 def read_model_file(path: Path) -> tuple[Card, dict[str, Tensor]]:
     """The card and the weights of a file that is whole."""
     if not path.is_file():

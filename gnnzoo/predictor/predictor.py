@@ -1,7 +1,7 @@
 """A trained model as its user holds it."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,15 +14,23 @@ from gnnzoo.data.pairs import with_pairs
 from gnnzoo.data.structures.disorder import orderings
 from gnnzoo.data.structures.material import Material
 from gnnzoo.data.targets import Target
-from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError, StructureError, prefixed
+from gnnzoo.files import WriteGuard
 from gnnzoo.models.registry import BUILT_IN
 from gnnzoo.models.trial import fingerprint, same_fingerprint
 from gnnzoo.predictor.card import Card
+from gnnzoo.predictor.domain import UnseenError
+from gnnzoo.predictor.domain import unseen_elements as unseen_elements
 from gnnzoo.predictor.inference import Prediction, infer
 from gnnzoo.predictor.interval import FEWEST_ROWS
 from gnnzoo.predictor.locating import locate
-from gnnzoo.predictor.model_file import no_larger_than, read_model_file, write_model_file
+from gnnzoo.predictor.memory import check_memory
+from gnnzoo.predictor.model_file import (
+    is_model_file,
+    no_larger_than,
+    read_model_file,
+    write_model_file,
+)
 from gnnzoo.predictor.network import Network
 
 if TYPE_CHECKING:
@@ -35,7 +43,7 @@ NOT_FINITE = "the model's output is not a finite number"
 class Predictor(Network):
     """Each method takes a pymatgen or ASE object or a path, or a list of them.
 
-    A structure with an element that the model never saw is an error, unless `allow_unseen`.
+    A structure outside the model's domain is an error, unless `allow_unseen`.
     """
 
     def predict(self, structures: Any, *, allow_unseen: bool = False) -> dict[str, Any]:
@@ -89,7 +97,7 @@ class Predictor(Network):
 
     def pairs(self, molecule: Any) -> list[tuple[int, int, str]]:
         """The two atoms, counted from 0, and the type of each value that `predict` gives."""
-        pairs = self._material(0, molecule, allow_unseen=True).pairs
+        pairs = self._material(0, molecule).pairs
         if pairs is None:
             raise GnnzooError("this model has no target of pairs")
         return list(zip(*pairs.atoms.tolist(), pairs.types.tolist(), strict=True))
@@ -100,8 +108,14 @@ class Predictor(Network):
 
         return PotentialCalculator(self, allow_unseen)
 
-    def save(self, path: str | os.PathLike[str], *, half: bool = False) -> None:
-        """`half` rounds the weights to 16 bits, which moves predictions a little."""
+    def save(
+        self, path: str | os.PathLike[str], *, half: bool = False, overwrite: bool = False
+    ) -> None:
+        """Write the model file. It replaces a gnnzoo model, and any other file only if `overwrite`.
+
+        `half` rounds the weights to 16 bits, which moves predictions a little.
+        """
+        WriteGuard(overwrite).check(Path(path), is_model_file)
         card, weights = self.card, self.state_dict()
         if half:
             weights |= {name: values.detach().half() for name, values in self.named_parameters()}
@@ -114,7 +128,7 @@ class Predictor(Network):
             raise GnnzooError('give a DataFrame\'s column, such as frame["structure"]')
         numbered = enumerate([structures] if _is_single(structures) else structures)
         while chunk := list(islice(numbered, CHUNK)):
-            materials = [self._material(*item, allow_unseen) for item in chunk]
+            materials = [self._material(*item) for item in chunk]
             try:
                 graphed = self._graphs(materials)
             except StructureError:
@@ -122,6 +136,12 @@ class Predictor(Network):
                     with prefixed(_name(*item)):
                         self._graphs([material])
                 raise
+            reasons = [] if allow_unseen else self.card.why_unseen(graphed)
+            for item, material, reason in zip(chunk, materials, reasons, strict=False):
+                if reason:
+                    message = f"{_name(*item)}: {reason}; allow_unseen=True predicts anyway"
+                    raise UnseenError(message, material.formula)
+            check_memory(self, graphed, np.arange(len(graphed.graph_rows)))
             for item, prediction in zip(chunk, infer(self, graphed), strict=True):
                 if not prediction.finite:
                     raise StructureError(f"{_name(*item)}: {NOT_FINITE}")
@@ -131,16 +151,13 @@ class Predictor(Network):
         ordered, card = [orderings(material) for material in materials], self.card
         return GraphedStructures.build(materials, ordered, card.graph, pair_types=card.pair_types)
 
-    def _material(self, index: int, structure: Any, allow_unseen: bool) -> Material:
+    def _material(self, index: int, structure: Any) -> Material:
         if isinstance(structure, str | os.PathLike):
             material = one_material(structure)  # its errors name the file already
         else:
             with prefixed(_name(index, structure)):
                 material = one_material(structure)
         with prefixed(_name(index, structure)):
-            if not allow_unseen and (reason := unseen_elements(material, self.card.elements)):
-                message = f"{reason}; allow_unseen=True predicts anyway"
-                raise StructureError(message, material.formula)
             return with_pairs(material, self.card.pair_types)
 
 
@@ -171,12 +188,6 @@ def read_card(path: str | os.PathLike[str]) -> Card:
     """A model's card alone, which needs no plug-in."""
     with prefixed(file := locate(path)):
         return read_model_file(file)[0]
-
-
-def unseen_elements(material: Material, seen: Collection[str]) -> str:
-    """Why a model that saw only `seen` has no number for this material, or an empty string."""
-    unseen = [SYMBOLS[number] for number in material.composition if SYMBOLS[number] not in seen]
-    return f"the model never saw {', '.join(unseen)} in training" if unseen else ""
 
 
 def value_of(target: Target, values: np.ndarray) -> np.ndarray:

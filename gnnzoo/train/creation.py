@@ -1,19 +1,22 @@
-"""A new model, with its scaling and elements taken from the training rows alone."""
+"""A new model, with its scaling and domain taken from the training rows alone."""
+
+from typing import Any
 
 import numpy as np
 import torch
 
 from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.data.targets import Target, pair_types
-from gnnzoo.elements import ATOMIC_NUMBERS, SYMBOLS
+from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
 from gnnzoo.predictor.card import Card, Scaling
-from gnnzoo.predictor.heads import Head
+from gnnzoo.predictor.domain import Domain
 from gnnzoo.predictor.inference import infer
 from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.predictor.scaler import Scaler
 from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
+from gnnzoo.train.inheritance import inherited_head
 from gnnzoo.train.scalings import fit_scaling, labels_in, with_references
 
 
@@ -23,11 +26,8 @@ def create(
     """Weights are seeded, or the parent's; so is the head of a target that the parent has."""
     if not train_set.targets:
         raise GnnzooError("the training set has no labels")
-    kept = [_inherited_head(target, parent) if parent else None for target in train_set.targets]
+    kept = [inherited_head(t, parent, train_set) if parent else None for t in train_set.targets]
     fresh = [fit_scaling(target, train_set) for target in train_set.targets]
-    materials = [train_set.structures.materials[row] for row in train_set.row_indices]
-    numbers = set(np.concatenate([material.sites.numbers for material in materials]).tolist())
-    numbers |= {ATOMIC_NUMBERS[symbol] for symbol in parent.card.elements} if parent else set()
     scalings = [h.scaler.scaling if h else s for h, s in zip(kept, fresh, strict=True)]
     fields = {
         "architecture": config.architecture,
@@ -36,7 +36,8 @@ def create(
         "readout": config.readout,
         "targets": _with_learned_types(train_set.targets, scalings),
         "scalings": scalings,
-        "elements": [SYMBOLS[number] for number in sorted(numbers)],
+        "members": config.train.members or 1,
+        **covered_by(train_set),
         "seed": config.train.seed,
         "matbench_tasks": parent.card.matbench_tasks if parent else (),
     }
@@ -44,13 +45,23 @@ def create(
         torch.manual_seed(config.train.seed)
         model = Predictor(Card.parse(fields, "model"))
     if parent:
-        model.encoder.load_state_dict(parent.encoder.state_dict())
-    for head, old in zip(model.heads, kept, strict=True):
-        if old:
-            head.load_state_dict(old.state_dict())
-            if head.target.role == "energy":
-                _move_references(model, head, train_set)
+        heads = {index: parent.heads.index(old) for index, old in enumerate(kept) if old}
+        model.take_weights(parent, heads)
+        for index in heads:
+            if model.heads[index].target.role == "energy":
+                _move_references(model, index, train_set)
     return model
+
+
+def covered_by(train_set: StructureDataset) -> dict[str, Any]:
+    """The card's `elements` and `domain`. A parent's do not count, as fine-tuning forgets them."""
+    structures, rows = train_set.structures, train_set.row_indices
+    numbers = np.unique(np.concatenate([structures.materials[row].sites.numbers for row in rows]))
+    names = [target.name for target in train_set.targets if target.level == "structure"]
+    return {
+        "elements": tuple(SYMBOLS[number] for number in numbers),
+        "domain": Domain.fit(structures, rows, train_set.graph.differentiable, names),
+    }
 
 
 def _with_learned_types(targets: list[Target], scalings: list[Scaling]) -> list[Target]:
@@ -64,21 +75,13 @@ def _with_learned_types(targets: list[Target], scalings: list[Scaling]) -> list[
     return [t.model_copy(update={"types": tuple(known)}) if t.types else t for t in targets]
 
 
-def _inherited_head(target: Target, parent: Predictor) -> Head | None:
-    for head in parent.heads:
-        old = head.target
-        free = {"name": target.name, "unit": old.unit or target.unit, "weight": target.weight}
-        if old.name.casefold() == target.name.casefold() and old.model_copy(update=free) == target:
-            log.info("%s keeps the parent's head", target.name)
-            return head
-    log.info("%s gets a new head", target.name)
-    return None
-
-
-def _move_references(model: Predictor, head: Head, train_set: StructureDataset) -> None:
+def _move_references(model: Predictor, index: int, train_set: StructureDataset) -> None:
     """Other data may have another zero of energy, or other elements."""
+    head = model.heads[index]
     predictions = infer(model, train_set.structures, train_set.graph_indices)
     errors = labels_in(train_set, head.target) - [p.values[head.target.name] for p in predictions]
-    head.scaler = Scaler(head.target, with_references(head.scaler.scaling, train_set, errors))
+    scaling = with_references(head.scaler.scaling, train_set, errors)
+    for member in model.members:
+        member.heads[index].scaler = Scaler(head.target, scaling)
     scalings = tuple(head.scaler.scaling for head in model.heads)
     model.card = model.card.model_copy(update={"scalings": scalings})

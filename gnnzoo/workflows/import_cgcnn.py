@@ -12,7 +12,7 @@ from torch import Tensor
 from gnnzoo.data.targets import Target
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
-from gnnzoo.files import PathLike, file_sha256, read_json
+from gnnzoo.files import PathLike, WriteGuard, file_sha256, read_json
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.arguments import resolve_arguments
 from gnnzoo.models.encoder import Readout
@@ -39,11 +39,12 @@ def import_cgcnn(
     unit: str = "",
     cutoff: float = 8.0,
     neighbors: int = 12,
+    overwrite: bool = False,
 ) -> Predictor:
     """A checkpoint records neither its graph nor its target; the defaults are the original's."""
     checkpoint, out = Path(checkpoint), Path(out)
-    if out.exists():
-        raise GnnzooError(f"{out} exists already; choose another --out")
+    guard = WriteGuard(overwrite, [checkpoint, atom_init])
+    guard.check(out, "import-cgcnn")
     stored = _read_checkpoint(checkpoint)
     table, elements = _read_atom_init(Path(atom_init))
     graph = {"cutoff": cutoff, "neighbors": neighbors, "strict_cut": True, "fold": True}
@@ -69,7 +70,8 @@ def import_cgcnn(
         raise GnnzooError(
             f"{checkpoint}: not laid out as the original CGCNN's ({error!r})"
         ) from None
-    model.save(out)
+    with guard.replacing(out, "import-cgcnn") as temporary:
+        model.save(temporary)
     return model.eval()
 
 

@@ -15,7 +15,9 @@ from gnnzoo.data.movable import errors_named, geometry_of, read_movable, structu
 from gnnzoo.data.structures.limits import check_site_count
 from gnnzoo.data.structures.vacuum import repeating_directions
 from gnnzoo.errors import GnnzooError, StructureError
-from gnnzoo.files import PathLike, replacing
+from gnnzoo.files import PathLike, WriteGuard, replacing
+from gnnzoo.nn.cpu import cpu_settings
+from gnnzoo.predictor.domain import UnseenError
 from gnnzoo.progress import log, progress_bar
 from gnnzoo.report.dynamics import overview_figure
 from gnnzoo.train.run_folder import claim, locked
@@ -51,6 +53,7 @@ class Dynamics:
         return md_folder.read_frames(self.folder, which)
 
 
+@cpu_settings()
 def md(
     model: Any,
     structure: Any,
@@ -65,11 +68,15 @@ def md(
     interval: int = 10,
     seed: int = 0,
     device: str | None = None,
+    allow_unseen: bool = False,
+    overwrite: bool = False,
 ) -> Dynamics:
     """Run until the folder `out` holds `steps` steps. A run that blows up raises BlowUpError.
 
     `model` is a gnnzoo potential, `mace:NAME`, `mace:FILE` or an ASE calculator. `ensemble` is
     `langevin` or `nve`. The temperature is in K, the time step in fs and the friction in 1/fs.
+    Leaving a gnnzoo potential's domain counts as blowing up, unless `allow_unseen`. Files in `out`
+    that are not the run's own are replaced only if `overwrite`.
     """
     if not isinstance(steps, Integral) or steps < 1:
         raise GnnzooError(f"--steps {steps}: give a whole number of 1 or more")
@@ -94,14 +101,15 @@ def md(
     settings = DynamicsSettings.parse(values, "md")
     if (folder := Path(out)).exists() and not folder.is_dir():
         raise GnnzooError(f"--out {folder} is a file; give a folder")
-    potential = load_potential(model, device)
+    potential = load_potential(model, device, allow_unseen)
     with errors_named(structure):
         integrator = Integrator(potential, atoms.repeat(repeats), settings)
         first = integrator.start(keep_momenta)
 
     with locked(folder):
         inputs = {"structure": structure_hash(atoms), "model": potential.identity}
-        claim(folder, settings, inputs, md_folder.OUTPUTS)
+        guard = WriteGuard(overwrite, [structure, model])
+        claim(folder, settings, inputs, md_folder.OUTPUTS, guard, md_folder.REWRITTEN)
         if saved := md_folder.read_checkpoint(folder):
             _check_resumable(folder, integrator, saved[0], steps)
         else:
@@ -169,6 +177,8 @@ def _run(
         while state.step < steps:
             try:
                 state = integrator.advance(state)
+            except UnseenError as error:
+                return state, f"it left what the potential knows: {error}"
             except StructureError as error:
                 return state, str(error)
             if state.step % integrator.settings.interval == 0:

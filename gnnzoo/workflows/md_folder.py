@@ -4,6 +4,7 @@ Frames and log rows are appended. A checkpoint records how long both files were,
 cuts them back to that, so a kill at any moment leaves nothing doubled or half-written.
 """
 
+import errno
 import io
 import os
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ import numpy as np
 from ase import Atoms
 
 from gnnzoo.errors import GnnzooError
-from gnnzoo.files import replacing, write_text
+from gnnzoo.files import naming_write_errors, replacing, write_text
 from gnnzoo.workflows.md_integrator import Integrator, State
 
 TRAJECTORY_FILE = "trajectory.extxyz"
@@ -27,6 +28,7 @@ FINAL_FILE = "final.extxyz"
 PLOT_FILE = "dynamics.png"
 CHECKPOINT_FILE = "checkpoint.npz"
 OUTPUTS = (TRAJECTORY_FILE, LOG_FILE, FINAL_FILE, PLOT_FILE, CHECKPOINT_FILE)
+REWRITTEN = (FINAL_FILE, PLOT_FILE)  # by each command that resumes the run
 LOG_COLUMNS = ("step", "time_fs", "temperature_K", "potential_eV", "kinetic_eV", "total_eV")
 _APPENDED = (TRAJECTORY_FILE, LOG_FILE)
 _START_OVER = "the run cannot be resumed; choose another --out"
@@ -68,9 +70,11 @@ def read_checkpoint(folder: Path) -> tuple[State, list[int]] | None:
         return None
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+            if stored.zip.testzip():
+                raise BadZipFile
             values = [stored[field.name] for field in fields(State)]
             sizes = stored["sizes"].tolist()
-    except (BadZipFile, EOFError, KeyError, ValueError):
+    except Exception:  # zipfile and NumPy raise a dozen kinds, by the place of the damage
         raise GnnzooError(f"{path} is damaged, so {_START_OVER}") from None
     for name, size in zip(_APPENDED, sizes, strict=True):
         if not _ends_a_line(folder / name, size):
@@ -80,7 +84,11 @@ def read_checkpoint(folder: Path) -> tuple[State, list[int]] | None:
 
 @contextmanager
 def recording(folder: Path, integrator: Integrator, sizes: list[int]) -> Iterator[Recorder]:
-    with (folder / TRAJECTORY_FILE).open("ab") as frames, (folder / LOG_FILE).open("ab") as log:
+    with (
+        naming_write_errors(folder / TRAJECTORY_FILE, [errno.ENOSPC, errno.EDQUOT, errno.EFBIG]),
+        (folder / TRAJECTORY_FILE).open("ab") as frames,
+        (folder / LOG_FILE).open("ab") as log,
+    ):
         for file, size in zip((frames, log), sizes, strict=True):
             file.truncate(size)
             file.seek(size)

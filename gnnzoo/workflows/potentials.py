@@ -44,8 +44,11 @@ class Potential:
         return energy, forces
 
 
-def load_potential(model: Any, device: str | None = None) -> Potential:
-    """From a gnnzoo model or its name or path, a MACE model's name, or any ASE calculator."""
+def load_potential(model: Any, device: str | None = None, allow_unseen: bool = False) -> Potential:
+    """From a gnnzoo model or its name or path, a MACE model's name, or any ASE calculator.
+
+    With `allow_unseen`, a gnnzoo model goes on outside its domain.
+    """
     if isinstance(model, str) and mace_models.is_mace(model):
         file = mace_models.locate(model)
         calculator = mace_models.calculator(file, device or "cpu")
@@ -53,8 +56,12 @@ def load_potential(model: Any, device: str | None = None) -> Potential:
     if isinstance(model, str | os.PathLike):
         loaded = _load(model)
         with prefixed(model):
-            return load_potential(loaded, device)
-    calculator = model.calculator() if isinstance(model, Predictor) else model
+            return load_potential(loaded, device, allow_unseen)
+    calculator = model
+    if isinstance(model, Predictor):
+        calculator = model.calculator(allow_unseen=allow_unseen)
+    elif isinstance(model, PotentialCalculator) and allow_unseen:
+        calculator = PotentialCalculator(model.network, allow_unseen)
     if isinstance(calculator, PotentialCalculator):
         identity = _network_hash(calculator)
         try:

@@ -1,18 +1,16 @@
 """`gnnzoo predict`: files in, a CSV with one row for each structure out."""
 
 import os
-import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
+from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.sources.pair_table import is_pair_table
 from gnnzoo.data.sources.reading import Linker
 from gnnzoo.data.sources.source import PairRows
@@ -20,6 +18,7 @@ from gnnzoo.data.stream import (
     Change,
     Input,
     list_inputs,
+    reason_for,
     stream_changed_graphs,
     stream_graphs,
     table_inputs,
@@ -30,14 +29,18 @@ from gnnzoo.data.structures.names import is_structure_file
 from gnnzoo.data.tables.reading import is_table_file, read_table
 from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
-from gnnzoo.files import PathLike
+from gnnzoo.files import PathLike, WriteGuard
+from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.parallel import available_cores
-from gnnzoo.predictor.columns import by_column, save_csv, target_cells, target_columns, write_csv
+from gnnzoo.predictor.columns import by_column, open_csv, target_cells, target_columns, write_csv
 from gnnzoo.predictor.inference import Prediction, infer
-from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load, unseen_elements
+from gnnzoo.predictor.memory import check_memory
+from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load
 from gnnzoo.progress import log, progress_bar
 
 
+@cpu_settings()
 def predict(
     models: Predictor | PathLike | Sequence[Predictor | PathLike],
     inputs: PathLike | Sequence[PathLike],
@@ -51,15 +54,24 @@ def predict(
     relax_with: Any = None,
     device: str | None = None,
     jobs: int | None = 1,
+    overwrite: bool = False,
 ) -> int:
     """Write the CSV to `out` or to standard output, and return how many structures failed.
 
     `inputs` are files, folders, patterns or tables. Several models make an ensemble. A table
     of pairs that has the column `id` gives a submission, those ids and their values, unless `full`.
     `relax_with` is a potential, as for `gnnzoo.relax`, that relaxes each structure first.
+    A structure outside a model's domain, or the potential's, fails unless `allow_unseen`.
+    `out` replaces only earlier, unchanged predictions, unless `overwrite`.
     """
     given = [models] if isinstance(models, Predictor | str | os.PathLike) else list(models)
     names = [Path(x) for x in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    file = None if out is None or Path(out) == Path("-") else Path(out)
+    guard = WriteGuard(overwrite, [*names, *given, structures, relax_with])
+    if file:
+        if is_structure_file(file) or file.suffix.lower() in (".safetensors", ".xlsx", ".gz"):
+            raise GnnzooError(f"--out {file}: the output is plain CSV, so name it .csv")
+        guard.check(file, "predict")
     members = [model if isinstance(model, Predictor) else load(model) for model in given]
     for member in members if device else ():
         try:
@@ -79,17 +91,15 @@ def predict(
     else:
         listed = list_inputs(names, place, id_column)
     columns = ["id", *(target.name for target in rows.targets)] if pairs else rows.columns
-    to_screen = out is None or Path(out) == Path("-")
-    if out and not to_screen:
-        _check_out(Path(out), names, columns)
 
-    relaxer = None if relax_with is None else _relaxer(relax_with, device)
+    relaxer = None if relax_with is None else _relaxer(relax_with, device, allow_unseen)
     workers = 1 if relaxer else useful_workers(listed, jobs or available_cores())
-    records: Iterable[dict] = rows.records(listed, workers, not to_screen, relaxer)
+    records: Iterable[dict] = rows.records(listed, workers, file is not None, relaxer)
     if pairs:
         records = [_submission(pairs, columns[1:], records)]
-    if out and not to_screen:
-        save_csv(Path(out), columns, records)
+    if file:
+        with guard.replacing(file, "predict") as temporary, open_csv(temporary) as stream:
+            write_csv(stream, columns, records)
     else:
         write_csv(sys.stdout, columns, records)
     if rows.failures:
@@ -98,12 +108,12 @@ def predict(
     return rows.failures
 
 
-def _relaxer(model: Any, device: str | None) -> Change:
+def _relaxer(model: Any, device: str | None, allow_unseen: bool) -> Change:
     # ASE's optimizers are slow to import, and most predictions need none.
     from gnnzoo.workflows.potentials import load_potential
     from gnnzoo.workflows.relax import relax_entry
 
-    return partial(relax_entry, load_potential(model, device))
+    return partial(relax_entry, load_potential(model, device, allow_unseen))
 
 
 def _submission(pairs: PairRows, targets: list[str], records: Iterable[dict]) -> dict[str, Any]:
@@ -115,32 +125,6 @@ def _submission(pairs: PairRows, targets: list[str], records: Iterable[dict]) ->
         for name in record.keys() & targets:
             values[name][rows] = record[name]
     return {"id": pairs.table.text("id"), **values}
-
-
-@contextmanager
-def _beside(workers: int) -> Iterator[None]:
-    """Leave most cores to the workers: reading takes three times as long as the network."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(threads if workers <= 1 else max(1, workers // 3))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-def _check_out(out: Path, inputs: Sequence[Path], columns: Sequence[str]) -> None:
-    if is_structure_file(out) or out.suffix.lower() in (".safetensors", ".xlsx", ".gz"):
-        raise GnnzooError(f"--out {out}: the output is plain CSV, so name it .csv")
-    if not out.exists():
-        return
-    if not out.is_file():
-        raise GnnzooError(f"--out {out} is not a file; leave --out away for standard output")
-    with out.open("rb") as file:
-        header = file.readline(10**6)
-    ours = rb"(id,formula,.*,note|%s)\s*" % re.escape(",".join(columns).encode())
-    is_other_table = re.search(rb"[,;\t]", header) and not re.fullmatch(ours, header)
-    if is_other_table or any(path.exists() and out.samefile(path) for path in inputs):
-        raise GnnzooError(f"--out {out} is an input or another table, and would be overwritten")
 
 
 @dataclass
@@ -157,7 +141,6 @@ class _Rows:
             )
             if ours != theirs:
                 raise GnnzooError(f"an ensemble needs equal targets, not {ours} and {theirs}")
-        self.seen = set.intersection(*(set(member.card.elements) for member in self.members))
         self.targets, self.pair_types = (
             self.members[0].card.outputs,
             self.members[0].card.pair_types,
@@ -179,29 +162,56 @@ class _Rows:
             if relaxer
             else stream_graphs(inputs, specs, workers, self.pair_types)
         )
-        with _beside(workers), progress_bar("Predicting", len(inputs), show) as advance:
+        with progress_bar("Predicting", len(inputs), show) as advance:
             for chunk in chunks:
-                by_member = [
-                    infer(m, chunk.graphs[m.card.graph]) for m in self.members if chunk.graphs
-                ]
-                by_row = zip(*by_member, strict=True)
+                answers = self._answers(chunk.graphs)
                 for entry in chunk.entries:
-                    cells = (
-                        self._cells(entry.material, next(by_row))
-                        if entry.material
-                        else self._failure(entry.problem)
-                    )
+                    cells = next(answers) if entry.material else self._failure(entry.problem)
                     yield {"id": entry.id, "formula": entry.formula, **cells}
                 advance(chunk.inputs)
+
+    def _answers(self, graphs: Mapping[GraphSpec, GraphedStructures]) -> Iterator[dict[str, Any]]:
+        """The cells of each row of a chunk."""
+        by_member = [m.card.why_unseen(graphs[m.card.graph]) for m in self.members]
+        unseen = [next(filter(None, reasons), "") for reasons in zip(*by_member, strict=True)]
+        wanted = [row for row, reason in enumerate(unseen) if self.allow_unseen or not reason]
+        predictions, problems = self._predictions(graphs, wanted)
+        for row, material in enumerate(next(iter(graphs.values())).materials):
+            if row in predictions:
+                yield self._cells(material, predictions[row], unseen[row])
+            else:
+                yield self._failure(
+                    problems.get(row) or f"{unseen[row]}; --allow-unseen predicts anyway"
+                )
+
+    def _predictions(
+        self, graphs: Mapping[GraphSpec, GraphedStructures], rows: list[int]
+    ) -> tuple[dict[int, tuple[Prediction, ...]], dict[int, str]]:
+        """Every member's predictions by row, and the reasons of the rows that have none."""
+        if not rows:
+            return {}, {}
+        try:
+            by_member = []
+            for member in self.members:
+                structures = graphs[member.card.graph]
+                chosen = np.flatnonzero(np.isin(structures.graph_rows, rows))
+                check_memory(member, structures, chosen)
+                by_member.append(infer(member, structures, chosen))
+            return dict(zip(rows, zip(*by_member, strict=True), strict=True)), {}
+        except Exception as error:  # whatever one structure does, the others are still predicted
+            if len(rows) == 1:
+                return {}, {rows[0]: reason_for(error)}
+        half = len(rows) // 2
+        first, second = (self._predictions(graphs, part) for part in (rows[:half], rows[half:]))
+        return first[0] | second[0], first[1] | second[1]
 
     def _failure(self, reason: str) -> dict[str, Any]:
         self.failures += 1
         return {"note": reason}
 
-    def _cells(self, material: Material, predictions: Sequence[Prediction]) -> dict[str, Any]:
-        unseen = unseen_elements(material, self.seen)
-        if unseen and not self.allow_unseen:
-            return self._failure(f"{unseen}; --allow-unseen predicts anyway")
+    def _cells(
+        self, material: Material, predictions: Sequence[Prediction], unseen: str
+    ) -> dict[str, Any]:
         if not all(prediction.finite for prediction in predictions):
             return self._failure(NOT_FINITE)
         first, means = predictions[0], {}

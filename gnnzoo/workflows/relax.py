@@ -22,10 +22,13 @@ from gnnzoo.data.movable import (
     read_movable,
     with_results,
 )
+from gnnzoo.data.stream import reason_for
 from gnnzoo.data.structures.material import Entry
 from gnnzoo.data.structures.vacuum import repeating_directions
 from gnnzoo.errors import GnnzooError, StructureError
-from gnnzoo.files import PathLike
+from gnnzoo.files import PathLike, WriteGuard
+from gnnzoo.nn.cpu import cpu_settings
+from gnnzoo.predictor.domain import UnseenError
 from gnnzoo.predictor.predictor import NOT_FINITE
 from gnnzoo.progress import progress_bar
 from gnnzoo.settings import Settings
@@ -75,6 +78,7 @@ class Relaxation:
         return self.after.atoms
 
 
+@cpu_settings()
 def relax(
     model: Any,
     structure: Any,
@@ -84,23 +88,28 @@ def relax(
     steps: int = STEPS,
     fixed_cell: bool = False,
     device: str | None = None,
+    allow_unseen: bool = False,
+    overwrite: bool = False,
 ) -> Relaxation:
     """Relax a copy of a structure, and write it to `out` whether or not it converges.
 
     `model` is a gnnzoo potential, `mace:NAME`, `mace:FILE` or an ASE calculator. `fmax` bounds the
-    force on each atom in eV/A, and the energy's slope with strain in eV/atom.
+    force on each atom in eV/A, and the energy's slope with strain in eV/atom. It stops where the
+    structure leaves a gnnzoo potential's domain, unless `allow_unseen`. `out` replaces only an
+    unchanged relaxation of the same structure, unless `overwrite`.
     """
     settings = RelaxSettings.parse(
         {"fmax": fmax, "steps": steps, "fixed_cell": fixed_cell}, "relax"
     )
     atoms = read_movable(structure)
+    guard = WriteGuard(overwrite, [structure, model])
     if out is not None:
-        check_out(Path(out), atoms, structure)
-    potential = load_potential(model, device)
+        check_out(Path(out), atoms, guard)
+    potential = load_potential(model, device, allow_unseen)
     with errors_named(structure), progress_bar("Relaxing", None) as advance:
         result = relax_atoms(potential, atoms, settings, advance)
     if out is not None:
-        write_relaxed(Path(out), result.atoms, atoms, result.converged)
+        write_relaxed(Path(out), result.atoms, atoms, result.converged, guard)
     return result
 
 
@@ -110,8 +119,10 @@ def relax_entry(potential: Potential, entry: Entry) -> Entry:
         return entry
     try:
         result = relax_atoms(potential, movable_atoms(material), RelaxSettings())
-    except StructureError as error:
-        return replace(entry, material=None, problem=f"cannot be relaxed: {error}")
+    except Exception as error:  # an outside calculator may raise anything
+        if isinstance(error, GnnzooError) and not isinstance(error, StructureError):
+            raise  # a fault of the potential, which every row would share
+        return replace(entry, material=None, problem=f"cannot be relaxed: {reason_for(error)}")
     if not result.converged:
         return replace(entry, material=None, problem=f"the relaxation {result.problem}")
     summary = f"relaxed in {result.steps} steps"
@@ -170,6 +181,8 @@ def relax_atoms(
         try:
             optimizer.step()
             after, steps = snapshot(), steps + 1
+        except UnseenError as error:
+            problem = f"stopped at step {steps + 1}, as it left what the potential knows: {error}"
         except StructureError as error:
             problem = f"failed at step {steps + 1}: {error}; the potential may not cover this case"
         advance(1)

@@ -1,8 +1,7 @@
-"""The file of a relaxed structure. It names its origin, so that only a rerun may replace it."""
+"""The file of a relaxed structure. It names its origin, and only a rerun may replace it."""
 
 import os
 from pathlib import Path
-from typing import Any
 
 import ase.io
 from ase import Atoms
@@ -10,11 +9,10 @@ from ase import Atoms
 from gnnzoo.data.movable import short_name, structure_hash, with_results
 from gnnzoo.data.structures.names import format_of
 from gnnzoo.errors import GnnzooError
-from gnnzoo.files import replacing
+from gnnzoo.files import WriteGuard
 
 _SUFFIXES = {"cif": ".cif", "poscar": ".vasp", "xyz": ".extxyz"}
 _ORIGIN = "gnnzoo_relaxed_from"
-_HEAD_BYTES = 4096
 
 
 def default_out(structure: str) -> Path:
@@ -23,7 +21,7 @@ def default_out(structure: str) -> Path:
     return Path(f"{short_name(structure)}-relaxed{suffix}")
 
 
-def check_out(out: Path, start: Atoms, structure: Any) -> None:
+def check_out(out: Path, start: Atoms, guard: WriteGuard) -> None:
     """Refuse now what would be refused after the relaxation."""
     kind = format_of(out)
     if kind not in _SUFFIXES or out.suffix.lower() == ".gz":
@@ -32,25 +30,15 @@ def check_out(out: Path, start: Atoms, structure: Any) -> None:
         raise GnnzooError(f"--out {out}: that format repeats along every axis; name it .extxyz")
     if kind == "cif" and start.constraints:
         raise GnnzooError(f"--out {out}: a CIF cannot hold fixed atoms; name it .vasp or .extxyz")
-    if os.path.lexists(out):
-        given = _without_index(structure) if isinstance(structure, str | os.PathLike) else None
-        if given and out.exists() and out.samefile(given):
-            raise GnnzooError(f"{out} is the input, and would be overwritten; choose another --out")
-        if not _is_from(out, start):
-            raise GnnzooError(
-                f"{out} is not a relaxation of this structure, and would be overwritten; "
-                "choose another --out"
-            )
-    folder = next(parent for parent in out.absolute().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise GnnzooError(f"--out {out}: {folder} is not a folder that can be written to")
+    guard.check(out, _origin(start))
 
 
-def write_relaxed(out: Path, atoms: Atoms, start: Atoms, converged: bool) -> None:
-    check_out(out, start, None)  # another run may have written there meanwhile
+def write_relaxed(
+    out: Path, atoms: Atoms, start: Atoms, converged: bool, guard: WriteGuard
+) -> None:
     atoms = with_results(atoms, **atoms.calc.results)
     title = f"{_origin(start)} converged={'T' if converged else 'F'}\n"
-    with replacing(out) as temporary:
+    with guard.replacing(out, _origin(start)) as temporary:
         if format_of(out) == "xyz":
             atoms.info |= {_ORIGIN: _tag(start), "converged": converged}
             ase.io.write(temporary, atoms, format="extxyz")
@@ -62,13 +50,6 @@ def write_relaxed(out: Path, atoms: Atoms, start: Atoms, converged: bool) -> Non
             atoms.set_cell(atoms.cell.array * atoms.cell.handedness)
             ase.io.write(temporary, atoms, format="cif")
             temporary.write_text(f"# {title}{temporary.read_text()}")
-
-
-def _is_from(out: Path, start: Atoms) -> bool:
-    if not out.is_file():
-        return False
-    with out.open("rb") as file:
-        return _origin(start).encode() in file.read(_HEAD_BYTES)
 
 
 def _origin(start: Atoms) -> str:

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import gnnzoo
+from gnnzoo.predictor.locating import PRETRAINED
 from gnnzoo.predictor.model_file import FORMAT_VERSION
 from scripts.make_stored_models import recorded_predictions
 from tests.samples import label, read_csv, salts
@@ -44,8 +46,9 @@ def test_every_route_gives_the_runs_number_from_the_file_alone(trained):
 def test_33_inputs_give_33_values_in_order_whatever_their_batch(trained):
     model = gnnzoo.load(trained)
     structures = [*salts(32), Atoms("O", cell=[30] * 3, pbc=True)]
-    alone = [model.predict(structure)["y"] for structure in structures]
-    np.testing.assert_allclose(model.predict(structures)["y"], alone, atol=1e-5, rtol=0)
+    alone = [model.predict(structure, allow_unseen=True)["y"] for structure in structures]
+    together = model.predict(structures, allow_unseen=True)["y"]
+    np.testing.assert_allclose(together, alone, atol=1e-5, rtol=0)
     assert len(model.predict([])["y"]) == 0
 
 
@@ -81,6 +84,8 @@ def rewrite(source, change):
     with safe_open(source, "pt") as file:
         card = json.loads(file.metadata()["gnnzoo"])
     weights = load_file(source)
+    card.pop("checksum", None)
+    card["format_version"] = 3  # the last without one
     change(card, weights)
     save_file(weights, "bad.safetensors", {"gnnzoo": json.dumps(card)})
 
@@ -101,6 +106,61 @@ def test_each_load_failure_has_its_own_message(trained, make, message):
     make(trained / "model.safetensors")
     with pytest.raises(gnnzoo.GnnzooError, match=f"bad.safetensors: .*{message}"):
         gnnzoo.load("bad.safetensors")
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_a_changed_weight_or_card_is_refused(trained, half):
+    gnnzoo.load(trained).save("good.safetensors", half=half)
+    good = Path("good.safetensors").read_bytes()
+    for damaged in (
+        good[:-200] + bytes(200),
+        good[:-1] + bytes([good[-1] ^ 1]),
+        good.replace(b'cutoff\\": 4.5', b'cutoff\\": 4.6'),
+        good.replace(b'format_version\\": 4', b'format_version\\": 3'),
+    ):
+        assert damaged != good
+        Path("bad.safetensors").write_bytes(damaged)
+        with pytest.raises(gnnzoo.GnnzooError, match=r"bad\.safetensors: it is damaged"):
+            gnnzoo.load("bad.safetensors")
+
+
+def test_lost_blocks_are_noticed_in_a_file_without_a_checksum():
+    rewrite(PRETRAINED / "formation-energy.safetensors", lambda c, w: None)
+    good = Path("bad.safetensors").read_bytes()
+    assert gnnzoo.load("bad.safetensors").card.architecture == "origami"
+    Path("bad.safetensors").write_bytes(good[:-200_000] + bytes(200_000))
+    with pytest.raises(gnnzoo.GnnzooError, match="is all zeros"):
+        gnnzoo.load("bad.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("part", "key", "size"),
+    [
+        ("arguments", "depth", 10**7),
+        ("arguments", "depth", 10**5),
+        ("arguments", "width", 8000),
+        ("readout", "width", 10**9),
+        ("readout", "depth", 10**7),
+    ],
+)
+def test_an_oversized_card_is_refused_at_once(part, key, size):
+    good = PRETRAINED / "formation-energy.safetensors"
+    rewrite(good, lambda c, w: c[part].update({key: size}))
+    start = time.process_time()
+    with pytest.raises(gnnzoo.GnnzooError, match="far larger network than its weights"):
+        gnnzoo.load("bad.safetensors")
+    assert time.process_time() - start < 1
+
+
+def test_save_replaces_a_model_and_no_other_file(trained):
+    model = gnnzoo.load(trained)
+    save_file({"a": torch.ones(1)}, "theirs.safetensors")
+    with pytest.raises(gnnzoo.GnnzooError, match="would be overwritten"):
+        model.save("theirs.safetensors")
+    assert list(load_file("theirs.safetensors")) == ["a"]
+    model.save("theirs.safetensors", overwrite=True)
+    model.save("theirs.safetensors")
+    assert gnnzoo.load("theirs.safetensors").card == model.card
 
 
 @pytest.mark.parametrize("name", gnnzoo.architectures())

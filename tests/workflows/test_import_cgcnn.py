@@ -28,7 +28,8 @@ def test_the_formation_energy_checkpoint_predicts_as_the_original(cli, original)
     )
     child = gnnzoo.fit(salt_table(20), parent="m.safetensors", settings={"train.epochs": 1})
     assert child.card.graph.strict_cut
-    assert "exists already" in convert(cli, original, "other.pth.tar").err
+    Path("m.safetensors").write_text("mine")
+    assert "would be overwritten" in convert(cli, original, "other.pth.tar").err
 
 
 def test_a_radius_that_does_not_fit_the_gaussians_is_refused(original):

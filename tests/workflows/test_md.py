@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ase import Atoms, units
-from ase.build import bulk, fcc111
+from ase.build import bulk, fcc111, molecule
 from ase.calculators.calculator import Calculator
 from ase.constraints import FixAtoms
 from ase.md.verlet import VelocityVerlet
@@ -220,7 +220,24 @@ def test_a_long_time_step_is_blamed_and_the_plot_is_kept(cli, potential):
 
 def test_one_number_does_not_repeat_a_slabs_vacuum(potential, unplotted):
     slab = fcc111("Cu", (1, 1, 2), vacuum=6, periodic=True)
-    assert gnnzoo.md(potential, slab, "run", supercell=2, steps=1).settings.supercell == (2, 2, 1)
+    run = gnnzoo.md(potential, slab, "run", supercell=2, steps=1, allow_unseen=True)
+    assert run.settings.supercell == (2, 2, 1)
+
+
+@pytest.mark.parametrize("name", ["heavy.db", "heavy.extxyz"])
+def test_stored_masses_and_velocities_move_the_atoms(name, unplotted):
+    water, masses = molecule("H2O"), [15.999, 2.014, 2.014]
+    speeds = np.array([[0, 0, 0], [0.01, 0, 0], [-0.01, 0, 0]])  # A/fs, out of the plane
+    if name.endswith(".db"):
+        water.set_masses(masses)
+        water.set_velocities(speeds / units.fs)
+    else:
+        water.arrays |= {"mass": np.array(masses), "velo": speeds}
+    water.write(name)
+    run = gnnzoo.md(EMT(), name, "run", ensemble="nve", steps=1, timestep=0.1)
+    np.testing.assert_allclose(run.atoms.get_masses(), masses)
+    np.testing.assert_allclose(run.atoms.positions[:, 0], 0.1 * speeds[:, 0], atol=2e-5)
+    assert run.log["kinetic_eV"][0] == pytest.approx(2.014 * 0.01**2 * 103.6427, rel=1e-4)
 
 
 def test_mistakes_get_one_message_and_claim_no_folder(cli, potential):

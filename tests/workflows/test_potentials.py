@@ -80,7 +80,7 @@ def test_the_calculator_has_ases_units_and_signs(run):
 
 
 def test_the_calculator_takes_supercells_slabs_and_molecules(run):
-    calculator, cell = gnnzoo.load(run).calculator(), bulk("Cu")
+    calculator, cell = gnnzoo.load(run).calculator(allow_unseen=True), bulk("Cu")
     energy = calculator.get_potential_energy(cell)
     assert calculator.get_potential_energy(cell * 3) == pytest.approx(27 * energy, abs=1e-4)
     slab = fcc111("Cu", (1, 1, 3))  # its cell has no third vector
@@ -92,11 +92,11 @@ def test_the_calculator_takes_supercells_slabs_and_molecules(run):
         calculator.get_stress(dimer)
     assert not calculator.get_forces(Atoms("Cu")).any()
     with pytest.raises(gnnzoo.GnnzooError, match="never saw Si"):
-        calculator.get_forces(bulk("Si"))
+        gnnzoo.load(run).calculator().get_forces(bulk("Si"))
 
 
 def test_a_crushed_crystal_is_no_well_of_energy(run):
-    calculator = gnnzoo.load(run).calculator()
+    calculator = gnnzoo.load(run).calculator(allow_unseen=True)
     lattice_constants = (3.8, 3.0, 2.5, 2.0, 1.7)
     energies = [calculator.get_potential_energy(bulk("Cu", a=a)) for a in lattice_constants]
     assert min(energies) == energies[0] < energies[-1] - 20

@@ -1,4 +1,5 @@
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
@@ -8,7 +9,15 @@ from pymatgen.core import Lattice, Structure
 
 import gnnzoo
 from gnnzoo.data import stream
-from tests.samples import TINY, read_csv, salt_table, salts, write_salt_folder, write_task
+from tests.samples import (
+    TINY,
+    read_csv,
+    salt_table,
+    salts,
+    write_couplings,
+    write_salt_folder,
+    write_task,
+)
 
 
 def test_one_row_for_each_structure_in_order_and_one_bad_file_costs_one(cli, trained, tmp_path):
@@ -85,6 +94,66 @@ def test_out_never_replaces_an_input(cli, trained, tmp_path):
         before = out.read_bytes()
         assert cli("predict", trained, table, "--structures", cifs, "--out", out).status == 2
         assert out.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,formula,measured,note\na,NaCl,1.5,my own\n",
+        "id,formula,y,note\na.cif,Li1 O1,1.5,\n",
+        "Gaps of March\nid,gap\na,1\n",
+        "model:\n  width: 8\n",
+        "#!/bin/sh\nsrun vasp\n",
+    ],
+)
+def test_out_replaces_only_its_own_unchanged_output(cli, trained, content):
+    salts(1)[0].write("a.cif")
+    command, out = ["predict", trained, "a.cif", "--out", "out"], Path("out")
+    out.write_text(content)
+    assert (cli(*command).status, out.read_text()) == (2, content)
+    assert cli(*command, "--overwrite").status == cli(*command).status == 0
+    assert read_csv(out)[0]["id"] == "a.cif"
+
+
+def test_a_submission_never_replaces_true_labels(cli, tmp_path):
+    folder = write_couplings(tmp_path / "champs", 2)
+    labels = "id,scalar_coupling_constant\n5001,125.3\n"
+    Path("answers.csv").write_text(labels)
+    result = cli("predict", "j-coupling", folder / "test.csv", "--out", "answers.csv")
+    assert (result.status, Path("answers.csv").read_text()) == (2, labels)
+    assert "--overwrite" in result.err
+
+
+def test_a_structure_too_large_for_the_memory_costs_one_row(cli, monkeypatch):
+    monkeypatch.setattr("gnnzoo.predictor.memory.free_memory", lambda: 10**9)
+    write("cells.xyz", [bulk("Si"), bulk("Si", cubic=True) * 7, bulk("Si") * 2])
+    result = cli("predict", "silicon-potential", "cells.xyz")
+    rows = {row["id"]: row for row in result.rows}.values()
+    assert (result.status, [bool(row["energy"]) for row in rows]) == (1, [True, False, True])
+    assert "1.0 GB are free" in list(rows)[1]["note"]
+
+
+@pytest.mark.parametrize(
+    "stage", ["gnnzoo.data.stream.orderings", "gnnzoo.workflows.predict.infer"]
+)
+def test_any_failure_of_one_structure_costs_one_row(cli, trained, monkeypatch, stage):
+    write("five.xyz", salts(5))
+    expected, works = cli("predict", trained, "five.xyz").rows, resolve_name(stage)
+
+    def fails_on_potassium(first, *others):
+        numbers = first.sites.numbers if not others else []
+        for graph in others[1] if others else ():
+            numbers = [*numbers, *others[0].materials[graph].sites.numbers]
+        if 19 in numbers:
+            raise MemoryError
+        return works(first, *others)
+
+    monkeypatch.setattr(stage, fails_on_potassium)
+    rows = cli("predict", trained, "five.xyz").rows
+    failed = rows.pop(2)
+    assert (failed["y"], failed["note"]) == ("", "it is too large for the memory that is free")
+    del expected[2]
+    np.testing.assert_allclose(*([float(row["y"]) for row in t] for t in (rows, expected)), 1e-7)
 
 
 def test_an_ensemble_gives_the_mean_and_the_spread(cli, trained):

@@ -1,0 +1,137 @@
+"""A model answers within what its own training rows covered, and nowhere far outside it."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ase import Atoms
+from ase.build import bulk, fcc100, fcc111, make_supercell, molecule, nanotube
+from ase.io import write
+
+import gnnzoo
+from gnnzoo.data.sources.reading import read_source
+from gnnzoo.data.structures.vacuum import vacuum_widths
+from gnnzoo.predictor.domain import UnseenError
+from gnnzoo.train.configure import configure
+from gnnzoo.train.creation import create
+from tests.samples import TINY, geometry, salts
+
+
+def untrained(structures, parent=None, architecture="origami", target="y"):
+    config = configure(architecture, TINY)
+    labels = {target: np.arange(len(structures))}
+    return create(config, gnnzoo.StructureDataset(structures, config.graph, labels), parent)
+
+
+def reasons(model, structures):
+    return model.card.why_unseen(gnnzoo.StructureDataset(structures, model.card.graph).structures)
+
+
+def charged(atoms, charge):
+    atoms = atoms.copy()
+    atoms.info["charge"] = charge
+    return atoms
+
+
+def salt(a):
+    return bulk("NaCl", "rocksalt", a=a)
+
+
+def test_vacuum_is_found_in_any_cell():
+    slab = fcc111("Cu", (1, 1, 3), vacuum=6, periodic=True)
+    sheared = make_supercell(slab, [[1, 0, 1], [0, 1, 0], [0, 0, 1]])
+    boxed, tube = molecule("O2", vacuum=5, pbc=True), nanotube(3, 3)
+    structures = [bulk("Cu"), slab, sheared, fcc111("Cu", (1, 1, 3)), tube, boxed, molecule("O2")]
+    expected = [[0, 0, 0], [12, 0, 0], [12, 0, 0], [np.inf, 0, 0], [np.inf, np.inf, 0], [10] * 3]
+    widths = vacuum_widths([geometry(atoms) for atoms in structures])
+    np.testing.assert_allclose(widths, [*expected, [np.inf] * 3])
+
+
+@pytest.mark.parametrize("architecture", ["origami", "cgcnn", "alignn"])
+def test_each_way_out_of_the_domain_has_its_reason(architecture):
+    crowded = salt(5.6) * 2
+    crowded.positions[1] = crowded.positions[0] + [1.0, 0, 0]
+    slab = bulk("NaCl", "rocksalt", a=5.6, cubic=True)
+    slab.center(vacuum=5, axis=2)
+    cases = {
+        "": salt(5.6),
+        "never saw Si": bulk("Si"),
+        "no periodic cell": Atoms("NaCl", salt(5.6).positions),
+        "a slab (with 10 A of vacuum)": slab,
+        "molecule or cluster (with 15 A": salt(30),
+        "far less dense": salt(9.9),
+        "far denser": salt(2.6),
+        "far closer": crowded,
+        "charge of -1": charged(salt(5.6), -1),
+    }
+    found = reasons(untrained(salts(60), architecture=architecture), cases.values())
+    assert not found[0]
+    assert [part for part, reason in zip(cases, found, strict=True) if part not in reason] == []
+
+
+def test_a_model_of_slabs_takes_slabs_with_any_vacuum_and_no_bulk():
+    model = untrained([fcc111("Cu", (1, 1, n), vacuum=5, periodic=True) for n in (3, 4, 5)])
+    others = [fcc100("Cu", (2, 2, 6), vacuum=20, periodic=True), fcc111("Cu", (1, 1, 4))]
+    assert reasons(model, others) == ["", ""]
+    assert "a bulk crystal, but the model learned from slabs" in reasons(model, [bulk("Cu")])[0]
+
+
+def test_a_model_of_molecules_takes_them_in_a_box_and_with_the_charges_that_it_saw():
+    water = molecule("H2O")
+    model = untrained([water, charged(molecule("OH"), -1), molecule("H2O2")])
+    ion, broken = water.copy(), water.copy()
+    ion.set_initial_charges([1, 0, 0])
+    broken.positions[1] += 5
+    boxed = molecule("H2O", vacuum=4, pbc=True)
+    found = reasons(model, [boxed, charged(water, -1), charged(water, 1), ion, broken])
+    assert found[:2] == ["", ""] and "charge of +1" in found[2] and found[3] == found[2]
+    assert "far more alone" in found[4]
+
+
+def test_a_charge_that_is_the_label_limits_nothing():
+    model = untrained([charged(salt(5.6), 0.2), charged(salt(5.5), 1.1)], target="charge")
+    assert reasons(model, [charged(salt(5.6), 3)]) == [""]
+
+
+def test_a_fine_tuned_model_knows_only_its_own_rows():
+    parent = untrained([*salts(12), molecule("Cl2")])
+    child = untrained([salt(a) for a in (5.4, 5.6, 5.8)], parent)
+    oxide = bulk("MgO", "rocksalt", a=4.2)
+    assert reasons(parent, [oxide, molecule("Cl2")]) == ["", ""]
+    assert child.card.elements == ("Na", "Cl") and all(reasons(child, [oxide, molecule("Cl2")]))
+
+
+def test_held_out_rows_do_not_widen_the_domain():
+    config = configure("cgcnn", TINY)
+    data = gnnzoo.StructureDataset([*salts(3), molecule("O2")], config.graph, {"y": range(4)})
+    assert create(config, data.rows([0, 1, 2])).card.domain.dimensions == (3,)
+
+
+def test_every_route_refuses_and_allow_unseen_answers(cli, trained):
+    write("two.xyz", [salt(30), salt(5.6)])
+    result = cli("predict", trained, "two.xyz")
+    assert (result.status, [bool(row["y"]) for row in result.rows]) == (1, [False, True])
+    assert "--allow-unseen" in result.rows[0]["note"]
+    allowed = cli("predict", trained, "two.xyz", "--allow-unseen")
+    assert allowed.status == 0 and allowed.rows[0]["y"] and "vacuum" in allowed.rows[0]["note"]
+
+    model = gnnzoo.load(trained)
+    for method in (model.predict, model.predict_proba, model.embed):
+        with pytest.raises(UnseenError, match=r"structure 1: .*vacuum.*allow_unseen=True"):
+            method([salt(5.6), salt(30)])
+    number = model.predict(salt(30), allow_unseen=True)["y"]
+    assert number == pytest.approx(float(allowed.rows[0]["y"]))
+
+
+def test_a_file_from_before_domains_answers_as_it_did():
+    model = gnnzoo.load(Path(__file__).parent / "stored" / "v1" / "cgcnn.safetensors")
+    lone = charged(Atoms(model.card.elements[0]), 1)
+    assert model.card.domain is None and np.isfinite(model.predict(lone)["y"])
+
+
+@pytest.mark.parametrize("task", ["phonons", "jdft2d"])
+def test_50_real_rows_do_not_refuse_their_neighbours(shared_data, task):
+    source = read_source(shared_data / "matbench" / f"matbench_{task}.json.gz")
+    materials = np.random.default_rng(0).permutation([e.material for e in source.entries])
+    found = reasons(untrained(materials[:50]), materials[50:550])
+    assert sum(bool(reason) and "never saw" not in reason for reason in found) <= 5
