@@ -48,7 +48,7 @@ class CourseCGCNN(nn.Module):
 
 
 def course_data(material: Material, label: float) -> Data:
-    edges = find_edges(material.sites, GraphSpec(cutoff=CUTOFF))
+    edges = find_edges([material.sites], GraphSpec(cutoff=CUTOFF))
     centres = torch.linspace(0, CUTOFF, GAUSSIANS)
     offsets = torch.tensor(edges.lengths, dtype=torch.float32)[:, None] - centres
     return Data(

@@ -1,43 +1,101 @@
-"""What the edges of a soft graph carry besides their length. All of it is continuous."""
+"""What edges carry besides their length: a fade, and angles. All of it is continuous."""
+
+import math
+from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Legendre
 
 from gnnzoo.graph.neighbors import Edges
 
 FADING_PART = 0.25  # of the radius
 BOND_POWER = 8  # an edge a fifth longer than another is about a quarter as much of a bond
+_BLOCK_PAIRS = 40_000  # of edges, whose cosines then stay in the CPU's cache
 
 
 def fade(relative_lengths: np.ndarray) -> np.ndarray:
     """1 for most of the radius, then down to 0 at it, with zero slope at both ends."""
-    return np.sin(np.pi / 2 * ((1 - relative_lengths) / FADING_PART).clip(0, 1)) ** 2
+    depths = ((1 - relative_lengths) / FADING_PART).clip(0, 1).astype(np.float32)
+    return np.sin(np.pi / 2 * depths) ** 2
 
 
-def angle_summary(edges: Edges, fades: np.ndarray, orders: int) -> np.ndarray:
-    """For each edge, how it lies among the other edges of its receiver. [edges, 1 + 2 * orders]
+def angle_summary(edges: Edges, fades: np.ndarray, orders: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return how each edge lies among the other edges of its receiver.
 
-    The first column is the edge's share of its receiver's bonding. Then come the Legendre
-    moments of its angles to the others, weighted by those shares, and again by the fades alone.
+    First comes its share of its receiver's bonding [edges]. Then come the Legendre moments of its
+    angles to the others [edges, 2 * orders], weighted by those shares, and again by the fades.
     """
-    if not orders:
-        return np.empty((len(fades), 0))
-    summary = np.empty((len(fades), 1 + 2 * orders))
-    by_receiver = np.argsort(edges.receivers, kind="stable")
-    degrees = np.bincount(edges.receivers)[edges.receivers[by_receiver]]
-    # Atoms with equally many edges make one rectangular array.
-    for degree in np.unique(degrees):
-        which = by_receiver[degrees == degree].reshape(-1, degree)
-        lengths, faded = edges.lengths[which], fades[which]
-        bonds = faded * (lengths / 10) ** -BOND_POWER
-        weights = np.stack([bonds, faded], axis=-1)  # [atoms, degree, 2]
-        weights /= weights.sum(axis=1, keepdims=True) + 1  # the 1 lets a last edge fade away
-        directions = edges.vectors[which] / lengths[..., None]
-        cosines = directions @ directions.mT
-        summary[which, 0] = weights[..., 0]
-        previous, legendre = np.ones_like(cosines), cosines
-        for order in range(1, orders + 1):
-            moments = legendre @ weights - weights  # less its angle to itself
-            summary[which, order], summary[which, orders + order] = moments[..., 0], moments[..., 1]
-            following = ((2 * order + 1) * cosines * legendre - order * previous) / (order + 1)
-            previous, legendre = legendre, following
-    return summary
+    bonds = fades * (10 / edges.lengths.astype(np.float32)) ** BOND_POWER
+    weights = np.empty((len(fades), 2), np.float32)
+    for column, values in enumerate((bonds, fades)):
+        totals = np.bincount(edges.receivers, values) + 1  # the 1 lets a last edge fade away
+        weights[:, column] = values / totals[edges.receivers]
+    return weights[:, 0], legendre_moments(edges, weights, orders)
+
+
+def legendre_moments(edges: Edges, weights: np.ndarray, orders: int) -> np.ndarray:
+    """For each edge, sum weight * P_l(cos angle) over the other edges of its receiver.
+
+    `weights` is [edges, kinds]. Returns [edges, kinds * orders], with l from 1 to `orders` for
+    each kind in turn.
+    """
+    directions = np.divide(edges.vectors.T, edges.lengths, dtype=np.float32, order="C")
+    moments = np.empty((len(weights), weights.shape[1] * orders), np.float32)
+    for block in _blocks_of_equal_degree(edges.receivers):
+        units, weighted = directions.take(block, axis=1), weights.take(block, axis=0)
+        cosines = units.transpose(1, 2, 0).copy() @ units.swapaxes(0, 1)  # [atoms, degree, degree]
+        # Chebyshev's recurrence is the cheapest stable one. Its sums are converted below.
+        sums = np.empty((orders + 1, *weighted.shape), np.float32)
+        previous, current, doubled = np.ones_like(cosines), cosines, 2 * cosines
+        for order in range(orders + 1):
+            np.matmul(previous, weighted, out=sums[order])
+            if order < orders - 1:
+                np.subtract(doubled * current, previous, out=previous)
+            previous, current = current, previous
+        sums -= weighted  # less its angle to itself
+        converted = sums.reshape(orders + 1, -1).T @ _chebyshev_to_legendre(orders)
+        moments[block.ravel()] = converted.reshape(block.size, -1)
+    return moments
+
+
+def spherical_harmonics(directions: np.ndarray, top: int) -> np.ndarray:
+    """Real harmonics of degrees 1 to `top` for unit vectors [n, 3]. [n, (top + 1)^2 - 1]
+
+    Degree l fills the columns from l^2 - 1 up to (l + 1)^2 - 1. They are Schmidt semi-normalised,
+    so that Y_l(a) . Y_l(b) = P_l(a . b).
+    """
+    x, y, z = np.ascontiguousarray(directions.T, np.float32)
+    columns = np.empty(((top + 1) ** 2, len(z)), np.float32)
+    cosine, sine = np.ones_like(z), np.zeros_like(z)  # the parts of (x + iy)^m
+    for m in range(top + 1):
+        # The m-th derivative of P_l, by the recurrence of the associated Legendre functions.
+        previous, current = 0.0, float(math.prod(range(1, 2 * m, 2)))
+        for degree in range(m, top + 1):
+            norm = math.sqrt((2 if m else 1) / math.perm(degree + m, 2 * m))
+            centre = degree * (degree + 1)
+            columns[centre - m] = norm * current * sine
+            columns[centre + m] = norm * current * cosine
+            following = (2 * degree + 1) * z * current - (degree + m) * previous
+            previous, current = current, following / (degree - m + 1)
+        cosine, sine = x * cosine - y * sine, x * sine + y * cosine
+    return columns[1:].T
+
+
+def _blocks_of_equal_degree(receivers: np.ndarray) -> Iterator[np.ndarray]:
+    """The edges of atoms that have equally many, as rectangular arrays [atoms, degree]."""
+    degrees = np.bincount(receivers)
+    starts = np.cumsum(degrees) - degrees
+    for degree in np.flatnonzero(np.bincount(degrees)[1:]) + 1:
+        edges = starts[degrees == degree, None] + np.arange(degree)
+        atoms = max(1, _BLOCK_PAIRS // degree**2)
+        yield from (edges[first : first + atoms] for first in range(0, len(edges), atoms))
+
+
+@cache
+def _chebyshev_to_legendre(orders: int) -> np.ndarray:
+    """Column l - 1 holds the coefficients of P_l in T_0 to T_orders."""
+    matrix = np.zeros((orders + 1, orders), np.float32)
+    for order in range(1, orders + 1):
+        matrix[: order + 1, order - 1] = Legendre.basis(order).convert(kind=Chebyshev).coef
+    return matrix

@@ -5,11 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from gnnzoo.graph.attributes import angle_summary, fade
+from gnnzoo.graph.attributes import angle_summary, fade, spherical_harmonics
 from gnnzoo.graph.fields import FIELDS, Packed, join
-from gnnzoo.graph.folding import fold
+from gnnzoo.graph.folding import fold, group_means
 from gnnzoo.graph.geometry import Geometry
-from gnnzoo.graph.lattice import unsheared
 from gnnzoo.graph.neighbors import Edges, find_edges, find_soft_edges, nearest_shares
 from gnnzoo.graph.paths import bond_fields
 from gnnzoo.graph.spec import GraphSpec
@@ -17,7 +16,7 @@ from gnnzoo.graph.triplets import find_triplets
 from gnnzoo.parallel import map_in_order
 from gnnzoo.progress import progress_bar
 
-CHUNK_ATOMS = 2048  # enough to hide NumPy's overhead, few enough to stay in the CPU's cache
+CHUNK_ATOMS = 1024  # enough to hide NumPy's overhead, few enough to stay in the CPU's cache
 
 
 def build_graphs(geometries: Sequence[Geometry], spec: GraphSpec, workers: int = 1) -> Packed:
@@ -43,66 +42,77 @@ def _chunks(geometries: Sequence[Geometry]) -> Iterator[Sequence[Geometry]]:
 
 
 def _build_chunk(spec: GraphSpec, geometries: Sequence[Geometry]) -> Packed:
-    geometries = unsheared(geometries)
-    sizes = np.array([len(geometry) for geometry in geometries])
-    numbers = np.concatenate([geometry.numbers for geometry in geometries])
+    sizes = [len(geometry) for geometry in geometries]
+    edges, fades = _edges_and_fades(geometries, spec)
+    fields = (_folded_fields if spec.fold else _whole_fields)(geometries, edges, fades, spec)
+
     owners = {"cell_atom": np.repeat(np.arange(len(sizes)), sizes)}
-    edges, attributes = _edges_and_attributes(geometries, sizes, spec)
-
-    if spec.fold:
-        folded = fold(numbers, owners["cell_atom"], edges.senders, edges.receivers, attributes)
-        attributes = folded.attributes
-        owners["atom"] = owners["cell_atom"][folded.kept]
-        fields = {
-            "z": numbers[folded.kept],
-            "atom_weight": folded.class_sizes.astype(np.float32),
-            "atom_class": folded.atom_class,
-            "edge_index": np.stack([folded.senders, folded.receivers]),
-            "edge_weight": folded.counts.astype(np.float32),
-        }
-    else:
-        owners["atom"] = owners["cell_atom"]
-        by_receiver = np.argsort(edges.receivers, kind="stable")
-        attributes = attributes[by_receiver]
-        fields = _whole_fields(geometries, numbers, edges.select(by_receiver), spec)
-    fields["edge_length"] = attributes[:, 0].astype(np.float32)
-    if spec.soft:
-        fields["edge_fade"] = attributes[:, 1].astype(np.float32)
-    if spec.angles:
-        fields["edge_angles"] = attributes[:, 2:].astype(np.float32)
-
+    owners["atom"] = np.empty_like(fields["z"])
+    owners["atom"][fields["atom_class"]] = owners["cell_atom"]
     owners["edge"] = owners["atom"][fields["edge_index"][1]]
     for name in [name for name in fields if FIELDS[name].points_to == "edge"]:
         owners[FIELDS[name].item] = owners["edge"][fields[name][1]]
     counts = {item: np.bincount(owner, minlength=len(sizes)) for item, owner in owners.items()}
     for name, values in fields.items():
         if target := FIELDS[name].points_to:
-            values -= (np.cumsum(counts[target]) - counts[target])[owners[FIELDS[name].item]]
+            starts = np.cumsum(counts[target]) - counts[target]
+            fields[name] = (values - starts[owners[FIELDS[name].item]]).astype(np.int32)
     return fields | {f"{item}_counts": count for item, count in counts.items()}
 
 
-def _joined_edges(parts: Sequence[Edges], sizes: np.ndarray) -> Edges:
-    edges = Edges._make(np.concatenate(field) for field in zip(*parts, strict=True))
-    offsets = np.repeat(np.cumsum(sizes) - sizes, [len(part.lengths) for part in parts])
-    return edges._replace(senders=edges.senders + offsets, receivers=edges.receivers + offsets)
+def _edges_and_fades(geometries: Sequence[Geometry], spec: GraphSpec) -> tuple[Edges, np.ndarray]:
+    if spec.soft:
+        edges, radii = find_soft_edges(geometries, spec)
+        return edges, fade(edges.lengths / radii)
+    edges = find_edges(geometries, spec)
+    return edges, np.ones(len(edges.lengths), np.float32)
 
 
-def _edges_and_attributes(
-    geometries: Sequence[Geometry], sizes: np.ndarray, spec: GraphSpec
-) -> tuple[Edges, np.ndarray]:
-    """The attributes are [edges, columns]: the length, then any fade and angles."""
-    if not spec.soft:
-        edges = _joined_edges([find_edges(geometry, spec) for geometry in geometries], sizes)
-        return edges, edges.lengths[:, None]
-    parts, radii = zip(*(find_soft_edges(geometry, spec) for geometry in geometries), strict=True)
-    edges = _joined_edges(parts, sizes)
-    fades = fade(edges.lengths / np.concatenate(radii))
-    return edges, np.column_stack([edges.lengths, fades, angle_summary(edges, fades, spec.angles)])
+def _attributes(edges: Edges, fades: np.ndarray, spec: GraphSpec) -> np.ndarray:
+    """[edges, columns]: the length, then any fade and angles."""
+    angle_columns = 1 + 2 * spec.angles if spec.angles else 0
+    attributes = np.empty((len(fades), 1 + spec.soft + angle_columns), np.float32)
+    attributes[:, 0] = edges.lengths
+    if spec.soft:
+        attributes[:, 1] = fades
+    if spec.angles:
+        attributes[:, 2], attributes[:, 3:] = angle_summary(edges, fades, spec.angles)
+    return attributes
+
+
+def _attribute_fields(attributes: np.ndarray, spec: GraphSpec) -> Packed:
+    fields = {"edge_length": attributes[:, 0]}
+    if spec.soft:
+        fields["edge_fade"] = attributes[:, 1]
+    if spec.angles:
+        fields["edge_angles"] = attributes[:, 2:]
+    return {name: np.ascontiguousarray(values, np.float32) for name, values in fields.items()}
+
+
+def _folded_fields(
+    geometries: Sequence[Geometry], edges: Edges, fades: np.ndarray, spec: GraphSpec
+) -> Packed:
+    folded = fold(geometries, edges, _attributes(edges, fades, spec), fades, spec.harmonics)
+    fields = {
+        "z": np.concatenate([geometry.numbers for geometry in geometries])[folded.kept],
+        "atom_weight": folded.class_sizes.astype(np.float32),
+        "atom_class": folded.atom_class,
+        "edge_index": np.stack([folded.senders, folded.receivers]),
+        "edge_weight": folded.counts.astype(np.float32),
+    }
+    if spec.harmonics:
+        # Equal atoms are turned against each other, so only the kept one's directions count.
+        at_kept = folded.kept[folded.atom_class[edges.receivers]] == edges.receivers
+        harmonics = _harmonics(edges.select(at_kept), spec)
+        means = group_means(folded.merged[at_kept], harmonics, len(folded.counts))
+        fields["edge_harmonics"] = means
+    return fields | _attribute_fields(folded.attributes, spec)
 
 
 def _whole_fields(
-    geometries: Sequence[Geometry], numbers: np.ndarray, edges: Edges, spec: GraphSpec
+    geometries: Sequence[Geometry], edges: Edges, fades: np.ndarray, spec: GraphSpec
 ) -> Packed:
+    numbers = np.concatenate([geometry.numbers for geometry in geometries])
     fields = {
         "z": numbers,
         "atom_weight": np.ones(len(numbers), np.float32),
@@ -112,8 +122,17 @@ def _whole_fields(
     }
     if spec.vectors:
         fields["edge_vector"] = edges.vectors.astype(np.float32)
+    if spec.harmonics:
+        fields["edge_harmonics"] = np.ascontiguousarray(_harmonics(edges, spec))
     if spec.triplets:
         fields["triplet_index"] = find_triplets(edges.senders, edges.receivers)
     if spec.soft and spec.differentiable and spec.neighbors:
-        fields["edge_nearest"] = nearest_shares(edges, spec.neighbors).astype(np.float32)
-    return fields | bond_fields(geometries, edges) if spec.bonds else fields
+        shares = nearest_shares(edges, len(numbers), spec.neighbors)
+        fields["edge_nearest"] = shares.astype(np.float32)
+    if spec.bonds:
+        fields |= bond_fields(geometries, edges)
+    return fields | _attribute_fields(_attributes(edges, fades, spec), spec)
+
+
+def _harmonics(edges: Edges, spec: GraphSpec) -> np.ndarray:
+    return spherical_harmonics(edges.vectors / edges.lengths[:, None], spec.harmonics)

@@ -29,6 +29,7 @@ FIELDS = {
     "edge_vector": Field("edge"),
     "edge_fade": Field("edge"),
     "edge_angles": Field("edge"),
+    "edge_harmonics": Field("edge"),
     "triplet_index": Field("triplet", points_to="edge", axis=1),
     "edge_nearest": Field("edge"),
     "edge_bond": Field("edge"),

@@ -1,12 +1,18 @@
-"""Exact neighbour search through every periodic image, in float64."""
+"""Exact neighbour search through every periodic image, in float64.
+
+vesin searches each structure. All else is done for many structures at once, with their atoms
+numbered on, so that NumPy's overhead is paid once for all of them.
+"""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.geometry import Geometry
+from gnnzoo.graph.lattice import unsheared
 from gnnzoo.graph.spec import GraphSpec
 
 # In A. Without it, edges at the very cutoff, and members of the last shell, come and go as a
@@ -17,118 +23,166 @@ SOFT_RADIUS = 1.36  # times the mean of the k nearest distances; it holds about 
 
 
 class Edges(NamedTuple):
+    """Directed edges, sorted by receiver."""
+
     senders: np.ndarray  # [edges]
     receivers: np.ndarray  # [edges]
     lengths: np.ndarray  # [edges]
     vectors: np.ndarray  # [edges, 3], from the receiver to the sender
 
     def select(self, which: np.ndarray) -> Self:
-        return type(self)(*(field[which] for field in self))
+        """Return the edges that a mask, or an array of indices, picks."""
+        indices = np.flatnonzero(which) if which.dtype == bool else which
+        return type(self)(*(field.take(indices, axis=0) for field in self))
 
 
-def find_edges(geometry: Geometry, spec: GraphSpec) -> Edges:
-    """The directed edges that `spec` asks for, shortest first."""
+def find_edges(geometries: Sequence[Geometry], spec: GraphSpec) -> Edges:
+    """Return the edges of a graph that is not soft."""
+    search = _Search(geometries, spec)
+    edges = search.edges()
     if spec.neighbors is None:
-        if spec.molecules_only and any(geometry.periodic):
-            raise StructureError(
-                "this model is for molecules: a periodic structure needs graph.cutoff or "
-                "graph.neighbors"
-            )
-        return _within(geometry, _reach(geometry, spec) + EDGE_TOLERANCE)
-    edges, ranks = _candidates(geometry, spec.neighbors, _reach(geometry, spec))
-    if spec.strict_cut:
-        return _padded(edges.select(ranks < spec.neighbors), len(geometry), spec)
-    last_shell = np.full(len(geometry), np.inf)
-    is_last = ranks == spec.neighbors - 1
-    last_shell[edges.receivers[is_last]] = edges.lengths[is_last]
+        return edges
+    last_shell = _nearest_lengths(edges, search.atoms, spec.neighbors)[:, -1]
     limits = last_shell[edges.receivers]
+    if spec.strict_cut:
+        return _padded(_strictly_cut(edges, limits, spec.neighbors), search.sizes, spec)
     if spec.both_ways:
         limits = np.maximum(limits, last_shell[edges.senders])
     return edges.select(edges.lengths <= limits + EDGE_TOLERANCE)
 
 
-def find_soft_edges(geometry: Geometry, spec: GraphSpec) -> tuple[Edges, np.ndarray]:
-    """The edges within each receiver's own radius, shortest first, and that radius for each.
+def find_soft_edges(geometries: Sequence[Geometry], spec: GraphSpec) -> tuple[Edges, np.ndarray]:
+    """Return the edges within each receiver's own radius, and that radius for each edge.
 
     The radius follows the mean of the nearest distances, which, unlike the k-th, never jumps
     between atoms. A neighbour that is missing within the cutoff counts as lying on it.
     """
     assert spec.neighbors is not None and spec.cutoff is not None
-    edges, ranks = _candidates(geometry, spec.neighbors, spec.cutoff)
-    nearest = edges.select(ranks < spec.neighbors)
-    inside = np.bincount(nearest.receivers, (spec.cutoff - nearest.lengths).clip(0), len(geometry))
-    radii = (SOFT_RADIUS * (spec.cutoff - inside / spec.neighbors)).clip(max=spec.cutoff)
-    if radii.max() > edges.lengths.max(initial=0):
-        edges = _within(geometry, radii.max())
-    limits = radii.copy()
+    search = _Search(geometries, spec)
+    edges = search.edges()
+    nearest = _nearest_lengths(edges, search.atoms, spec.neighbors)
+    radii = (SOFT_RADIUS * nearest.clip(max=spec.cutoff).mean(axis=1)).clip(max=spec.cutoff)
+    if search.widen(radii):
+        edges = search.edges()
+    limits = radii
     if spec.differentiable:  # a neighbour past the radius still moves it
-        np.maximum.at(limits, nearest.receivers, nearest.lengths + EDGE_TOLERANCE)
+        farthest = nearest.max(axis=1, where=np.isfinite(nearest), initial=0)
+        limits = np.maximum(radii, farthest + EDGE_TOLERANCE)
     edges = edges.select(edges.lengths < limits[edges.receivers])
     return edges, radii[edges.receivers]
 
 
-def nearest_shares(edges: Edges, count: int) -> np.ndarray:
-    """How much each edge is one of its receiver's `count` nearest. They are sorted by receiver.
+def nearest_shares(edges: Edges, atoms: int, count: int) -> np.ndarray:
+    """Return how much each edge is one of its receiver's `count` nearest, from 0 to 1.
 
     A shell that holds the last one shares its places equally, so that forces keep the symmetry.
     """
-    places = np.arange(len(edges.lengths))
-    is_near = places - np.searchsorted(edges.receivers, edges.receivers) < count
-    steps = np.diff(edges.lengths, prepend=0) > TIE
-    shells = np.cumsum(steps | (np.diff(edges.receivers, prepend=-1) != 0)) - 1
-    return (np.bincount(shells, is_near) / np.bincount(shells))[shells]
+    past_last = edges.lengths - _nearest_lengths(edges, atoms, count)[edges.receivers, -1]
+    inside, tied = past_last < -TIE, np.abs(past_last) <= TIE
+    places = count - np.bincount(edges.receivers, inside, atoms)
+    shares = places / np.bincount(edges.receivers, tied, atoms).clip(min=1)
+    return inside + tied * shares[edges.receivers]
+
+
+class _Search:
+    """All edges of each structure within a radius that holds its atoms' `spec.neighbors`."""
+
+    def __init__(self, geometries: Sequence[Geometry], spec: GraphSpec) -> None:
+        from vesin import NeighborList  # it imports ASE, which training from a cache must not
+
+        self.vesin = NeighborList(cutoff=1.0, full_list=True, sorted=True, n_threads=1)
+        self.geometries = unsheared(geometries)
+        self.sizes = np.array([len(geometry) for geometry in geometries])
+        self.starts, self.atoms = np.cumsum(self.sizes) - self.sizes, int(self.sizes.sum())
+        self.radii = np.array([_reach(geometry, spec) for geometry in geometries])
+        if spec.neighbors is None:
+            self.parts = [self._within(index, radius) for index, radius in enumerate(self.radii)]
+        else:
+            guesses = enumerate(self._first_guesses(spec.neighbors))
+            self.parts = [self._holding(spec.neighbors, index, guess) for index, guess in guesses]
+
+    def edges(self) -> Edges:
+        """Return the edges of all structures."""
+        edges = Edges._make(np.concatenate(field) for field in zip(*self.parts, strict=True))
+        offsets = np.repeat(self.starts, [len(part.lengths) for part in self.parts])
+        return edges._replace(senders=edges.senders + offsets, receivers=edges.receivers + offsets)
+
+    def widen(self, radii: np.ndarray) -> bool:
+        """Search again where an atom's radius [atoms] lies farther out. Return whether one did."""
+        needed = np.maximum.reduceat(radii, self.starts)
+        too_narrow = np.flatnonzero(needed > self.radii)
+        for index in too_narrow:
+            self.parts[index], self.radii[index] = self._within(index, needed[index]), needed[index]
+        return len(too_narrow) > 0
+
+    def _first_guesses(self, count: int) -> np.ndarray:
+        volumes = np.abs(np.linalg.det([geometry.cell for geometry in self.geometries]))
+        is_crystal = [all(geometry.periodic) for geometry in self.geometries]
+        # In A^3, and bounded so that vacuum does not inflate the radius.
+        per_atom = np.where(is_crystal, (volumes / self.sizes).clip(max=40), 20)
+        return 1.2 * (3 * count * per_atom / (4 * math.pi)) ** (1 / 3)
+
+    def _holding(self, count: int, index: int, radius: float) -> Edges:
+        """Grow the radius until every atom has `count` neighbours, or no more are in reach."""
+        while radius < self.radii[index]:
+            edges = self._within(index, radius)
+            inside = edges.receivers[edges.lengths <= radius]
+            if np.bincount(inside, minlength=self.sizes[index]).min() >= count:
+                self.radii[index] = radius
+                return edges
+            radius *= 1.3
+        return self._within(index, self.radii[index])
+
+    def _within(self, index: int, radius: float) -> Edges:
+        geometry = self.geometries[index]
+        self.vesin.cutoff = radius + EDGE_TOLERANCE
+        return Edges(
+            *self.vesin.compute(geometry.positions, geometry.cell, geometry.periodic, "jidD")
+        )
 
 
 def _reach(geometry: Geometry, spec: GraphSpec) -> float:
     """The distance past which no search is needed."""
     if spec.cutoff is not None:
         return spec.cutoff
-    if any(geometry.periodic):
-        return math.inf
-    return float(np.linalg.norm(np.ptp(geometry.positions, axis=0)))
+    if not any(geometry.periodic):
+        return float(np.linalg.norm(np.ptp(geometry.positions, axis=0)))
+    if spec.molecules_only:
+        raise StructureError(
+            "this model is for molecules: a periodic structure needs graph.cutoff or "
+            "graph.neighbors"
+        )
+    return math.inf
 
 
-def _within(geometry: Geometry, radius: float) -> Edges:
-    from vesin import NeighborList  # it imports ASE, which training from a cache must not
-
-    search = NeighborList(cutoff=radius, full_list=True, n_threads=1)
-    receivers, senders, lengths, vectors = search.compute(
-        geometry.positions, geometry.cell, geometry.periodic, "ijdD", copy=False
-    )
-    return Edges(senders, receivers, lengths, vectors).select(np.argsort(lengths, kind="stable"))
-
-
-def _candidates(geometry: Geometry, count: int, reach: float) -> tuple[Edges, np.ndarray]:
-    """Edges that include each atom's `count` nearest, with each edge's rank at its receiver."""
-    radius = 1.2 * (3 * count * _volume_per_atom(geometry) / (4 * math.pi)) ** (1 / 3)
-    while True:
-        radius = min(radius, reach)
-        edges = _within(geometry, radius + EDGE_TOLERANCE)
-        inside = np.bincount(edges.receivers[edges.lengths <= radius], minlength=len(geometry))
-        if radius == reach or inside.min() >= count:
-            break
-        radius *= 1.3
-    by_receiver = np.argsort(edges.receivers, kind="stable")
-    grouped = edges.receivers[by_receiver]
-    ranks = np.empty_like(by_receiver)
-    ranks[by_receiver] = np.arange(len(grouped)) - np.searchsorted(grouped, grouped)
-    return edges, ranks
+def _nearest_lengths(edges: Edges, atoms: int, count: int) -> np.ndarray:
+    """Each atom's shortest edges, ascending; infinite where it has too few. [atoms, count]"""
+    degrees = np.bincount(edges.receivers, minlength=atoms)
+    table = np.full((atoms, max(count, degrees.max())), np.inf)
+    table[np.arange(table.shape[1]) < degrees[:, None]] = edges.lengths
+    table.sort(axis=1)
+    return table[:, :count]
 
 
-def _volume_per_atom(geometry: Geometry) -> float:
-    """A first guess in A^3, bounded so that vacuum does not inflate the search radius."""
-    if not all(geometry.periodic):
-        return 20.0
-    return min(abs(np.linalg.det(geometry.cell)) / len(geometry), 40.0)
+def _strictly_cut(edges: Edges, limits: np.ndarray, count: int) -> Edges:
+    """Keep each receiver's `count` shortest edges; of those tied at its limit, the first."""
+    near = np.flatnonzero(edges.lengths <= limits)
+    receivers = edges.receivers[near]
+    near = near[np.argsort(2 * receivers + (edges.lengths == limits)[near], kind="stable")]
+    degrees = np.bincount(receivers)
+    ranks = np.arange(len(near)) - np.repeat(np.cumsum(degrees) - degrees, degrees)
+    return edges.select(near[ranks < count])
 
 
-def _padded(edges: Edges, atoms: int, spec: GraphSpec) -> Edges:
+def _padded(edges: Edges, sizes: np.ndarray, spec: GraphSpec) -> Edges:
     """Fill short lists as the original CGCNN does: with atom 0, one angstrom past the cutoff."""
     assert spec.neighbors is not None and spec.cutoff is not None
-    if len(edges.lengths) == atoms * spec.neighbors:
+    missing = spec.neighbors - np.bincount(edges.receivers, minlength=sizes.sum())
+    if not missing.any():
         return edges
-    missing = spec.neighbors - np.bincount(edges.receivers, minlength=atoms)
-    receivers = np.repeat(np.arange(atoms), missing)
+    receivers = np.repeat(np.arange(sizes.sum()), missing)
+    senders = np.repeat(np.cumsum(sizes) - sizes, sizes)[receivers]
     lengths = np.full(len(receivers), spec.cutoff + 1)
-    padding = Edges(np.zeros_like(receivers), receivers, lengths, np.zeros((len(receivers), 3)))
-    return Edges._make(np.concatenate(pair) for pair in zip(edges, padding, strict=True))
+    padding = Edges(senders, receivers, lengths, np.zeros((len(receivers), 3)))
+    edges = Edges._make(np.concatenate(pair) for pair in zip(edges, padding, strict=True))
+    return edges.select(np.argsort(edges.receivers, kind="stable"))

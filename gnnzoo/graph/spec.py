@@ -28,6 +28,8 @@ class GraphSpec(Settings):
     angles: int = Field(
         default=0, ge=0, le=12
     )  # the orders in each soft edge's summary of its angles
+    # The top degree of each edge's spherical harmonics, from which a network can learn angles.
+    harmonics: int = Field(default=0, ge=0, le=4)
     # Exactly `neighbors` edges an atom, as imported CGCNN checkpoints expect.
     strict_cut: bool = False
     # For a molecule's all pairs: its bonds, and every path of two or three of them.
@@ -49,6 +51,8 @@ class GraphSpec(Settings):
             raise ValueError("a soft graph needs a cutoff and neighbors")
         if self.angles and not self.soft:
             raise ValueError("angles need a soft graph, or they would jump as neighbours change")
+        if self.harmonics and self.strict_cut:
+            raise ValueError("strict_cut gives no harmonics, since its padding has no direction")
         if self.bonds and (self.cutoff or self.neighbors or not self.vectors):
             raise ValueError("bonds go with vectors and all pairs: no cutoff, and no neighbors")
         if self.differentiable and not self.vectors:

@@ -6,11 +6,16 @@ from ase import Atoms
 from ase.build import bulk, molecule
 
 from gnnzoo import GnnzooError, GraphSpec
+from gnnzoo.graph import neighbors
 from gnnzoo.graph.building import build_graphs
 from gnnzoo.graph.geometry import Geometry
-from gnnzoo.graph.neighbors import EDGE_TOLERANCE, find_edges, find_soft_edges
+from gnnzoo.graph.neighbors import EDGE_TOLERANCE, find_soft_edges
 from gnnzoo.testing import crystals
 from tests.samples import geometry
+
+
+def find_edges(structure, spec):
+    return neighbors.find_edges([structure], spec)
 
 
 def sheared_cell(seed):
@@ -68,7 +73,7 @@ def test_nearest_neighbours_equal_brute_force(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_soft_graph_equals_brute_force(seed):
     structure = sheared_cell(seed)
-    edges, _ = find_soft_edges(structure, GraphSpec(cutoff=7, neighbors=10, soft=True))
+    edges, _ = find_soft_edges([structure], GraphSpec(cutoff=7, neighbors=10, soft=True))
     kept = []
     for pairs in brute_force(structure, 7):
         radius = 1.36 * np.mean(([length for length, _ in pairs] + [7] * 10)[:10])
