@@ -1,7 +1,7 @@
 """The graph cache. A file's name is the hash of all that went into it, so it cannot be stale."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,8 +9,8 @@ from filelock import FileLock
 
 from gnnzoo.data.graph_file import DamagedFileError, open_graphs, write_graphs
 from gnnzoo.files import cache_folder
-from gnnzoo.graph.building import build_chunks, build_graphs
-from gnnzoo.graph.fields import Packed
+from gnnzoo.graph.building import build_chunks
+from gnnzoo.graph.fields import Packed, join
 from gnnzoo.graph.geometry import Geometry
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.progress import log
@@ -19,24 +19,32 @@ CACHE_FORMAT = 3  # raise it with any change to the graphs that a spec builds
 
 
 def cached_graphs(geometries: Sequence[Geometry], spec: GraphSpec, workers: int = 1) -> Packed:
-    """Return the graphs, mapped from their cache file; in memory if that cannot be written."""
-    digest = hashlib.sha256(f"{CACHE_FORMAT} {spec.key}".encode())
+    """Return the graphs of these geometries, which are built only if the cache lacks them."""
+    return cached_arrays(spec.key, geometries, lambda: build_chunks(geometries, spec, workers))
+
+
+def cached_arrays(
+    key: str, geometries: Sequence[Geometry], chunks: Callable[[], Iterable[Packed]]
+) -> Packed:
+    """Return the joined `chunks`, mapped from their file; in memory if that cannot be written.
+
+    `key` names all that they depend on besides the geometries.
+    """
+    digest = hashlib.sha256(f"{CACHE_FORMAT} {key}".encode())
     for geometry in geometries:
         digest.update(geometry.to_bytes())
     path = cache_folder("graphs") / f"{digest.hexdigest()}.safetensors"
     try:
         with suppress(FileNotFoundError, DamagedFileError):  # reading needs no right to write
             return open_graphs(path)
-        return _build_once(path, geometries, spec, workers)
+        return _build_once(path, chunks)
     except OSError as error:
         cause = error.strerror or error
         log.warning("Graphs are kept in memory, as %s cannot be used: %s", path.parent, cause)
-        return build_graphs(geometries, spec, workers)
+        return join(chunks())
 
 
-def _build_once(
-    path: Path, geometries: Sequence[Geometry], spec: GraphSpec, workers: int
-) -> Packed:
+def _build_once(path: Path, chunks: Callable[[], Iterable[Packed]]) -> Packed:
     path.parent.mkdir(parents=True, exist_ok=True)
     # The lock only saves work: a second run waits for the first one's graphs.
     with FileLock(path.with_suffix(".lock")):
@@ -45,5 +53,5 @@ def _build_once(
                 return open_graphs(path)
             except DamagedFileError:
                 log.warning("Rebuilding the damaged cache file %s", path)
-        write_graphs(path, build_chunks(geometries, spec, workers))
+        write_graphs(path, chunks())
         return open_graphs(path, verify=False)

@@ -9,7 +9,13 @@ from gnnzoo.graph.attributes import angle_summary, fade, spherical_harmonics
 from gnnzoo.graph.fields import FIELDS, Packed, join
 from gnnzoo.graph.folding import fold, group_means
 from gnnzoo.graph.geometry import Geometry
-from gnnzoo.graph.neighbors import Edges, find_edges, find_soft_edges, nearest_shares
+from gnnzoo.graph.neighbors import (
+    Edges,
+    find_edges,
+    find_soft_edges,
+    nearest_shares,
+    shortest_first,
+)
 from gnnzoo.graph.paths import bond_fields
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.graph.triplets import find_triplets
@@ -24,7 +30,7 @@ def build_graphs(geometries: Sequence[Geometry], spec: GraphSpec, workers: int =
 
 
 def build_chunks(geometries: Sequence[Geometry], spec: GraphSpec, workers: int) -> Iterator[Packed]:
-    chunks = list(_chunks(geometries))
+    chunks = list(atom_chunks(geometries))
     workers = min(workers, len(chunks) // 32)  # starting a process costs as much as many chunks
     with progress_bar("Building graphs", len(geometries), show=len(chunks) > 8) as advance:
         for part in map_in_order(partial(_build_chunk, spec), chunks, workers):
@@ -32,7 +38,8 @@ def build_chunks(geometries: Sequence[Geometry], spec: GraphSpec, workers: int) 
             advance(len(part["atom_counts"]))
 
 
-def _chunks(geometries: Sequence[Geometry]) -> Iterator[Sequence[Geometry]]:
+def atom_chunks(geometries: Sequence[Geometry]) -> Iterator[Sequence[Geometry]]:
+    """Yield consecutive geometries that hold about `CHUNK_ATOMS` atoms together."""
     start = atoms = 0
     for stop, geometry in enumerate(geometries, 1):
         atoms += len(geometry)
@@ -112,6 +119,8 @@ def _folded_fields(
 def _whole_fields(
     geometries: Sequence[Geometry], edges: Edges, fades: np.ndarray, spec: GraphSpec
 ) -> Packed:
+    order = shortest_first(edges.receivers, edges.lengths)
+    edges, fades = edges.select(order), fades[order]
     numbers = np.concatenate([geometry.numbers for geometry in geometries])
     fields = {
         "z": numbers,

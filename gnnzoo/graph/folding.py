@@ -14,7 +14,7 @@ import numpy as np
 
 from gnnzoo.graph.attributes import legendre_moments
 from gnnzoo.graph.geometry import Geometry
-from gnnzoo.graph.neighbors import Edges
+from gnnzoo.graph.neighbors import Edges, shortest_first
 from gnnzoo.graph.rounding import tolerances
 
 SPREAD = 3  # tolerances: the farthest that an edge may lie from the first of its group
@@ -51,10 +51,8 @@ def fold(
     kept, atom_class, sizes = np.unique(_firsts(colours), return_inverse=True, return_counts=True)
 
     firsts = np.flatnonzero(leaders == np.arange(len(leaders)))
-    receivers, lengths = atom_class[edges.receivers[firsts]], attributes[firsts, 0]
-    # By receiver, then by length: the bits of a positive float32 ascend with its value.
-    order = np.argsort(receivers << 32 | lengths.view(np.int32), kind="stable")
-    firsts, receivers = firsts[order], receivers[order]
+    firsts = firsts[shortest_first(atom_class[edges.receivers[firsts]], edges.lengths[firsts])]
+    senders, receivers = atom_class[edges.senders[firsts]], atom_class[edges.receivers[firsts]]
     places = np.empty_like(leaders)
     places[firsts] = np.arange(len(firsts))
     merged = places[leaders]
@@ -62,7 +60,6 @@ def fold(
     deviations = attributes - attributes.take(leaders, axis=0)
     means = attributes.take(firsts, axis=0) + group_means(merged, deviations, len(firsts))
     counts = np.bincount(merged) / sizes[receivers]
-    senders = atom_class[edges.senders[firsts]]
     return Folded(kept, atom_class, sizes, senders, receivers, means, counts, merged)
 
 

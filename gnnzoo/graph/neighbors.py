@@ -36,6 +36,12 @@ class Edges(NamedTuple):
         return type(self)(*(field.take(indices, axis=0) for field in self))
 
 
+def shortest_first(receivers: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Return the order that sorts edges by receiver, then by length."""
+    bits = lengths.astype(np.float32).view(np.int32)  # which ascend with a positive value
+    return np.argsort(receivers << 32 | bits, kind="stable")
+
+
 def find_edges(geometries: Sequence[Geometry], spec: GraphSpec) -> Edges:
     """Return the edges of a graph that is not soft."""
     search = _Search(geometries, spec)

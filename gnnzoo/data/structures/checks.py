@@ -150,4 +150,5 @@ def _with_shares(material: Material, shares: np.ndarray, notes: list[str]) -> Ma
         material.properties,
         {name: values[kept] for name, values in material.site_properties.items()},
         free=material.free,
+        charge=material.charge,
     )

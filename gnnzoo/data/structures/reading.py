@@ -91,6 +91,8 @@ def _entry(name: str, parser: _Parser | Exception) -> Entry:
         return Entry(name, None, str(error), error.formula)
     except FileNotFoundError:
         return Entry(name, None, "there is no such file")
+    except RecursionError:
+        return Entry(name, None, "the file is malformed: it is nested too deeply")
     except (EOFError, zlib.error):
         return Entry(name, None, "the gzip file is cut short or damaged")
     except OSError as error:
