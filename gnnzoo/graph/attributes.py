@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Legendre
@@ -40,7 +41,7 @@ def legendre_moments(edges: Edges, weights: np.ndarray, orders: int) -> np.ndarr
     `weights` is [edges, kinds]. Returns [edges, kinds * orders], with l from 1 to `orders` for
     each kind in turn.
     """
-    directions = np.divide(edges.vectors.T, edges.lengths, dtype=np.float32, order="C")
+    directions = edges.directions()
     moments = np.empty((len(weights), weights.shape[1] * orders), np.float32)
     for block in _blocks_of_equal_degree(edges.receivers):
         units, weighted = directions.take(block, axis=1), weights.take(block, axis=0)
@@ -59,27 +60,29 @@ def legendre_moments(edges: Edges, weights: np.ndarray, orders: int) -> np.ndarr
     return moments
 
 
-def spherical_harmonics(directions: np.ndarray, top: int) -> np.ndarray:
-    """Real harmonics of degrees 1 to `top` for unit vectors [n, 3]. [n, (top + 1)^2 - 1]
+def spherical_harmonics(x: Any, y: Any, z: Any, top: int) -> list[Any]:
+    """Return the (top + 1)^2 - 1 real harmonics of degrees 1 to `top`, for unit vectors.
 
-    Degree l fills the columns from l^2 - 1 up to (l + 1)^2 - 1. They are Schmidt semi-normalised,
-    so that Y_l(a) . Y_l(b) = P_l(a . b).
+    The components are NumPy arrays or torch tensors, and each harmonic is one like them. Degree l
+    takes the places from l^2 - 1 up to (l + 1)^2 - 1. They are Schmidt semi-normalised, so that
+    Y_l(a) . Y_l(b) = P_l(a . b).
     """
-    x, y, z = np.ascontiguousarray(directions.T, np.float32)
-    columns = np.empty(((top + 1) ** 2, len(z)), np.float32)
-    cosine, sine = np.ones_like(z), np.zeros_like(z)  # the parts of (x + iy)^m
+    harmonics = {}
+    cosine, sine = 1.0, 0.0  # the parts of (x + iy)^m
     for m in range(top + 1):
         # The m-th derivative of P_l, by the recurrence of the associated Legendre functions.
         previous, current = 0.0, float(math.prod(range(1, 2 * m, 2)))
         for degree in range(m, top + 1):
-            norm = math.sqrt((2 if m else 1) / math.perm(degree + m, 2 * m))
-            centre = degree * (degree + 1)
-            columns[centre - m] = norm * current * sine
-            columns[centre + m] = norm * current * cosine
-            following = (2 * degree + 1) * z * current - (degree + m) * previous
-            previous, current = current, following / (degree - m + 1)
+            if degree > m:
+                following = (2 * degree - 1) * z * current - (degree + m - 1) * previous
+                previous, current = current, following / (degree - m)
+            if m:
+                scaled = math.sqrt(2 / math.perm(degree + m, 2 * m)) * current
+                harmonics[degree, -m], harmonics[degree, m] = scaled * sine, scaled * cosine
+            elif degree:
+                harmonics[degree, 0] = current
         cosine, sine = x * cosine - y * sine, x * sine + y * cosine
-    return columns[1:].T
+    return [harmonics[key] for key in sorted(harmonics)]
 
 
 def _blocks_of_equal_degree(receivers: np.ndarray) -> Iterator[np.ndarray]:

@@ -144,4 +144,5 @@ def _whole_fields(
 
 
 def _harmonics(edges: Edges, spec: GraphSpec) -> np.ndarray:
-    return spherical_harmonics(edges.vectors / edges.lengths[:, None], spec.harmonics)
+    x, y, z = edges.directions()
+    return np.array(spherical_harmonics(x, y, z, spec.harmonics)).T

@@ -35,6 +35,10 @@ class Edges(NamedTuple):
         indices = np.flatnonzero(which) if which.dtype == bool else which
         return type(self)(*(field.take(indices, axis=0) for field in self))
 
+    def directions(self) -> np.ndarray:
+        """Return the unit vectors, in float32. [3, edges]"""
+        return np.divide(self.vectors.T, self.lengths, dtype=np.float32, order="C")
+
 
 def shortest_first(receivers: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Return the order that sorts edges by receiver, then by length."""

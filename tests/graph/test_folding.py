@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from ase.build import bulk
 from ase.spacegroup import crystal
 from numpy.polynomial import Legendre
@@ -137,7 +138,9 @@ def test_an_edge_on_the_soft_radius_does_not_part_equal_atoms():
 def test_products_of_harmonics_are_legendre_polynomials():
     directions = np.random.default_rng(0).normal(size=(20, 3))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    harmonics = spherical_harmonics(directions, 4)
+    harmonics = np.column_stack(spherical_harmonics(*directions.T, 4))
+    in_torch = torch.stack(spherical_harmonics(*torch.tensor(directions.T), 4), dim=1)
+    np.testing.assert_allclose(in_torch, harmonics)
     for degree in range(1, 5):
         part = harmonics[:, degree**2 - 1 : (degree + 1) ** 2 - 1]
         expected = Legendre.basis(degree)(directions @ directions.T)
