@@ -1,18 +1,20 @@
 """The PyG dataset: structures and their labels as graphs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from torch_geometric.data import InMemoryDataset
 
 from gnnzoo.data.batching import GraphStore, Origin
+from gnnzoo.data.fingerprints import Fingerprints, fingerprints
 from gnnzoo.data.graph_data import GraphData
 from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.inputs import one_material
+from gnnzoo.data.labelled import encoded
 from gnnzoo.data.pairs import with_pairs
 from gnnzoo.data.structures.disorder import orderings
-from gnnzoo.data.structures.material import Material
 from gnnzoo.data.targets import Target, pair_types
 from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.fields import LABEL_FIELDS
@@ -34,18 +36,19 @@ class StructureDataset(InMemoryDataset):
         graph: GraphSpec,
         labels: Mapping[Any, Sequence[Any]] | None = None,
         *,
+        transform: Callable[[GraphData], GraphData] | None = None,
         cache: bool = True,
         workers: int = 1,
     ) -> None:
-        super().__init__()
-        self.graph = graph
+        super().__init__(transform=transform)
+        self.graph, self.cache, self.workers = graph, cache, workers
         targets = [Target(name=key) if isinstance(key, str) else key for key in labels or {}]
         types = pair_types(targets)
         materials = [with_pairs(one_material(structure), types) for structure in structures]
         if not materials:
             raise GnnzooError("a dataset needs at least one structure")
         self.labels: dict[Target, Any] = {
-            target: _encoded(target, list(values), materials)
+            target: encoded(target, list(values), materials)
             for target, values in zip(targets, (labels or {}).values(), strict=True)
         }
         ordered = [orderings(material) for material in materials]
@@ -71,6 +74,14 @@ class StructureDataset(InMemoryDataset):
         """The subset that holds all graphs of these structures, in their original order."""
         wanted = np.isin(self.structures.graph_rows[self.graph_indices], rows)
         return self.index_select(np.flatnonzero(wanted))
+
+    def copy(self, idx: Any = None) -> Self:
+        """The same subset, or its graphs at `idx`. They are shared, as they never change."""
+        return copy.copy(self) if idx is None else self.index_select(idx)
+
+    def fingerprints(self) -> Fingerprints:
+        """The fingerprints of all the original structures, by row."""
+        return fingerprints(self.structures.materials, self.workers, self.cache)
 
     def len(self) -> int:
         return len(self.store)
@@ -98,22 +109,3 @@ class StructureDataset(InMemoryDataset):
                 by_graph = values
             columns.setdefault(LABEL_FIELDS[target.level], []).append(np.concatenate(by_graph))
         return {name: np.column_stack(column) for name, column in columns.items()}
-
-
-def _encoded(target: Target, labels: list[Any], materials: Sequence[Material]) -> Any:
-    if len(labels) != len(materials):
-        raise GnnzooError(
-            f"{target.name!r} has {len(labels)} labels for {len(materials)} structures"
-        )
-    if target.level == "structure":
-        return target.encode(labels)
-    arrays = []
-    for row, (values, material) in enumerate(zip(labels, materials, strict=True)):
-        count = material.count(target.level)
-        arrays.append(target.encode([None] * count if values is None else values))
-        if len(arrays[-1]) != count:
-            raise GnnzooError(
-                f"{target.name!r} has {len(values)} labels for the {count} {target.level}s of "
-                f"row {row}"
-            )
-    return arrays

@@ -7,6 +7,7 @@ from typing import Any
 
 from gnnzoo.data.structures.material import Material
 from gnnzoo.data.targets import Target
+from gnnzoo.errors import GnnzooError
 
 
 @dataclass(frozen=True)
@@ -35,3 +36,23 @@ class LabelledData:
             for values in [labels] if target.level == "structure" else labels:
                 digest.update(b"" if values is None else target.encode(values).tobytes())
         return digest.hexdigest()
+
+
+def encoded(target: Target, labels: Sequence[Any], materials: Sequence[Material]) -> Any:
+    """Return the labels as numbers: one array, or for atoms and pairs one for each material."""
+    if len(labels) != len(materials):
+        raise GnnzooError(
+            f"{target.name!r} has {len(labels)} labels for {len(materials)} structures"
+        )
+    if target.level == "structure":
+        return target.encode(labels)
+    arrays = []
+    for row, (values, material) in enumerate(zip(labels, materials, strict=True)):
+        count = material.count(target.level)
+        arrays.append(target.encode([None] * count if values is None else values))
+        if len(arrays[-1]) != count:
+            raise GnnzooError(
+                f"{target.name!r} has {len(values)} labels for the {count} {target.level}s of "
+                f"row {row}"
+            )
+    return arrays

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
+from torch_geometric.data import Batch
 
 from gnnzoo.data.batching import GraphStore
 from gnnzoo.data.dataset import StructureDataset
@@ -16,10 +17,12 @@ from gnnzoo.errors import GnnzooError
 
 EVALUATION_BATCH = 128
 
+Collate = Callable[[list[np.ndarray]], Iterator[GraphData]]  # from the graphs of each batch
+
 
 @dataclass(frozen=True)
 class Batches:
-    store: GraphStore
+    collate: Collate
     count: int
     plan: Callable[[], list[np.ndarray]]  # the graphs of each batch, asked for at each pass
 
@@ -27,7 +30,7 @@ class Batches:
         return self.count
 
     def __iter__(self) -> Iterator[GraphData]:
-        yield from map(GraphData.of, self.store.batches(self.plan()))
+        yield from self.collate(self.plan())
 
 
 class GraphDataModule(LightningDataModule):
@@ -63,7 +66,7 @@ class GraphDataModule(LightningDataModule):
             shuffled = np.random.default_rng([self.seed, epoch]).permutation(graphs)
             return [batch[rank::world] for batch in np.array_split(shuffled, count)]
 
-        return Batches(self._store(self.train_set), count, plan)
+        return Batches(self._collate(self.train_set), count, plan)
 
     def val_dataloader(self) -> Batches | list[Batches]:
         return self._in_order(self.validation_set)
@@ -81,10 +84,22 @@ class GraphDataModule(LightningDataModule):
         if not dataset:
             return []
         batches = np.array_split(dataset.graph_indices, math.ceil(len(dataset) / EVALUATION_BATCH))
-        return Batches(self._store(dataset), len(batches), lambda: batches)
+        return Batches(self._collate(dataset), len(batches), lambda: batches)
 
-    def _store(self, dataset: StructureDataset) -> GraphStore:
+    def _collate(self, dataset: StructureDataset) -> Collate:
         device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+        if dataset.transform is None:
+            store = self._store(dataset, device)
+            return lambda plan: map(GraphData.of, store.batches(plan))
+
+        def transformed(plan: list[np.ndarray]) -> Iterator[GraphData]:
+            for graphs in plan:  # one graph at a time, as PyG's loader does
+                batch = [dataset.transform(dataset.get(graph)) for graph in graphs]
+                yield Batch.from_data_list(batch).to(device)
+
+        return transformed
+
+    def _store(self, dataset: StructureDataset, device: torch.device) -> GraphStore:
         key = id(dataset.store)  # subsets of one dataset share their store
         if key not in self._resident or self._resident[key].device != device:
             self._resident[key] = dataset.store.to(device)

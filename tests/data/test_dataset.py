@@ -5,7 +5,7 @@ from pymatgen.io.ase import AseAtomsAdaptor
 from torch_geometric.data import Data, InMemoryDataset
 from torch_geometric.loader import DataLoader
 
-from gnnzoo import GnnzooError, GraphSpec, StructureDataset, Target
+from gnnzoo import GnnzooError, GraphDataModule, GraphSpec, StructureDataset, Target
 from gnnzoo.data.structures.material import Material
 from gnnzoo.testing import crystals
 from tests.samples import salts
@@ -55,3 +55,19 @@ def test_triplets_of_a_batch_are_exactly_its_consecutive_edges():
 def test_bad_labels_are_refused(labels, message):
     with pytest.raises(GnnzooError, match=message):
         StructureDataset(MATERIALS, GraphSpec(cutoff=3), labels)
+
+
+def test_a_copy_of_a_subset_is_that_subset():
+    dataset = StructureDataset(salts(6), GraphSpec(cutoff=4), {"y": range(6)})
+    assert dataset[:2].copy().y[:, 0].tolist() == [0, 1]
+    assert [graph.y.item() for graph in dataset[2:].copy([1, 3])] == [3, 5]
+    assert dataset[2:].copy().rows([0, 4]).row_indices.tolist() == [4]
+
+
+def test_the_data_module_calls_a_transform():
+    dataset = StructureDataset(salts(6), GraphSpec(cutoff=4), {"y": range(6)})
+    dataset.transform = lambda graph: graph.update({"y": graph.y + 10})
+    module = GraphDataModule(dataset[:4], dataset[4:], batch_size=2)
+    trained = torch.cat([batch.y[:, 0] for batch in module.train_dataloader()])
+    assert sorted(trained.tolist()) == [10, 11, 12, 13]
+    assert [batch.y[:, 0].tolist() for batch in module.val_dataloader()] == [[14, 15]]

@@ -1,0 +1,255 @@
+"""The labelled rows that a model has learned, in a few bytes each, and how they are recognised.
+
+A row was learned if a near-copy of its structure was, with a label of the same property. The labels
+tell that too: those of one property rank structures alike under any name, unit or logarithm.
+"""
+
+import base64
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+
+from gnnzoo.data.fingerprints import (
+    NEAR,
+    WAVES,
+    Fingerprints,
+    are_near,
+    fingerprints,
+    search_points,
+)
+from gnnzoo.data.labelled import LabelledData, encoded
+from gnnzoo.data.structures.material import Material
+from gnnzoo.data.targets import Target
+from gnnzoo.errors import GnnzooError
+from gnnzoo.settings import Settings
+
+if TYPE_CHECKING:
+    from gnnzoo.data.dataset import StructureDataset
+
+# The stored form.
+LEVELS = 64  # a label is kept as one of so many quantiles
+RARE = 3  # the rows of a formula that has no more than this are told apart by coarse shapes
+COARSE, FINE = 8, 0.25  # mA: the steps of those shapes, and of all others
+OFFSET = 352  # makes every mean positive
+
+# Recognition.
+CANDIDATES = 6  # the nearest learned rows that are compared with a row
+CROWD = 32  # rows of one formula, or a twentieth of all rows
+ROUNDING = 0.4  # mA, by which storing and a file's digits may change a shape
+SAME_PROPERTY = 0.9  # concordance; bulk and shear moduli have 0.6, and a gap and is_metal 1
+OTHER_PROPERTY = 0.7  # below it, a shared name is a coincidence
+ENOUGH_TO_TELL = 20  # rows
+
+
+class _Rows(NamedTuple):
+    formulas: np.ndarray  # [rows]
+    shapes: np.ndarray  # [rows, 9]
+    levels: np.ndarray  # [targets, rows]: 0 for no label, else 1 + the index of its quantile
+
+
+class LearnedRows(Settings):
+    """The training rows of one run.
+
+    `packed` is base64 of zlib of a table of little-endian uint32, with its rows sorted by formula
+    hash. It is laid out by column, and within a column by byte. The columns are the step from the
+    previous row's hash; for each wave the mean plus `OFFSET`, the maximum less the mean, and the
+    mean less the minimum; and each target's level.
+    """
+
+    count: int = Field(ge=1, le=10**8)
+    quantiles: dict[str, tuple[float, ...]]  # by target: the least label of each level
+    packed: str = Field(repr=False)
+
+    @classmethod
+    def of(cls, prints: Fingerprints, labels: Mapping[str, np.ndarray]) -> Self:
+        """Pack rows, given one number (or NaN) for each of them under each target's name."""
+        quantiles = {name: _quantiles(values) for name, values in labels.items()}
+        levels = [_levels(values, quantiles[name]) for name, values in labels.items()]
+        steps = np.rint((prints.shapes + OFFSET) / _steps(prints.formulas)).astype(np.int64)
+        means, highs, lows = steps.reshape(-1, len(WAVES), 3).T
+        columns = np.stack([means, highs - means, means - lows], axis=1).reshape(-1, len(steps))
+        table = np.vstack([prints.formulas, columns, *levels])
+        table = table[:, np.lexsort(table[::-1])]
+        table[0] = np.diff(table[0], prepend=0)
+        planes = table.astype("<u4", order="C").view(np.uint8).reshape(len(table), -1, 4).mT
+        # A block of its own gives each plane of bytes the Huffman code that suits it.
+        packer, blocks = zlib.compressobj(9, strategy=zlib.Z_RLE), []
+        for plane in planes.reshape(-1, len(steps)):
+            blocks += [packer.compress(plane.tobytes()), packer.flush(zlib.Z_BLOCK)]
+        packed = b"".join([*blocks, packer.flush()])
+        return cls(
+            count=len(steps),
+            quantiles={name: tuple(values.tolist()) for name, values in quantiles.items()},
+            packed=base64.b64encode(packed).decode(),
+        )
+
+    def unpacked(self) -> _Rows:
+        first_level = 1 + 3 * len(WAVES)
+        shape = (first_level + len(self.quantiles), 4, self.count)
+        try:
+            raw = zlib.decompressobj().decompress(base64.b64decode(self.packed), np.prod(shape) + 1)
+            planes = np.frombuffer(raw, np.uint8).reshape(shape)
+        except (ValueError, zlib.error):
+            raise GnnzooError("the model's record of the rows that it learned is damaged") from None
+        table = np.ascontiguousarray(planes.mT).view("<u4")[..., 0].astype(np.int64)
+        formulas = np.cumsum(table[0])
+        means, above, below = table[1:first_level].reshape(len(WAVES), 3, -1).swapaxes(0, 1)
+        steps = np.stack([means, means + above, means - below], axis=1).reshape(-1, self.count)
+        shapes = steps.T * _steps(formulas) - OFFSET
+        return _Rows(formulas, shapes, table[first_level:].clip(max=LEVELS))
+
+
+def remember(
+    earlier: Sequence[LearnedRows], train_set: "StructureDataset"
+) -> tuple[LearnedRows, ...]:
+    """Return the ancestors' records `earlier`, followed by that of the training set."""
+    rows, sizes = train_set.row_indices, _sizes(train_set.structures.materials)
+    numbers = {
+        target.name: (_row_numbers(target, labels) / (sizes if target.extensive else 1))[rows]
+        for target, labels in train_set.labels.items()
+        if target.role != "auxiliary"
+    }
+    record = LearnedRows.of(train_set.fingerprints().select(rows), numbers)
+    return tuple(earlier) if record in earlier else (*earlier, record)
+
+
+def seen_labels(
+    records: Sequence[LearnedRows], data: LabelledData, workers: int = 1
+) -> dict[Target, np.ndarray]:
+    """Return, for each target, whether each row's label of it was learned. [rows] of bool"""
+    targets = [target for target in data.labels if target.role != "auxiliary"]
+    seen = {target: np.zeros(len(data.ids), dtype=bool) for target in targets}
+    if not records:
+        return seen
+    numbers = {
+        target: _row_numbers(target, encoded(target, data.labels[target], data.materials))
+        for target in targets
+    }
+    prints, sizes = fingerprints(data.materials, workers), _sizes(data.materials)
+    for record in records:
+        learned = record.unpacked()
+        all_rows, twins = _near_copies(learned, prints)
+        for (name, quantiles), all_levels in zip(
+            record.quantiles.items(), learned.levels[:, twins], strict=True
+        ):
+            for target, values in numbers.items():
+                labelled = (all_levels > 0) & ~np.isnan(values[all_rows])
+                rows, nearest = np.unique(all_rows[labelled], return_index=True)
+                if len(rows):
+                    theirs = _Column(name, np.array(quantiles), all_levels[labelled][nearest])
+                    seen[target][rows] |= _same_property(theirs, target, values[rows], sizes[rows])
+    return seen
+
+
+def _near_copies(learned: _Rows, prints: Fingerprints) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of a row and a learned row that is a near-copy of it; each row's nearest is first."""
+    from scipy.spatial import KDTree  # slow to import, and predicting does not need it
+
+    tree = KDTree(search_points(learned.formulas, learned.shapes))
+    points = search_points(prints.formulas, prints.shapes)
+    found = tree.query(points, CANDIDATES, p=np.inf, distance_upper_bound=6 * NEAR)[1]
+    rows, ranks = np.nonzero(found < tree.n)
+    twins = found[rows, ranks]
+
+    # Among many like rows, such as frames at one temperature, a new one is near some by chance.
+    # So a copy must be much nearer to a learned row than that is to the other learned rows.
+    crowded = _repeats(learned.formulas)[twins] > np.clip(tree.n / 20, RARE, CROWD)
+    matched, which = np.unique(twins[crowded], return_inverse=True)
+    distinct = KDTree(np.unique(tree.data, axis=0))
+    spacings = distinct.query(tree.data[matched], [1 + RARE], p=np.inf, eps=0.5)[0][which, 0]
+    tightening = np.ones(len(twins))
+    tightening[crowded] = (spacings / (4 * NEAR)).clip(max=1) ** 2
+    differences = learned.shapes[twins] - prints.shapes[rows]
+    near = are_near(differences, prints.stretches[rows], tightening)
+    near |= np.abs(differences).max(axis=1) <= ROUNDING
+    return rows[near], twins[near]
+
+
+class _Column(NamedTuple):
+    """The labels that some rows were learned with."""
+
+    name: str
+    quantiles: np.ndarray
+    levels: np.ndarray
+
+
+def _same_property(theirs: _Column, target: Target, values: np.ndarray, sizes: np.ndarray) -> bool:
+    """Whether `values`, the labels of the same rows under `target`, tell the same thing."""
+    same_name = theirs.name.casefold() == target.name.casefold()
+    # One number for a whole array, or for a potential's frame, is too rough to overrule a name.
+    if same_name and (target.role or target.level != "structure" or len(values) < ENOUGH_TO_TELL):
+        return True
+    if target.classes:  # their order follows from their names, and means nothing
+        classes = np.unique(values, return_inverse=True)[1]
+        forms = [(np.bincount(classes, theirs.levels) / np.bincount(classes))[classes]]
+    else:  # either side may have been given for the cell or for an atom
+        forms = [values, values / sizes]
+        if any(_agree_in_value(theirs, form) for form in forms):
+            return True
+    limit = OTHER_PROPERTY if same_name else SAME_PROPERTY
+    return any(_concordance(theirs.levels, _levels(x, _quantiles(x))) >= limit for x in forms)
+
+
+def _agree_in_value(theirs: _Column, values: np.ndarray) -> bool:
+    """Whether nearly all values lie at their learned level. It tells even for a single row."""
+    low = theirs.quantiles.take(theirs.levels - 1, mode="clip")
+    # Up to so many different labels were kept exactly.
+    has_all = len(theirs.quantiles) < LEVELS // 4
+    high = low if has_all else theirs.quantiles.take(theirs.levels, mode="clip")
+    slack = 1e-3 * np.maximum(np.abs(low), np.abs(high))
+    return bool(np.mean((low - slack <= values) & (values <= high + slack)) >= SAME_PROPERTY)
+
+
+def _concordance(first: np.ndarray, second: np.ndarray) -> float:
+    """The size of Goodman and Kruskal's gamma between two levels; 0 where chance explains it.
+
+    Among the pairs of rows that tie in neither, gamma is the share that both put in the same order,
+    less the share that they put in opposite orders.
+    """
+    table = np.zeros((LEVELS + 1, LEVELS + 1))
+    np.add.at(table, (first, second), 1)
+    signs = np.sign(np.subtract.outer(np.arange(LEVELS + 1), np.arange(LEVELS + 1)))
+    net, untied = ((table * (s @ table @ s.T)).sum() / 2 for s in (signs, np.abs(signs)))
+    spreads = [1 - ((table.sum(axis) / len(first)) ** 3).sum() for axis in (0, 1)]
+    by_chance = np.sqrt(len(first) ** 3 / 9 * max(spreads[0] * spreads[1], 0))
+    return abs(net) / untied if untied and abs(net) > 3 * by_chance else 0.0
+
+
+def _row_numbers(target: Target, labels: Any) -> np.ndarray:
+    """One number a row, whatever the axes and the atom order: an array's root mean square."""
+    if target.level == "structure" and not target.shape:
+        return labels
+    # A shear component stands twice in its tensor.
+    weights = np.repeat([1, 2], 3) if target.role == "stress" else 1
+    totals = np.array([np.nansum(weights * np.square(array)) for array in labels])
+    counts = np.array([np.count_nonzero(~np.isnan(array)) for array in labels])
+    return np.sqrt(totals / np.where(counts, counts, np.nan))
+
+
+def _sizes(materials: Sequence[Material]) -> np.ndarray:
+    return np.array([material.atom_count for material in materials])
+
+
+def _steps(formulas: np.ndarray) -> np.ndarray:
+    return np.where(_repeats(formulas) <= RARE, COARSE, FINE)[:, None]
+
+
+def _repeats(formulas: np.ndarray) -> np.ndarray:
+    _, which, counts = np.unique(formulas, return_inverse=True, return_counts=True)
+    return counts[which]
+
+
+def _quantiles(values: np.ndarray) -> np.ndarray:
+    """All different values if they are few, else quantiles from the least to the greatest."""
+    known = values[~np.isnan(values)]
+    different = np.unique(known)
+    if len(different) <= LEVELS:
+        return different
+    return np.unique(np.quantile(known, np.linspace(0, 1, LEVELS), method="lower"))
+
+
+def _levels(values: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(values), 0, np.searchsorted(quantiles, values, side="right"))
