@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from gnnzoo import __version__
 from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.data.learned import LearnedRows
 from gnnzoo.data.targets import Target, pair_types
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Readout
@@ -61,6 +62,7 @@ class Card(Settings):
     scores: dict[str, Any] = {}
     parent: str | None = None
     matbench_tasks: tuple[str, ...] = ()  # whose labels it or an ancestor has learned
+    learned: tuple[LearnedRows, ...] = ()  # the training rows of its ancestors, then its own
     versions: dict[str, str] = Field(default_factory=library_versions)
     about: dict[str, str] = {}  # for people, by heading: the data's licence, what not to use it for
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from gnnzoo.data.dataset import StructureDataset
+from gnnzoo.data.learned import remember
 from gnnzoo.data.targets import Target, pair_types
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
@@ -40,6 +41,7 @@ def create(
         **covered_by(train_set),
         "seed": config.train.seed,
         "matbench_tasks": parent.card.matbench_tasks if parent else (),
+        "learned": remember(parent.card.learned if parent else (), train_set),
     }
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(config.train.seed)
