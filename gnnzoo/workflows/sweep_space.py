@@ -88,7 +88,8 @@ def _sweepable(key: str) -> str:
         raise GnnzooError(f"{key} cannot be swept: every point is scored on the same rows")
     if key == "train.seed":
         raise GnnzooError("train.seed cannot be swept; --seeds N runs each point with N seeds")
-    if key.startswith("targets.") and key.endswith((".unit", ".classify", ".key")):
+    of_reading = (".kind", ".unit", ".sign", ".check", ".classify", ".key")
+    if key.startswith("targets.") and key.endswith(of_reading):
         raise GnnzooError(f"{key} cannot be swept: its scores could not be compared")
     return "model.name" if key == "model" else key
 

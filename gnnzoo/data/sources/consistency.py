@@ -3,6 +3,7 @@ derivatives of the energy, so their work between two similar frames is the chang
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from gnnzoo.graph.neighbors import Edges, find_edges
 from gnnzoo.graph.spec import GraphSpec
 
 TOLERATED = 1.5  # a factor within this of 1 is no mistake of unit; the least of those is 1.89
-MAX_STEP, MAX_STRAIN = 0.7, 0.2  # between frames that are compared; the first in A
+MAX_STEP, MAX_STRAIN = 1.2, 0.2  # between frames that are compared; the first in A
 MAX_TENSION = 1.5  # eV/A^3, or 240 GPa; diamond breaks at about 100
 _SAMPLE_ATOMS = 200_000
 _RADII = element_property("covalent_radius")
@@ -36,11 +37,9 @@ def needed_factors(frames: Sequence[Frame]) -> dict[str, float]:
     steps = [_steps(family) for family in _sample(families)]
     table = np.concatenate([np.zeros((0, 4)), *steps])
     changes, work = table[:, 0], table[:, 1:]
-    found = {
-        name: factor
-        for term, name in enumerate(("forces", "stress", "virial"))
-        if (factor := _clear_factor(changes, work, term))
-    }
+    factors = [_clear_factor(changes, work, term) for term in range(3)]
+    factors = factors if any(factors) else _clear_signs(changes, work)
+    found = {name: x for name, x in zip(("forces", "stress", "virial"), factors, strict=True) if x}
     if not found and families and (fixed := _at_fixed_cell(families[0])):
         found[fixed[0]] = fixed[1]
     return found
@@ -162,6 +161,35 @@ def _clear_factor(changes: np.ndarray, work: np.ndarray, term: int) -> float | N
         ):
             return None
     return float(factors[term])
+
+
+def _clear_signs(changes: np.ndarray, work: np.ndarray) -> list[float | None]:
+    """-1 for each term that clearly fits better when turned round. With no factor to fit, this
+    needs fewer steps, and less similar frames."""
+    choices = np.array(list(product((1, -1), repeat=work.shape[1])))
+    best = choices[np.abs(changes - choices @ work.T).sum(axis=1).argmin()]
+    signs: list[float | None] = [None] * len(best)
+    for term in np.flatnonzero(best < 0):
+        telling = work[:, term] != 0
+        misses = (changes - work @ best)[telling]
+        turned, as_given = np.abs(misses), np.abs(misses - 2 * work[telling, term])
+        if len(misses) < 3 or turned.sum() > 0.75 * as_given.sum():
+            continue
+        # A few steps must each fit far better; of many, most must fit somewhat better.
+        typical_ratio = np.exp(np.log((turned + 1e-12) / (as_given + 1e-12)).mean())
+        if (
+            typical_ratio < 0.6 * 1e-3 ** (1 / len(misses))
+            or _chance_of_gain(as_given - turned) < 1e-3
+        ):
+            signs[term] = -1.0
+    return signs
+
+
+def _chance_of_gain(gains: np.ndarray) -> float:
+    """The p-value of Wilcoxon's signed-rank test that the gains are positive."""
+    from scipy.stats import wilcoxon  # slow to import, and sound data seldom come here
+
+    return float(wilcoxon(gains, alternative="greater").pvalue)
 
 
 def _robust_fit(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -42,12 +42,13 @@ def is_extensive(
 
 
 def _left_out_errors(shares: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """[rows]: the absolute leave-one-out errors of a ridge regression on the elements' shares."""
-    centred = shares - shares.mean(axis=0)
-    solver = np.linalg.solve(centred.T @ centred + 1e-3 * np.eye(shares.shape[1]), centred.T)
-    leverage = 1 / len(values) + np.einsum("ij,ji->i", centred, solver)
-    values = values - values.mean()
-    return np.abs(values - centred @ (solver @ values)) / (1 - leverage)
+    """[rows]: the absolute leave-one-out errors of the best ridge regression on the shares."""
+    centred, values, errors = shares - shares.mean(axis=0), values - values.mean(), []
+    for ridge in (1e-3, 0.1, 10):
+        solver = np.linalg.solve(centred.T @ centred + ridge * np.eye(shares.shape[1]), centred.T)
+        leverage = 1 / len(values) + np.einsum("ij,ji->i", centred, solver)
+        errors.append(np.abs(values - centred @ (solver @ values)) / (1 - leverage))
+    return min(errors, key=np.mean)
 
 
 def _is_clearly_less(errors: np.ndarray, others: np.ndarray) -> bool:
