@@ -54,6 +54,8 @@ def test_a_list_as_long_as_every_structure_is_ambiguous():
     assert only_target(table, "y", {"targets.y.kind": "per_atom"}).level == "atom"
     with pytest.raises(GnnzooError, match="4 of 4 rows cannot be used"):
         read(table, "y", {"targets.y.kind": "number"})
+    with pytest.raises(GnnzooError, match="1 of 4 structures have as many atoms"):
+        read(table | {"structure": supercells()[:4]}, skip_invalid=True)
     for kind in ("curve", "tensor"):
         with pytest.raises(GnnzooError, match=f"a {kind} is not supported"):
             read(table, "y", {"targets.y.kind": kind})

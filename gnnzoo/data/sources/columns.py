@@ -109,23 +109,26 @@ def _is_per_atom(source: Source, column: str, given: TargetConfig, known: Target
     """Whether the cells are lists with a value for each atom, or else single values."""
     if given.kind in ("number", "per_atom"):
         return given.kind == "per_atom"
+    if known and known.role:
+        return False
     cells = [_as_list(cell) for cell in source.table.columns[column]]
     lists = {row: cell for row, cell in enumerate(cells) if isinstance(cell, list)}
     if 2 * len(lists) <= sum(not is_missing(cell) for cell in cells):
         return False
     materials = [material for row in lists if (material := source.entries[row].material)]
-    sizes = {len(cell) for cell in lists.values()} | {len(m.sites) for m in materials}
+    sizes = {len(cell) for cell in lists.values()}
     # A database's row does not say which of its arrays are of atoms, so these stand in both.
     is_of_atoms = column in PER_ATOM_RESULTS or any(
         column in m.site_properties and column not in m.properties for m in materials
     )
     if materials and len(sizes) == 1 and not (is_of_atoms or (known and known.level == "atom")):
         (size,) = sizes
+        fitting = sum(len(material.sites) == size for material in materials)
         raise GnnzooError(
             f"{source.table.source}: {column!r} is ambiguous: each cell has {size} values, and "
-            f"each structure has {size} atoms. If they are the atoms' values, set "
-            f"targets.{column}.kind=per_atom. If they are components, as of a tensor or a curve, "
-            "put each into a column of its own, and give each as a --target"
+            f"{fitting} of {len(materials)} structures have as many atoms. If they are the atoms' "
+            f"values, set targets.{column}.kind=per_atom. If they are components, as of a tensor "
+            "or a curve, put each into a column of its own, and give each as a --target"
         )
     return True
 

@@ -82,7 +82,7 @@ def _has_close_atoms(sites: Geometry) -> bool:
 
 
 def _edges(sites: Geometry, cutoff: float) -> Edges:
-    return find_edges(sites, GraphSpec(cutoff=cutoff))
+    return find_edges([sites], GraphSpec(cutoff=cutoff, vectors=True))
 
 
 def _families(frames: Sequence[Frame]) -> list[list[Frame]]:
