@@ -1,4 +1,4 @@
-"""Short basis vectors for a lattice that was given in a sheared cell."""
+"""The volume of a cell, and short basis vectors for one that is sheared."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +9,19 @@ import numpy as np
 from gnnzoo.graph.geometry import Geometry
 
 MAX_SHEAR = 30.0  # the product of a cell's lengths over its volume; 1 for right angles
+
+
+def normals_and_volume(cell: np.ndarray) -> tuple[list[tuple[float, float, float]], float]:
+    """Return the cross products b x c, c x a and a x b of a cell's rows, and its signed volume.
+
+    In plain floats, since NumPy's overhead on one 3 x 3 matrix is most of checking a small crystal.
+    """
+    a, b, c = cell.tolist()
+    normals = [
+        (u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0])
+        for u, v in ((b, c), (c, a), (a, b))
+    ]
+    return normals, a[0] * normals[0][0] + a[1] * normals[0][1] + a[2] * normals[0][2]
 
 
 def reduced_basis(basis: np.ndarray) -> np.ndarray:

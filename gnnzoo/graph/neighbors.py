@@ -28,7 +28,7 @@ class Edges(NamedTuple):
     senders: np.ndarray  # [edges]
     receivers: np.ndarray  # [edges]
     lengths: np.ndarray  # [edges]
-    vectors: np.ndarray  # [edges, 3], from the receiver to the sender
+    vectors: np.ndarray  # [edges, 3], from receiver to sender; no columns if the spec needs none
 
     def select(self, which: np.ndarray) -> Self:
         """Return the edges that a mask, or an array of indices, picks."""
@@ -101,6 +101,7 @@ class _Search:
         from vesin import NeighborList  # it imports ASE, which training from a cache must not
 
         self.vesin = NeighborList(cutoff=1.0, full_list=True, sorted=True, n_threads=1)
+        self.needs_vectors = spec.vectors or spec.angles or spec.harmonics
         self.geometries = unsheared(geometries)
         self.sizes = np.array([len(geometry) for geometry in geometries])
         self.starts, self.atoms = np.cumsum(self.sizes) - self.sizes, int(self.sizes.sum())
@@ -113,9 +114,10 @@ class _Search:
 
     def edges(self) -> Edges:
         """Return the edges of all structures."""
-        edges = Edges._make(np.concatenate(field) for field in zip(*self.parts, strict=True))
-        offsets = np.repeat(self.starts, [len(part.lengths) for part in self.parts])
-        return edges._replace(senders=edges.senders + offsets, receivers=edges.receivers + offsets)
+        pairs, lengths, *vectors = map(np.concatenate, zip(*self.parts, strict=True))
+        offsets = np.repeat(self.starts, [len(part[0]) for part in self.parts])
+        receivers, senders = pairs[:, 0] + offsets, pairs[:, 1] + offsets
+        return Edges(senders, receivers, lengths, *vectors or [np.empty((len(lengths), 0))])
 
     def widen(self, radii: np.ndarray) -> bool:
         """Search again where an atom's radius [atoms] lies farther out. Return whether one did."""
@@ -132,23 +134,23 @@ class _Search:
         per_atom = np.where(is_crystal, (volumes / self.sizes).clip(max=40), 20)
         return 1.2 * (3 * count * per_atom / (4 * math.pi)) ** (1 / 3)
 
-    def _holding(self, count: int, index: int, radius: float) -> Edges:
+    def _holding(self, count: int, index: int, radius: float) -> list[np.ndarray]:
         """Grow the radius until every atom has `count` neighbours, or no more are in reach."""
         while radius < self.radii[index]:
-            edges = self._within(index, radius)
-            inside = edges.receivers[edges.lengths <= radius]
+            pairs, lengths, *_ = found = self._within(index, radius)
+            inside = pairs[:, 0][lengths <= radius]
             if np.bincount(inside, minlength=self.sizes[index]).min() >= count:
                 self.radii[index] = radius
-                return edges
+                return found
             radius *= 1.3
         return self._within(index, self.radii[index])
 
-    def _within(self, index: int, radius: float) -> Edges:
+    def _within(self, index: int, radius: float) -> list[np.ndarray]:
+        """One structure's pairs (receiver, sender), their lengths, and any vectors."""
         geometry = self.geometries[index]
         self.vesin.cutoff = radius + EDGE_TOLERANCE
-        return Edges(
-            *self.vesin.compute(geometry.positions, geometry.cell, geometry.periodic, "jidD")
-        )
+        points = geometry.positions, geometry.cell, geometry.periodic
+        return self.vesin.compute(*points, "PdD" if self.needs_vectors else "Pd")
 
 
 def _reach(geometry: Geometry, spec: GraphSpec) -> float:
@@ -193,6 +195,6 @@ def _padded(edges: Edges, sizes: np.ndarray, spec: GraphSpec) -> Edges:
     receivers = np.repeat(np.arange(sizes.sum()), missing)
     senders = np.repeat(np.cumsum(sizes) - sizes, sizes)[receivers]
     lengths = np.full(len(receivers), spec.cutoff + 1)
-    padding = Edges(senders, receivers, lengths, np.zeros((len(receivers), 3)))
+    padding = Edges(senders, receivers, lengths, np.zeros((len(receivers), 0)))
     edges = Edges._make(np.concatenate(pair) for pair in zip(edges, padding, strict=True))
     return edges.select(np.argsort(edges.receivers, kind="stable"))

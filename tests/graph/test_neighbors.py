@@ -53,7 +53,7 @@ def assert_same(edges, expected):
 @pytest.mark.parametrize("seed", range(25))
 def test_radius_graph_equals_brute_force(seed):
     structure = sheared_cell(seed)
-    edges = find_edges(structure, GraphSpec(cutoff=5.0))
+    edges = find_edges(structure, GraphSpec(cutoff=5.0, vectors=True))
     assert_same(edges, brute_force(structure, 5.0 + EDGE_TOLERANCE))
     across = structure.positions[edges.senders] - structure.positions[edges.receivers]
     shifts = (edges.vectors - across) @ np.linalg.inv(structure.cell)
@@ -111,8 +111,8 @@ def test_edges_on_the_cutoff_stay_as_the_cell_turns():
 
 def test_both_ways_adds_each_reverse_edge():
     structure = sheared_cell(4)
-    one_way = find_edges(structure, GraphSpec(neighbors=3))
-    both = find_edges(structure, GraphSpec(neighbors=3, both_ways=True))
+    one_way = find_edges(structure, GraphSpec(neighbors=3, vectors=True))
+    both = find_edges(structure, GraphSpec(neighbors=3, both_ways=True, vectors=True))
     forward = {tuple(vector) for vector in one_way.vectors.round(6)}
     expected = forward | {tuple(-np.array(vector)) for vector in forward}
     assert {tuple(vector) for vector in both.vectors.round(6)} == expected != forward

@@ -16,11 +16,13 @@ from gnnzoo.data.structures.material import Material
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.geometry import Geometry
+from gnnzoo.graph.lattice import normals_and_volume
 
 MAX_OCCUPANCY = 1.05  # up to here, an excess over 1 is taken for rounding
 FULL = 0.9985  # three shares of 0.333 fill a site
 SHORTEST_BOND = 0.6  # angstroms; H2 has 0.74
 _LONGEST_OVERLAP = 0.8
+_ATOMIC_NUMBERS = frozenset(range(1, len(SYMBOLS)))
 
 
 def checked(material: Material, repeats_first: bool = False) -> Material:
@@ -46,7 +48,7 @@ def checked(material: Material, repeats_first: bool = False) -> Material:
 def _check_atoms(material: Material) -> None:
     numbers, shares = material.sites.numbers, material.occupancies
     check_site_count(len(numbers))
-    if numbers.min() < 1 or numbers.max() >= len(SYMBOLS):
+    if not _ATOMIC_NUMBERS.issuperset(numbers.tolist()):
         raise StructureError("it has a dummy atom, which is not an element")
     if material.sites.positions.shape != (len(numbers), 3):
         raise StructureError("it does not have three coordinates for each atom")
@@ -59,12 +61,15 @@ def _checked_volume(sites: Geometry) -> float:
     for name, values in (("cell length", sites.cell), ("coordinate", sites.positions)):
         if not np.abs(values).max() <= MAX_LENGTH:
             raise StructureError(f"a {name} is not a number, or is above {MAX_LENGTH:,.0f} A")
-    basis = sites.cell if all(sites.periodic) else sites.cell[list(sites.periodic)]
-    metric = basis @ basis.T
-    squared = np.linalg.det(metric)
-    if not squared > 1e-13 * math.prod(metric.diagonal().tolist()):
+    if all(sites.periodic):
+        basis, volume = sites.cell, abs(normals_and_volume(sites.cell)[1])
+        squared = volume**2
+    else:
+        basis, volume = sites.cell[list(sites.periodic)], math.inf
+        squared = np.linalg.det(basis @ basis.T)
+    if not squared > 1e-13 * math.prod(math.hypot(*row) for row in basis.tolist()) ** 2:
         raise StructureError("the cell has no volume: its vectors are zero or lie in one plane")
-    return math.sqrt(squared) if all(sites.periodic) else math.inf
+    return volume
 
 
 def _check_density(density: float, slack: float = 1) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 
 from gemmi import cif
@@ -52,9 +53,9 @@ def parse_block(text: str) -> Items:
     items: Items = {}
     for item in document[0]:
         if pair := item.pair:
-            if _WANTED.match(pair[0]):
+            if _is_wanted(pair[0]):
                 _store(items, pair[0], [pair[1]])
-        elif (loop := item.loop) is not None and any(map(_WANTED.match, tags := loop.tags)):
+        elif (loop := item.loop) is not None and any(map(_is_wanted, tags := loop.tags)):
             values = loop.values
             for column, tag in enumerate(tags):
                 _store(items, tag, values[column :: len(tags)])
@@ -69,8 +70,14 @@ def first_text(items: Items, *tags: str) -> str:
     return ""
 
 
+@lru_cache(maxsize=4096)
+def _is_wanted(tag: str) -> bool:
+    return bool(_WANTED.match(tag))
+
+
 def _store(items: Items, tag: str, values: list[str]) -> None:
-    if items.setdefault(tag.lower().replace(".", "_"), values) != values:
+    stored = items.setdefault(tag.lower().replace(".", "_"), values)
+    if stored is not values and stored != values:
         raise StructureError(f"the CIF gives {tag} twice in one block, with different values")
 
 

@@ -35,32 +35,50 @@ def read_rows(items: Items, expected: Collection[int]) -> Rows:
     """`expected` are the elements of the file's formula, which settle doubtful labels."""
     columns = _columns(items)
     count = len(columns["fract_x"])
-    labels = [as_string(label) for label in columns.get("label", ["?"] * count)]
-    symbols = [as_string(symbol) for symbol in columns.get("type_symbol", ["?"] * count)]
-    untyped = [label for label, symbol in zip(labels, symbols, strict=True) if not symbol]
-    from_labels = iter(elements_of_labels(untyped, expected))
-    numbers = [element_of(symbol) if symbol else next(from_labels) for symbol in symbols]
-    names = [symbol or label for symbol, label in zip(symbols, labels, strict=True)]
+    symbols = _strings(columns.get("type_symbol", ["?"] * count))
+    labels = _strings(columns.get("label", ["?"] * count))
+    if all(symbols):
+        names, numbers = symbols, list(map(element_of, symbols))
+    else:
+        untyped = [label for label, symbol in zip(labels, symbols, strict=True) if not symbol]
+        from_labels = iter(elements_of_labels(untyped, expected))
+        numbers = [element_of(symbol) if symbol else next(from_labels) for symbol in symbols]
+        names = [symbol or label for symbol, label in zip(symbols, labels, strict=True)]
 
-    columns["occupancy"] = [
-        "1" if text in ("?", ".") else text for text in columns.get("occupancy", ["1"] * count)
-    ]
-    values = np.array([[as_number(text) for text in columns[name]] for name in _COLUMNS[:4]])
-    for column, row in zip(*np.nonzero(~(np.abs(values) < MAX_LENGTH)), strict=True):
-        text = columns[_COLUMNS[column]][row]  # it may be in quotes
-        values[column, row] = as_number(as_string(text))
-        if not abs(values[column, row]) < MAX_LENGTH:
-            site = labels[row] or names[row]
-            cause = f"_atom_site_{_COLUMNS[column]} of site {site} is {text[:20]}, not a number"
-            raise StructureError("hydrogens are missing: " * (numbers[row] == 1) + cause)
+    columns.setdefault("occupancy", ["1"] * count)
+    texts = [text for name in _COLUMNS[:4] for text in columns[name]]
+    values = np.fromiter(map(as_number, texts), float, 4 * count).reshape(4, count)
+    if not np.abs(values).max() < MAX_LENGTH:
+        sites = [label or name for label, name in zip(labels, names, strict=True)]
+        _reread(values, columns, sites, numbers)
 
     bare_group = ""
-    if 1 not in numbers:
+    if 1 not in numbers and (
+        "attached_hydrogens" in columns or any(map(HYDROGEN_GROUP.match, set(names)))
+    ):
         attached = columns.get("attached_hydrogens", ["0"] * count)
         for name, label, hydrogens, number in zip(names, labels, attached, numbers, strict=True):
             if as_number(hydrogens) > 0 or (6 <= number <= 8 and HYDROGEN_GROUP.match(name)):
                 bare_group = label or name
-    return Rows(np.array(numbers), values[:3].T, values[3], isotope_notes(names), bare_group)
+    notes = isotope_notes(names) if 1 in numbers else ()
+    return Rows(np.array(numbers), values[:3].T, values[3], notes, bare_group)
+
+
+def _strings(texts: list[str]) -> list[str]:
+    """The values without their quotes, and '' for one that is unknown."""
+    return texts if "".join(texts).isalnum() else list(map(as_string, texts))
+
+
+def _reread(values: np.ndarray, columns: Items, sites: list[str], numbers: list[int]) -> None:
+    """Fill in each of `values` [4, rows] that was no plain number, or raise."""
+    for column, row in zip(*np.nonzero(~(np.abs(values) < MAX_LENGTH)), strict=True):
+        name = _COLUMNS[column]
+        text = columns[name][row]  # it may be in quotes
+        is_full = name == "occupancy" and text in ("?", ".")
+        values[column, row] = 1 if is_full else as_number(as_string(text))
+        if not abs(values[column, row]) < MAX_LENGTH:
+            cause = f"_atom_site_{name} of site {sites[row]} is {text[:20]}, not a number"
+            raise StructureError(f"hydrogens are missing: {cause}" if numbers[row] == 1 else cause)
 
 
 def _columns(items: Items) -> Items:

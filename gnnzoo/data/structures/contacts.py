@@ -1,8 +1,9 @@
 """Pairs of sites that lie very close, through every periodic image.
 
-The graphs' neighbour search is not used here: it expects a sound structure, and imports torch.
+The graphs' neighbour search is not used here: it expects a sound structure.
 """
 
+import math
 from itertools import product
 from typing import NamedTuple
 
@@ -10,10 +11,10 @@ import numpy as np
 
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.geometry import Geometry
-from gnnzoo.graph.lattice import reduced_basis
+from gnnzoo.graph.lattice import normals_and_volume, reduced_basis
 
 SAME_POSITION = 0.03  # angstroms; coordinates of three decimals differ by this much
-_DENSE_SITES = 128  # up to here, a table of all distances is faster than a tree
+_DENSE_SITES = 300  # up to here, a table of all distances is faster than a tree
 _MAX_CONTACTS = 200  # a site, on average; past it the list of pairs could fill the memory
 _SHORTEST_REPEAT = 0.5
 
@@ -33,10 +34,12 @@ def overlap_distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def close_pairs(sites: Geometry, cutoff: float) -> Contacts:
     """The pairs within `cutoff` angstroms. The cell's periodic rows must be independent."""
     if all(sites.periodic) and len(sites) <= _DENSE_SITES:
-        inverse = np.linalg.inv(sites.cell)
-        # In a cell thicker than twice the cutoff, rounding finds the one image in reach.
-        if (inverse * inverse).sum(axis=0).max() * (2 * cutoff) ** 2 < 1:
-            return _pairs_from_table(sites.positions @ inverse, sites.cell, cutoff)
+        cell = sites.cell
+        if (inverse := _inverse_if_thick(cell, cutoff)) is None:
+            cell = reduced_basis(cell)
+            inverse = _inverse_if_thick(cell, cutoff)
+        if inverse is not None:
+            return _pairs_from_table(inverse @ sites.positions.T, cell, cutoff)
     return _pairs_from_tree(sites, cutoff)
 
 
@@ -51,12 +54,27 @@ def position_groups(count: int, contacts: Contacts) -> np.ndarray:
     return groups
 
 
+def _inverse_if_thick(cell: np.ndarray, cutoff: float) -> np.ndarray | None:
+    """The reciprocal vectors as rows, if the cell is thicker than twice the cutoff.
+
+    Rounding fractional coordinates then finds the one image in reach.
+    """
+    normals, volume = normals_and_volume(cell)
+    if not max(math.hypot(*normal) for normal in normals) * 2 * cutoff < abs(volume):
+        return None
+    return np.array(normals) / volume
+
+
 def _pairs_from_table(fractional: np.ndarray, cell: np.ndarray, cutoff: float) -> Contacts:
-    steps = (fractional[:, None] - fractional).reshape(-1, 3)
-    vectors = (steps - np.rint(steps)) @ cell
-    squares = np.einsum("ij,ij->i", vectors, vectors)
-    close = np.flatnonzero(squares <= cutoff**2)
-    first, second = np.divmod(close, len(fractional))
+    """`fractional` is [3, sites]."""
+    steps = (fractional[:, :, None] - fractional[:, None]).reshape(3, -1)
+    steps -= np.rint(steps)
+    x, y, z = np.square(cell.T @ steps)
+    squares = x + y + z
+    (close,) = (squares <= cutoff**2).nonzero()
+    if len(close) == fractional.shape[1]:  # each site with itself
+        return Contacts(close[:0], close[:0], squares[:0])
+    first, second = np.divmod(close, fractional.shape[1])
     once = first < second
     return Contacts(first[once], second[once], np.sqrt(squares[close[once]]))
 

@@ -1,5 +1,6 @@
 """What is refused for its size, and the one way in which structure files are opened."""
 
+import codecs
 import gzip
 import io
 from collections.abc import Callable, Iterator
@@ -46,8 +47,12 @@ def read_limited(read: Callable[[int], AnyStr]) -> Iterator[AnyStr]:
 
 
 def read_text(path: Path) -> str:
-    with open_text(path) as stream:
-        text = "".join(read_limited(stream.read))
+    """Return all that `open_text` would give, without the cost of its layers of buffers."""
+    with path.open("rb", buffering=0) as raw:
+        content = b"".join(read_limited(raw.read))
+    if content.startswith(GZIP_MAGIC):
+        content = b"".join(read_limited(gzip.GzipFile(fileobj=io.BytesIO(content)).read))
+    text = content.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
     if not text or text.isspace():
         raise StructureError("the file is empty")
-    return text
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
