@@ -99,6 +99,13 @@ def test_labels_that_another_column_explains_are_refused(effect, column):
     assert len(labels_of(measurements(effect), "y", {"targets.y.check": False})["y"]) == 48
 
 
+def test_a_condition_may_differ_in_every_row():
+    table = measurements(lambda *_: 0)
+    pressure = np.random.default_rng(1).uniform(0, 5, 48)
+    with pytest.raises(GnnzooError, match="the column 'GPa' explains"):
+        read(table | {"GPa": pressure, "y": table["y"] + pressure}, "y")
+
+
 def test_classes_that_another_column_explains_are_refused():
     table = measurements(lambda *_: 0)
     with pytest.raises(GnnzooError, match="the column 'T_K' explains"):

@@ -85,14 +85,14 @@ def _fit(table: Table, values: np.ndarray, owners: np.ndarray) -> _Fit:
     (cells,) = table.columns.values()
     levels = np.unique([cell_text(cell) for cell in cells], return_inverse=True)[1]
     differences = _centred(values, owners)
-    if _is_the_label_again(levels, values):
+    numbers = _numbers(table)
+    if _is_the_label_again(levels, numbers, values):
         return _Fit(0, 1)
     # Each structure counts alike, whether the column moves its label much or little.
     spreads = np.sqrt(np.bincount(owners, (differences**2).sum(axis=1)) / np.bincount(owners))
     varies = spreads[owners] > 1e-9 * spreads.max()
     scaled = differences[varies] / spreads[owners[varies], None]
     designs = [np.eye(levels.max() + 1)[levels]] if levels.max() < MAX_LEVELS else []
-    numbers = _numbers(table)
     designs += [] if numbers is None else [numbers[:, None], _ranks(numbers)[:, None]]
     free = len(scaled) - len(np.unique(owners[varies]))
     fits = [_regression(_centred(design, owners)[varies], scaled, free) for design in designs]
@@ -106,11 +106,15 @@ def _fit(table: Table, values: np.ndarray, owners: np.ndarray) -> _Fit:
     return min(fits, key=lambda fit: (fit.share <= 0.3, fit.chance), default=_Fit(0, 1))
 
 
-def _is_the_label_again(levels: np.ndarray, values: np.ndarray) -> bool:
-    """As is the label in another unit: the two change together, from row to row."""
-    label_levels = np.unique(values, axis=0, return_inverse=True)[1].ravel()
-    pairs = len(np.unique(np.column_stack([levels, label_levels]), axis=0))
-    return 0.9 * pairs < min(levels.max(), label_levels.max()) + 1
+def _is_the_label_again(levels: np.ndarray, numbers: np.ndarray | None, values: np.ndarray) -> bool:
+    """Whether a column is the same classes under other names, or the number in another unit."""
+    if values.shape[1] > 1:
+        classes = values.argmax(axis=1).tolist()
+        pairs = set(zip(levels.tolist(), classes, strict=True))
+        return len(pairs) == len(set(classes)) == levels.max() + 1
+    if numbers is None or levels.max() < len(levels) / 4:  # few values are those of a condition
+        return False
+    return any((np.diff(x[np.lexsort((x, values[:, 0]))]) >= 0).all() for x in (numbers, -numbers))
 
 
 def _numbers(table: Table) -> np.ndarray | None:

@@ -28,6 +28,7 @@ _UNITS = {
         "bohr a0 a_0": _BOHR,
         "nm nanometer": 10.0,
         "pm": 0.01,
+        "cm": 1e8,
         "m": 1e10,
     },
     (1, -3, 0, 0): {
@@ -40,7 +41,7 @@ _UNITS = {
         "atm": 101325 * _PASCAL,
     },
     (0, 0, 1, 0): {"fs": 1.0, "ps": 1e3, "s": 1e15},
-    (0, 0, 0, 1): {"atom": 1.0},
+    (0, 0, 0, 1): {"atom at": 1.0},
     (0, 0, 0, 0): {"mol mole": 6.02214076e23},
 }
 _BY_NAME = {
@@ -104,7 +105,7 @@ def _angstroms(unit: str | None) -> float:
 @lru_cache(maxsize=256)
 def _parse(text: str) -> Unit | None:
     """A product such as `kcal/mol/Ang`, `eV/Å³`, `Ha Bohr^-1` or `kJ/(mol nm)`."""
-    text = text.lower().translate(_SUPERSCRIPTS).replace(" per ", "/")
+    text = text.lower().translate(_SUPERSCRIPTS).replace(" per ", "/").removeprefix("1")
     if not text or len(text) > 100 or _TERM.sub("", text):
         return None
     size, powers = 1.0, np.zeros(4, dtype=int)

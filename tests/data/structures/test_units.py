@@ -26,6 +26,7 @@ from gnnzoo.data.structures.units import conversion
         ("a.u.", "eV/A", units.Ha / units.Bohr),
         ("Angstroms", "nm", 0.1),
         ("meV per atom", "eV/atom", 1e-3),
+        ("cm-1", "1/cm", 1),
         ("eV/atom", "eV", None),
         ("eV", "A", None),
         ("furlong", "A", None),
