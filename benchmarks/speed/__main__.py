@@ -9,7 +9,7 @@ from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
-from benchmarks.speed import commands, epochs, graphs, scale
+from benchmarks.speed import baseline, commands, epochs, graphs, scale
 from benchmarks.speed.bench import Bench
 from gnnzoo.files import write_json
 from gnnzoo.predictor.card import library_versions
@@ -30,6 +30,10 @@ MEASUREMENTS = {
     "predict": partial(commands.many_cifs, threads=1),
     "predict-2": partial(commands.many_cifs, threads=2),
     "startup": commands.one_cif,
+    "baseline-graphs": baseline.graphs,
+    "baseline-rounding": baseline.rounding,
+    "baseline-predict": baseline.default_model,
+    "baseline-cgcnn": baseline.imported_cgcnn,
     "scale": scale.training,
     "stream": scale.predicting,
 }
@@ -37,10 +41,13 @@ MEASUREMENTS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds matbench-rebuilt/, mp-35k/, cgcnn-original/")
+    parser.add_argument(
+        "data", type=Path, help="holds matbench-rebuilt/, mp-35k/, mp-114k/, cgcnn-original/"
+    )
     parser.add_argument("--only", nargs="+", choices=MEASUREMENTS, default=list(MEASUREMENTS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers", type=Path, default=Path(".venv-peers"), help="made if missing")
+    parser.add_argument("--baseline", default="cfef878", help="a commit, or its checkout's folder")
     parser.add_argument("--out", type=Path, default=RESULTS)
     arguments = parser.parse_args()
 
@@ -48,7 +55,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["GNNZOO_CACHE"] = scratch
             folders = (arguments.data.resolve(), Path(scratch), arguments.peers.absolute())
-            rows = MEASUREMENTS[name](Bench(*folders, arguments.rounds))
+            rows = MEASUREMENTS[name](Bench(*folders, arguments.rounds, arguments.baseline))
         print(name, json.dumps(rows))
         results = json.loads(arguments.out.read_text()) if arguments.out.exists() else {}
         results[name] = {"rows": rows, "hardware": hardware(), "versions": library_versions()}
