@@ -111,7 +111,8 @@ def run_point(
 
     remarks = {"split": {"matbench_fold": repeat.fold}} if problem.is_task else problem.remarks
     try:
-        replace(plain, on_epoch=watch).run(problem.splits[repeat.fold], folder, remarks)
+        experiment = replace(plain, on_epoch=watch, guard=guard)
+        experiment.run(problem.splits[repeat.fold], folder, remarks)
     except _Pruned as reason:
         return record(out, Outcome(point, *repeat, "pruned", note=str(reason)))
     except DivergedError as error:
