@@ -62,6 +62,7 @@ def evaluate(
     targets: options.Targets = None,
     structures: options.Structures = None,
     id_column: options.IdColumn = None,
+    assignments: options.Assignments = None,
     allow_unseen: options.AllowUnseen = False,
     skip_invalid: options.SkipInvalid = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
@@ -71,6 +72,7 @@ def evaluate(
     """Score a model on labelled data."""
     import json
 
+    from gnnzoo.train.config_files import parse_assignments
     from gnnzoo.workflows.evaluate import evaluate
 
     scores = evaluate(
@@ -79,6 +81,7 @@ def evaluate(
         targets,
         structures=structures,
         id_column=id_column,
+        settings=parse_assignments(assignments or ()),
         allow_unseen=allow_unseen,
         skip_invalid=skip_invalid,
         jobs=jobs,

@@ -32,11 +32,14 @@ def print_task_summary(summary: Mapping[str, Any]) -> None:
     name = f"{summary['model']} ({', '.join(filter(None, marks))})"
     ours = [name, summary["score"], *(fold["score"] for fold in summary["folds"])]
     rows = [ours]
+    if "one_member_score" in summary:
+        scores = [part["one_member_score"] for part in (summary, *summary["folds"])]
+        rows.append([f"{summary['model']} (one of its {summary['members']} members)", *scores])
     # Other rows, or another split of them, would make the comparison meaningless.
     if summary["scored_on"] == "test" and summary["rows"] == TASKS[summary["task"]].rows:
         by_fold = [leaderboard(summary["task"], [fold]) for fold in folds]
         for entry, mean in leaderboard(summary["task"], folds).items():
-            rows.append([entry, mean, *(scores[entry] for scores in by_fold)])
+            rows.append([entry, mean, *(board[entry] for board in by_fold)])
     rows.sort(key=lambda row: row[1], reverse=classifies)
 
     seconds = fmean(fold["seconds"] for fold in summary["folds"])
@@ -48,12 +51,19 @@ def print_task_summary(summary: Mapping[str, Any]) -> None:
 
 
 def print_scores(parts: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> None:
-    """Scores by part of the split, then by target."""
-    rows = [
-        {"target": name, "rows": part, **found}
-        for part, by_target in parts.items()
-        for target, scores in by_target.items()
-        for name, found in {target: scores, **scores.get("types", {})}.items()
-    ]
-    header = list(dict.fromkeys(k for row in rows for k in row if k not in ("folds", "types")))
+    """Scores by part of the split, then by target. Rows that a model has learned stand apart."""
+    rows = []
+    for part, by_target in parts.items():
+        for target, scores in by_target.items():
+            apart = (
+                {"unseen": scores, "seen": scores["seen"]} if "seen" in scores else {part: scores}
+            )
+            rows += [
+                {"target": name, "rows": kind, **found}
+                for kind, of_kind in apart.items()
+                for name, found in {target: of_kind, **(of_kind.get("types") or {})}.items()
+            ]
+    header = list(
+        dict.fromkeys(k for row in rows for k in row if k not in ("folds", "types", "seen"))
+    )
     print_table(header, ([row.get(key) for key in header] for row in rows))

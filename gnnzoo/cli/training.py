@@ -23,6 +23,7 @@ def bench(
     validate: Annotated[
         bool, Option("--validate", help="For tuning: score on held-out training rows, not on test.")
     ] = False,
+    overwrite: options.Overwrite = False,
     jobs: options.Jobs = None,
     slurm: Annotated[
         list[str] | None,
@@ -48,6 +49,7 @@ def bench(
         config=config,
         settings=parse_assignments(assignments or ()),
         validate=validate,
+        overwrite=overwrite,
         jobs=jobs,
         slurm=parse_assignments(slurm) if slurm else None,
         on_summary=print_task_summary,
@@ -65,6 +67,7 @@ def train(
     config: options.Config = None,
     assignments: options.Assignments = None,
     skip_invalid: options.SkipInvalid = False,
+    overwrite: options.Overwrite = False,
     jobs: options.Jobs = None,
     plugin: options.Plugins = None,
 ) -> None:
@@ -83,6 +86,7 @@ def train(
         config=config,
         settings=parse_assignments(assignments or ()),
         skip_invalid=skip_invalid,
+        overwrite=overwrite,
         jobs=jobs,
     )
     print_scores(trained.card.scores)

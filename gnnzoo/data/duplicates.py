@@ -1,20 +1,18 @@
-"""Which rows hold the same structure, in whatever cell, orientation and atom order."""
+"""Which rows must stay on one side of a split: copies, near-copies and neighbouring frames."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from gnnzoo.data.cache import cached_graphs
-from gnnzoo.data.structures.disorder import orderings
+from gnnzoo.data.fingerprints import NEAR, Fingerprints, are_near, fingerprints, search_points
+from gnnzoo.data.splits import SplitConfig
 from gnnzoo.data.structures.material import Material
-from gnnzoo.graph.fields import Packed
-from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.data.trajectories import NO_LINKS, Links, frame_links
 
-# The same for every architecture, so that all of them get the same split.
-CUTOFF = 6.0
-TOLERANCE = 1e-3  # about what a strain of 0.03%, or rounding in a file, changes
-BLOCK = 16_384  # structures whose graphs are held at once
+SAME = 0.5  # mA of shape: about what a strain of 0.03%, or rounding in a file, changes
+NEIGHBOURS = 6  # the nearest rows that each is compared with
+FOR_FORCES = 1 / 3  # of the allowance for near-copies: to forces, a modest rattle is news
+LOOSE_BLOCK = 0.04  # of all rows: the longest block of frames that are not correlated
 
 
 def formula_key(material: Material) -> tuple[tuple[int, float], ...]:
@@ -24,44 +22,103 @@ def formula_key(material: Material) -> tuple[tuple[int, float], ...]:
 
 
 def structure_groups(materials: Sequence[Material], workers: int = 1) -> np.ndarray:
-    """[rows]: for each row, the first that holds the same structure."""
-    groups = np.arange(len(materials))
-    formulas = [formula_key(material) for material in materials]
-    counts = Counter(formulas)
-    rows = np.flatnonzero([counts[formula] > 1 for formula in formulas])
-    if not len(rows):
-        return groups
-
-    from scipy.sparse import coo_array, csgraph  # slow to import, and predicting needs neither
-    from scipy.spatial import KDTree
-
-    geometries = [orderings(materials[row])[0].geometry for row in rows.tolist()]
-    spec = GraphSpec(cutoff=CUTOFF, fold=True)
-    blocks = (geometries[start : start + BLOCK] for start in range(0, len(rows), BLOCK))
-    marks = np.vstack([_fingerprints(cached_graphs(block, spec, workers)) for block in blocks])
-    numbers = {formula: number for number, formula in enumerate(counts)}
-    points = np.column_stack([[numbers[formulas[row]] for row in rows], marks])
-    # Exact copies are merged first, or their pairs would grow with the square of their number.
-    points, point_of = np.unique(points.round(5), axis=0, return_inverse=True)
-    pairs = KDTree(points).query_pairs(TOLERANCE, p=np.inf, output_type="ndarray")
-    links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(points), len(points)))
-    labels = csgraph.connected_components(links, directed=False)[1][point_of]
-    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
-    groups[rows] = rows[first[inverse]]
-    return groups
+    """Return, for each row, the first that holds the same structure in any cell or atom order."""
+    return _copies(fingerprints(materials, workers))
 
 
-def _fingerprints(graphs: Packed) -> np.ndarray:
-    """Means over each graph's edges of 16 waves in (element, element, length). [graphs, 16]"""
-    counts = graphs["edge_counts"]
-    owners = np.repeat(np.arange(len(counts)), counts)
-    offsets = (np.cumsum(graphs["atom_counts"]) - graphs["atom_counts"])[owners]
-    senders, receivers = graphs["edge_index"] + offsets
-    lengths = graphs["edge_length"]
-    fade = np.cos(lengths * (np.pi / 2 / CUTOFF)) ** 2
-    weights = fade * graphs["edge_weight"] * graphs["atom_weight"][receivers]
-    totals = np.bincount(owners, weights, len(counts)) + 1e-9
-    terms = np.stack([graphs["z"][senders], graphs["z"][receivers], lengths]).astype(np.float32)
-    waves = np.random.default_rng(0).uniform(2, 8, (16, 3)).astype(np.float32)
-    sums = [np.bincount(owners, weights * np.sin(wave @ terms), len(counts)) for wave in waves]
-    return np.column_stack(sums) / totals[:, None]
+def near_copy_groups(
+    materials: Sequence[Material], config: SplitConfig, workers: int = 1, has_forces: bool = False
+) -> np.ndarray:
+    """Return, for each row, the first row of the group that the split keeps it with.
+
+    Copies, near-copies and neighbouring frames are linked, and linked rows form a group. One that
+    would be too large to split around, such as a long trajectory, is cut into blocks.
+    """
+    count, prints = len(materials), fingerprints(materials, workers)
+    copies = _copies(prints)
+    near = _near_links(prints, copies, FOR_FORCES if has_forces else 1.0)
+    correlated, loose = frame_links([material.sites for material in materials])
+
+    groups = _components(copies, np.vstack([correlated, near]))
+    too_large = np.bincount(groups)[groups] > count / max(4, config.folds or 0)
+    groups[too_large] = copies[too_large]
+    held_out = [config.validation, 1 / config.folds if config.folds else config.test]
+    block = round(count * min(share for share in (*held_out, 0.1) if share))
+    # Frames come first and in their order, so that a trajectory is cut as seldom as can be. Near
+    # rows form smaller blocks, so that each part of the split gets some of several kinds.
+    groups = _merged(groups, correlated[too_large[correlated[:, 0]]], block)
+    groups = _merged(groups, near[too_large[near[:, 0]]], max(block // 2, min(block, 3)))
+    return _merged(groups, loose, min(block, round(count * LOOSE_BLOCK)))
+
+
+def _copies(prints: Fingerprints) -> np.ndarray:
+    # Equal points are merged first, or they would be each other's only neighbours.
+    points = search_points(prints.formulas, prints.shapes)
+    _, firsts, which = np.unique(points.round(2), axis=0, return_index=True, return_inverse=True)
+    equal = firsts[which.ravel()]
+    groups = _components(equal, firsts[_nearest(points[firsts], SAME)])
+    # The frames of a slow trajectory form a chain, whose ends are no copies of each other.
+    return np.where(np.abs(points - points[groups]).max(axis=1) <= 3 * SAME, groups, equal)
+
+
+def _near_links(prints: Fingerprints, groups: np.ndarray, tightening: float) -> Links:
+    """Links between near-copies, the nearest first."""
+    points, links = search_points(prints.formulas, prints.shapes), NO_LINKS
+    # A tight cluster hides the next one from its members, so the clusters are compared in turn.
+    while True:
+        rows = np.unique(groups)
+        pairs = rows[_nearest(points[rows], 5 * NEAR * tightening)]
+        blocks = np.array_split(pairs, len(pairs) // 65_536 + 1)
+        found = np.vstack([block[_is_near(prints, block, tightening)] for block in blocks])
+        if not len(found):
+            return links
+        links, groups = np.vstack([links, found]), _components(groups, found)
+
+
+def _is_near(prints: Fingerprints, pairs: Links, tightening: float) -> np.ndarray:
+    first, second = pairs.T
+    differences = prints.shapes[second] - prints.shapes[first]
+    return are_near(differences, prints.stretches[first], tightening)
+
+
+def _nearest(points: np.ndarray, limit: float) -> Links:
+    """Links from each point to its nearest ones within `limit`, the shortest first."""
+    from scipy.spatial import KDTree  # slow to import, and predicting does not need it
+
+    lengths, others = KDTree(points).query(
+        points, NEIGHBOURS + 1, eps=1, p=np.inf, distance_upper_bound=2 * limit
+    )
+    rows, ranks = np.nonzero((lengths <= limit) & (others != np.arange(len(points))[:, None]))
+    order = np.argsort(lengths[rows, ranks], kind="stable")
+    return np.column_stack([rows, others[rows, ranks]])[order]
+
+
+def _components(groups: np.ndarray, links: Links) -> np.ndarray:
+    """The groups, each named by its first row, after those that are linked have been joined."""
+    from scipy.sparse import coo_array, csgraph
+
+    matrix = coo_array((np.ones(len(links)), tuple(groups[links].T)), shape=(len(groups),) * 2)
+    return _by_first_row(csgraph.connected_components(matrix, directed=False)[1][groups])
+
+
+def _merged(groups: np.ndarray, links: Links, limit: int) -> np.ndarray:
+    """As `_components`, but the links are taken in order, and none makes a group exceed `limit`."""
+    parents, sizes = groups.tolist(), np.bincount(groups, minlength=len(groups)).tolist()
+
+    def root(row: int) -> int:
+        while parents[row] != row:
+            parents[row] = parents[parents[row]]
+            row = parents[row]
+        return row
+
+    for link in links:
+        first, second = map(root, link.tolist())
+        if first != second and sizes[first] + sizes[second] <= limit:
+            parents[second] = first
+            sizes[first] += sizes[second]
+    return _by_first_row(np.array([root(row) for row in range(len(groups))]))
+
+
+def _by_first_row(labels: np.ndarray) -> np.ndarray:
+    _, firsts, which = np.unique(labels, return_index=True, return_inverse=True)
+    return firsts[which]

@@ -41,33 +41,55 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
-def random_splits(groups: Sequence[Hashable], config: SplitConfig) -> list[Split]:
-    """One split, or one for each fold. Rows of one group always stay together."""
+def random_splits(
+    groups: Sequence[Hashable], config: SplitConfig, learned: np.ndarray | None = None
+) -> list[Split]:
+    """One split, or one for each fold. Rows of one group always stay together.
+
+    `learned` marks the rows that a parent has learned. Their groups always train, and so does half
+    of the rest at least, which is all that is new. A part for which no group is left stays empty.
+    """
     numbers: dict[Hashable, int] = {}
     group_of = np.array([numbers.setdefault(group, len(numbers)) for group in groups])
     sizes = np.bincount(group_of)
     order = np.random.default_rng(config.seed).permutation(len(sizes))
+    is_old = np.isin(order, () if learned is None else group_of[learned])
+    old, order = order[is_old], order[~is_old]
+    rows, to_train = float(len(groups)), 1
+    if len(old):
+        held_out = config.validation + (1 / config.folds if config.folds else config.test)
+        rows, to_train = min(rows, sizes[order].sum() / 2 / (held_out or 1)), 0
+        if len(order) < (config.folds or 0):
+            raise GnnzooError(
+                f"the parent has learned all but {len(order)} of the different structures, which "
+                f"are too few to test on in {config.folds} folds; leave split.folds unset"
+            )
+
+    def take(among: np.ndarray, wanted: float, spare: int) -> tuple[np.ndarray, np.ndarray]:
+        if len(old) and len(among) <= spare:  # one group at most, which the first to ask gets
+            return (among, among[:0]) if wanted else (among[:0], among)
+        return _take(among, sizes, wanted, spare)
+
     if config.folds:
         tests, rest = [], order
         for left in range(config.folds, 0, -1):
-            test, rest = _take(rest, sizes, sizes[rest].sum() / left, spare=left - 1)
+            test, rest = take(rest, sizes[rest].sum() / left, spare=left - 1)
             tests.append(test)
     else:
-        spare = 1 + (config.validation > 0)
-        tests = [_take(order, sizes, config.test * len(groups), spare)[0]]
+        tests = [take(order, config.test * rows, to_train + (config.validation > 0))[0]]
 
     splits = []
     for test in tests:
-        rest = order[~np.isin(order, test)]
-        validation, train = _take(rest, sizes, config.validation * len(groups), spare=1)
-        parts = (train, validation, test)
+        validation, train = take(order[~np.isin(order, test)], config.validation * rows, to_train)
+        parts = (np.concatenate([old, train]), validation, test)
         splits.append(Split._make(np.flatnonzero(np.isin(group_of, part)) for part in parts))
     return splits
 
 
-def column_split(parts: Sequence[str]) -> Split:
-    """The split that the user gave, with each row's part as a value of `PART_NAMES`."""
-    return Split._make(np.flatnonzero(np.array(parts) == name) for name in Split._fields)
+def column_split(parts: Sequence[str], learned: np.ndarray) -> Split:
+    """The user's split, from values of `PART_NAMES`; but rows that a parent has learned train."""
+    names = np.where(learned, "train", parts)
+    return Split._make(np.flatnonzero(names == name) for name in Split._fields)
 
 
 def _take(

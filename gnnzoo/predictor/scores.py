@@ -11,12 +11,16 @@ from gnnzoo.predictor.inference import Prediction
 
 
 def score_rows(
-    dataset: StructureDataset, rows: Sequence[int], predictions: Sequence[Prediction]
+    dataset: StructureDataset,
+    rows: Sequence[int],
+    predictions: Sequence[Prediction],
+    targets: Sequence[Target] = (),
 ) -> dict[str, dict[str, Any]]:
-    """Each target's scores over those of the rows that have its label."""
+    """The scores of `targets`, by default of all, over the rows that have each one's label."""
     materials = [dataset.structures.materials[row] for row in rows]
     scores = {}
-    for target, all_labels in dataset.labels.items():
+    for target in targets or dataset.targets:
+        all_labels = dataset.labels[target]
         join = np.stack if target.level == "structure" else np.concatenate
         labels = join([all_labels[row] for row in rows])
         columns = [join([prediction.values[target.name] for prediction in predictions])]

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from gnnzoo.errors import GnnzooError
-from gnnzoo.files import PathLike
+from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.matbench.loading import task_file
-from gnnzoo.matbench.submission import write_submission
+from gnnzoo.matbench.submission import check_submission, write_submission
 from gnnzoo.matbench.tasks import FOLDS, TASKS, Task, get_task
 from gnnzoo.parallel import available_cores
 from gnnzoo.progress import log
-from gnnzoo.report.page import write_report
+from gnnzoo.report.page import check_report, write_report
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.configure import configure, user_settings
 from gnnzoo.train.run_folder import RUN_FILE, locked, released_on_failure
@@ -38,6 +38,7 @@ def benchmark(
     config: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     validate: bool = False,
+    overwrite: bool = False,
     jobs: int | None = 1,
     slurm: Mapping[str, Any] | None = None,
     on_summary: Callable[[dict[str, Any]], None] = lambda summary: None,
@@ -57,35 +58,35 @@ def benchmark(
     for task in chosen:
         refuse_leak(task, ancestor)
 
+    files = [task_file(task, Path(data_dir) if data_dir else None) for task in chosen]
+    guard = WriteGuard(overwrite, [parent, config, *files])
     runs = [
-        TaskRun(
-            task,
-            task_file(task, Path(data_dir) if data_dir else None),
-            resolved,
-            parent,
-            validate,
-            out / task.name,
-        )
-        for task in chosen
+        TaskRun(task, file, resolved, parent, validate, out / task.name, guard)
+        for task, file in zip(chosen, files, strict=True)
     ]
     writes, summaries = is_first_process(resolved.train), {}
     try:
-        for run in reversed(runs):  # a refusal comes now, and not after other tasks have trained
-            if writes and (run.folder / RUN_FILE).exists():
+        # Every refusal comes now, and not after other tasks have trained.
+        if writes:
+            _check_shared_files(runs, out, guard)
+        for run in reversed(runs):
+            refuse_learned_rows(run, ancestor, jobs or available_cores())
+            if writes and run.folder.exists():
                 run.claim()
+                run.claim_folds(folds)
         # A cluster takes all tasks at once; one machine holds one task's data at a time.
         for group in [runs] if slurm is not None else [[run] for run in runs]:
             _run_folds(group, folds, jobs, slurm)
             for run in group if writes else ():
                 summaries[run.task.name] = summary = run.summarise()
                 with locked(out, wait=-1):
-                    write_submission(out)
+                    write_submission(out, guard)
                 on_summary(summary)
-                log.info("The report is %s", write_report(run.folder))
+                log.info("The report is %s", write_report(run.folder, overwrite=overwrite))
     finally:
         load_experiment.cache_clear()
     if writes and len(list(out.glob("*/summary.json"))) > 1:
-        log.info("The report of all tasks is %s", write_report(out))
+        log.info("The report of all tasks is %s", write_report(out, overwrite=overwrite))
     return summaries
 
 
@@ -94,6 +95,16 @@ def checked_folds(folds: Iterable[int]) -> list[int]:
     if not chosen or not set(chosen) <= set(range(FOLDS)):
         raise GnnzooError(f"folds are numbered 0 to {FOLDS - 1}, not {chosen}")
     return chosen
+
+
+def _check_shared_files(runs: Sequence[TaskRun], out: Path, guard: WriteGuard) -> None:
+    """Refuse to replace a report or a submission that is not gnnzoo's."""
+    folders = {run.folder for run in runs}
+    if len(folders | {path.parent for path in out.glob("*/summary.json")}) > 1:
+        folders.add(out)
+    for folder in sorted(folders):
+        check_report(folder, guard)
+    check_submission(out, guard)
 
 
 def _run_folds(
@@ -144,10 +155,19 @@ def task_config(
 
 
 def refuse_leak(task: Task, parent: Parent | None) -> None:
-    # A metal is a structure without a gap, so either task gives away the other's labels.
-    telling = {"mp_gap", "mp_is_metal"} if task.name in ("mp_gap", "mp_is_metal") else {task.name}
-    if parent and telling & set(parent.model.card.matbench_tasks):
+    """Refuse a parent whose card names the task, before its file is even downloaded."""
+    if parent and parent.knows_task(task.name):
         raise GnnzooError(
             f"{parent.name} was trained on the labels of {task.full_name}, test rows among them, "
             "so a score from it would be meaningless"
+        )
+
+
+def refuse_learned_rows(run: TaskRun, parent: Parent | None, workers: int = 1) -> None:
+    """Refuse a parent that learned labels of the task, in whatever file, name or unit."""
+    if parent and (learned := parent.learned_rows(run.experiment.data, workers)).any():
+        raise GnnzooError(
+            f"{parent.name} was trained on the labels of {learned.sum()} of the {len(learned)} "
+            f"rows of {run.task.full_name}, such as {run.experiment.data.ids[learned.argmax()]}, "
+            "so a score from it would flatter. `gnnzoo train --from` scores on the other rows"
         )

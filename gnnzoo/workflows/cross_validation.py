@@ -14,17 +14,22 @@ from gnnzoo.train.trainer import is_first_process
 from gnnzoo.workflows.executors import run_jobs
 from gnnzoo.workflows.run import Experiment, read_metrics
 
+FOLDS_FILE = "cross_validation.csv"
+
 
 def cross_validate(
     experiment: Experiment, splits: Sequence[Split], out: Path, jobs: int | None
 ) -> dict[str, Any]:
     """Run each fold in a folder of its own. Returns each target's test scores, mean and by fold."""
     folders = [out / f"fold_{fold}" for fold in range(len(splits))]
+    for split, folder in zip(splits, folders, strict=True):
+        if folder.exists():  # a refusal comes now, and not after other folds have trained
+            experiment.claim(split, folder)
     runs = [partial(experiment.run, *pair) for pair in zip(splits, folders, strict=True)]
     run_jobs(runs, experiment.config.train, jobs, None, out)
     if not is_first_process(experiment.config.train):
         return {}
-    _join_test_rows(folders, out / "cross_validation.csv")
+    _join_test_rows(folders, out / FOLDS_FILE)
     by_fold = [read_metrics(folder)["scores"]["test"] for folder in folders]
     return {name: _summary([scores[name] for scores in by_fold]) for name in by_fold[0]}
 

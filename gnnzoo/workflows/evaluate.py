@@ -4,21 +4,23 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from gnnzoo.data.dataset import StructureDataset
-from gnnzoo.data.sources.columns import Labels, TargetConfig, read_labels
+from gnnzoo.data.labelled import LabelledData
+from gnnzoo.data.learned import seen_labels
 from gnnzoo.data.sources.labelling import column_names, labelled_rows
-from gnnzoo.data.sources.pair_table import INDEX_COLUMNS
-from gnnzoo.data.sources.potentials import potential_keys, with_usual_names
 from gnnzoo.data.sources.reading import read_source
-from gnnzoo.data.sources.source import Source
 from gnnzoo.data.structures.material import Material
 from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
 from gnnzoo.parallel import available_cores
-from gnnzoo.predictor.inference import infer
-from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load, unseen_elements
+from gnnzoo.predictor.domain import unseen_elements
+from gnnzoo.predictor.inference import Prediction, infer
+from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load
 from gnnzoo.predictor.scores import score_rows
 from gnnzoo.progress import log
+from gnnzoo.workflows.evaluation_labels import labels_to_score, refuse_other_unit
 
 
 def evaluate(
@@ -28,13 +30,16 @@ def evaluate(
     *,
     structures: str | os.PathLike[str] | None = None,
     id_column: str | None = None,
+    settings: Mapping[str, Any] | None = None,
     allow_unseen: bool = False,
     skip_invalid: bool = False,
     jobs: int | None = 1,
 ) -> dict[str, dict[str, Any]]:
-    """Each target's scores over all rows of `data`, which takes the forms that `fit` does.
+    """Each target's scores over the rows of `data` that the model has not learned.
 
-    `targets` are the columns of labels: by the model's names, or one for each of its targets.
+    The scores of the rows that it has learned, if any, stand under "seen". `data` takes the forms
+    that `fit` does. `targets` are the columns of labels: by the model's names, or one for each of
+    its targets. `settings` state the labels' conventions, such as `targets.stress.unit`.
     """
     predictor = model if isinstance(model, Predictor) else load(model)
     card, workers = predictor.card, jobs or available_cores()
@@ -42,14 +47,7 @@ def evaluate(
     source = read_source(
         data, structures, id_column, names or [t.name for t in card.outputs], workers
     )
-    if card.graph.differentiable:
-        source, names = _as_potential(source, names, card.data.get("keys", {}))
-    if bool(source.pairs) != bool(card.pair_types):
-        raise GnnzooError(
-            f"{source.table.source}: a model of pairs goes with a table of pairs, which has the "
-            f"columns {' and '.join(INDEX_COLUMNS)}; here only one of the two is"
-        )
-    columns = [_labels(source, *pair) for pair in _pair_up(source, names, card.outputs)]
+    source, columns = labels_to_score(card, source, names, settings)
 
     def objection(material: Material) -> str:
         if material.pairs and (foreign := set(material.pairs.types) - set(card.pair_types)):
@@ -58,64 +56,62 @@ def evaluate(
         return reason and f"{reason} (--allow-unseen scores it anyway)"
 
     labelled, _ = labelled_rows(source, columns, card.graph, None, skip_invalid, objection)
-    if isinstance(data, str | os.PathLike) and labelled.name == card.data.get("name"):
-        log.warning(
-            "The model was trained on data named %s. If these are the same, the scores include "
-            "its training rows; its run's metrics.json has those of the test rows", labelled.name,
-        )  # fmt: skip
     dataset = StructureDataset(labelled.materials, card.graph, labelled.labels, workers=workers)
+    inside = np.ones(len(labelled.ids), dtype=bool)
+    if not allow_unseen:
+        inside = _inside_domain(card.why_unseen(dataset.structures), labelled)
     predictions = infer(predictor, dataset.structures)
-    for name, prediction in zip(labelled.ids, predictions, strict=True):
-        if not prediction.finite:
-            raise GnnzooError(f"{name}: {NOT_FINITE}")
-    return score_rows(dataset, range(len(predictions)), predictions)
+    for row in np.flatnonzero(inside):
+        if not predictions[row].finite:
+            raise GnnzooError(f"{labelled.ids[row]}: {NOT_FINITE}")
+    refuse_other_unit(columns, labelled, predictions)
 
-
-def _as_potential(
-    source: Source, names: list[str], learned_from: Mapping[str, str]
-) -> tuple[Source, list[str]]:
-    """Unless `names` say otherwise, the keys that the model learned from come before the usual."""
-    own = [f"{role}={key}" for role, key in learned_from.items() if source.table.has(key)]
-    keys, others = potential_keys(source, names or own)
-    if not names and not keys:
-        keys, _ = potential_keys(source, ["energy"])
-    source, roles = with_usual_names(source, keys)
-    return source, [*roles, *others] if names else []
-
-
-def _pair_up(
-    source: Source, names: list[str], targets: Sequence[Target]
-) -> list[tuple[str, Target]]:
-    table = source.table
-    by_name = {target.name.casefold(): target for target in targets}
-    names = names or [target.name for target in targets if table.has(target.name)]
-    if not names and list(table.columns) == ["target"]:  # a CGCNN folder names no column
-        names = ["target"]
-    if names and all(name.casefold() in by_name for name in names):
-        return [(table.find(name), by_name[name.casefold()]) for name in names]
-    misplaced = any(by_name.get(n.casefold(), t) != t for n, t in zip(names, targets, strict=False))
-    if len(names) != len(targets) or misplaced:
-        raise GnnzooError(
-            f"{table.source}: the model predicts {[target.name for target in targets]}; give one "
-            f"--target for each, in that order, from {list(table.columns)}"
-        )
-    return [(table.find(name), target) for name, target in zip(names, targets, strict=True)]
-
-
-def _labels(source: Source, column: str, target: Target) -> Labels:
-    # Errors are measured in the original unit, where a label need not be positive.
-    given = TargetConfig(log=False, classify=bool(target.classes))
-    labels = read_labels(source, column, given, target.model_copy(update={"minimum": None}))
-    if labels.target.level != target.level:
-        raise GnnzooError(
-            f"{source.table.source}: the model predicts {target.name!r} for each {target.level}, "
-            f"but {column!r} has a value for each {labels.target.level}"
-        )
-    if not target.classes:
-        return labels._replace(target=labels.target.model_copy(update={"types": target.types}))
-    foreign = {
-        row: f"{column}: the model knows only the classes {', '.join(target.classes)}"
-        for row, value in enumerate(labels.values)
-        if not {*(value if isinstance(value, list) else [value])} <= {None, *target.classes}
+    if not card.learned and card.data:
+        log.warning(
+            "This model file is too old to record its training rows, so any that are among these "
+            "flatter the scores. It was trained on %s", card.data.get("name"),
+        )  # fmt: skip
+    seen = seen_labels(card.learned, labelled, workers)
+    return {
+        target.name: _scores_apart(dataset, target, predictions, inside, seen[target])
+        for target in dataset.targets
     }
-    return Labels(target, labels.values, foreign | labels.problems)
+
+
+def _inside_domain(reasons: Sequence[str], data: LabelledData) -> np.ndarray:
+    """Whether the model answers for each row. The others have no prediction to score."""
+    inside = np.array([not reason for reason in reasons])
+    if inside.all():
+        return inside
+    first = int(inside.argmin())
+    example = f"{data.ids[first]}: {reasons[first]} (--allow-unseen scores it anyway)"
+    if not inside.any():
+        raise GnnzooError(f"{data.name}: every row is outside the model's domain. {example}")
+    log.warning(
+        "%d rows are outside the model's domain, and not scored. %s", (~inside).sum(), example
+    )
+    return inside
+
+
+def _scores_apart(
+    dataset: StructureDataset,
+    target: Target,
+    predictions: Sequence[Prediction],
+    inside: np.ndarray,
+    seen: np.ndarray,
+) -> dict[str, Any]:
+    """The target's scores over the unseen rows, with those over the seen rows under "seen"."""
+
+    def scores_of(chosen: np.ndarray) -> dict[str, Any]:
+        rows = np.flatnonzero(chosen & inside).tolist()
+        if not rows:
+            return {"count": 0}
+        return score_rows(dataset, rows, [predictions[row] for row in rows], [target])[target.name]
+
+    scores, of_seen = scores_of(~seen), scores_of(seen)
+    if of_seen["count"] and not scores["count"]:
+        log.warning("The model has learned every row's %s, so none is left to test it", target.name)
+        scores = {key: value if key == "unit" else None for key, value in of_seen.items()} | scores
+    if not inside.all():
+        scores["outside_domain"] = int((~inside).sum())
+    return scores | {"seen": of_seen} if of_seen["count"] else scores

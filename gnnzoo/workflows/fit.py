@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from gnnzoo.data.duplicates import formula_key, structure_groups
+from gnnzoo.data.duplicates import formula_key, near_copy_groups, structure_groups
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.sources.labelling import BadRow
 from gnnzoo.data.splits import Split, SplitConfig, column_split, random_splits
-from gnnzoo.files import PathLike
+from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.parallel import available_cores
 from gnnzoo.predictor.columns import save_csv
 from gnnzoo.predictor.predictor import Predictor, load
 from gnnzoo.progress import log
-from gnnzoo.report.page import write_report
+from gnnzoo.report.page import check_report, write_report
 from gnnzoo.train.configure import user_settings
 from gnnzoo.train.trainer import is_first_process
-from gnnzoo.workflows.cross_validation import cross_validate
+from gnnzoo.workflows.cross_validation import FOLDS_FILE, cross_validate
 from gnnzoo.workflows.parent import Parent
 from gnnzoo.workflows.run import Experiment
 from gnnzoo.workflows.training_data import TargetNames, read_training_data
@@ -39,6 +39,7 @@ def fit(
     config: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     skip_invalid: bool = False,
+    overwrite: bool = False,
     jobs: int | None = 1,
 ) -> Predictor:
     """Train on the columns `targets` of `data`, and return the model; its scores are in its card.
@@ -53,17 +54,22 @@ def fit(
         targets,
         model,
         user_settings(config, settings),
-        ancestor.model.card if ancestor else None,
+        ancestor.model if ancestor else None,
         structures=structures,
         id_column=id_column,
         skip_invalid=skip_invalid,
         workers=workers,
     )
     out = Path(out or Path("runs") / f"{labelled.name}-{resolved.architecture}")
-    experiment = Experiment(labelled, resolved.sized_for(len(labelled.ids)), ancestor, workers)
-    split, folds, remarks = split_rows(labelled, resolved.split, workers)
+    guard = WriteGuard(overwrite, [data, structures, parent, config])
+    if is_first_process(resolved.train):
+        check_report(out, guard)
+    sized = resolved.sized_for(len(labelled.ids))
+    experiment = Experiment(labelled, sized, ancestor, workers, guard=guard)
+    split, folds, remarks = split_rows(labelled, resolved.split, ancestor, workers)
     if skipped or folds:  # they write to the folder before the run does
-        experiment.claim(split, out, [SKIPPED_FILE] if skipped else [])
+        written = {SKIPPED_FILE: skipped, FOLDS_FILE: folds}
+        experiment.claim(split, out, [name for name, content in written.items() if content])
     if skipped and is_first_process(resolved.train):
         save_csv(out / SKIPPED_FILE, BadRow._fields, (row._asdict() for row in skipped))
     if folds:
@@ -71,35 +77,57 @@ def fit(
     experiment.run(split, out, remarks)
     if not is_first_process(resolved.train):
         raise SystemExit(0)
-    log.info("The model and its scores are in %s; see %s", out, write_report(out))
+    log.info(
+        "The model and its scores are in %s; see %s", out, write_report(out, overwrite=overwrite)
+    )
     return load(out)
 
 
 def split_rows(
-    data: LabelledData, config: SplitConfig, workers: int
+    data: LabelledData, config: SplitConfig, parent: Parent | None, workers: int
 ) -> tuple[Split, list[Split], dict[str, Any]]:
     """The split of the model that is kept, any folds, and a report of the duplicate rows."""
-    copies = structure_groups(data.materials, workers)
-    groups = _groups(data, copies, config)
-    folds = random_splits(groups, config) if config.folds else []
-    split = _final_split(data, groups, config)
-    return split, folds, _report_copies(data, copies, split)
+    learned = parent.learned_rows(data, workers) if parent else np.zeros(len(data.ids), dtype=bool)
+    folds = []
+    if data.parts is not None:
+        split = column_split(data.parts, learned)
+        wanted = set(data.parts)
+    else:
+        groups = row_groups(data, config, workers)
+        if config.folds:
+            folds = random_splits(groups, config, learned)
+            # The model that is kept learns from the test rows too.
+            config = config.model_copy(update={"folds": None, "test": 0.0})
+        (split,) = random_splits(groups, config, learned)
+        wanted = {name for name in ("validation", "test") if getattr(config, name)}
+    remarks = _report_copies(data, structure_groups(data.materials, workers), split)
+    if parent and learned.any():
+        _report_learned(parent, learned, split, wanted)
+        remarks["learned_by_parent"] = int(learned.sum())
+    return split, folds, remarks
 
 
-def _groups(data: LabelledData, copies: np.ndarray, config: SplitConfig) -> Sequence[Hashable]:
+def row_groups(data: LabelledData, config: SplitConfig, workers: int = 1) -> Sequence[Hashable]:
+    """A key for each row. A random split keeps the rows of one key together."""
     if config.group == "formula":
         return [formula_key(material) for material in data.materials]
     if config.group == "system":
         return [tuple(material.composition) for material in data.materials]
-    return copies.tolist()
+    has_forces = any(target.role == "forces" for target in data.labels)
+    return near_copy_groups(data.materials, config, workers, has_forces).tolist()
 
 
-def _final_split(data: LabelledData, groups: Sequence[Hashable], config: SplitConfig) -> Split:
-    if data.parts is None:
-        # After cross-validation, the model that is kept learns from the test rows too.
-        no_test = {"folds": None, "test": 0.0} if config.folds else {}
-        return random_splits(groups, config.model_copy(update=no_test))[0]
-    return column_split(data.parts)
+def _report_learned(parent: Parent, learned: np.ndarray, split: Split, wanted: set[str]) -> None:
+    log.info(
+        "%s has learned %d of these %d rows, so they only train; %d others validate and %d test",
+        parent.name, learned.sum(), len(learned), len(split.validation), len(split.test),
+    )  # fmt: skip
+    for part, lost in {"validation": "intervals", "test": "test scores"}.items():
+        if part in wanted and not len(getattr(split, part)):
+            log.warning(
+                "Too few rows are new to %s to leave any for %s, so the model gets no %s. Add "
+                "rows that it has not learned, or train without --from", parent.name, part, lost,
+            )  # fmt: skip
 
 
 def _report_copies(data: LabelledData, copies: np.ndarray, split: Split) -> dict[str, Any]:

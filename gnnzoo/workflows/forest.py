@@ -16,7 +16,7 @@ from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import Split, SplitConfig
 from gnnzoo.data.structures.material import Material
 from gnnzoo.errors import unknown
-from gnnzoo.files import write_json
+from gnnzoo.files import WriteGuard, write_json
 from gnnzoo.predictor.card import library_versions
 from gnnzoo.predictor.columns import save_csv
 from gnnzoo.progress import progress_bar
@@ -59,6 +59,7 @@ class ForestExperiment:
 
     data: LabelledData
     config: ForestConfig
+    guard: WriteGuard
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -73,15 +74,20 @@ class ForestExperiment:
                 advance(1)
         return np.array(rows, dtype=np.float64)
 
+    def claim(self, split: Split, folder: Path) -> None:
+        """Check that the folder is free, or holds this run already."""
+        with locked(folder):
+            claim(folder, self.config, self.inputs, (METRICS_FILE, "predictions.csv"), self.guard)
+
     def run(self, split: Split, folder: Path, remarks: Mapping[str, Any]) -> None:
         from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
+        self.claim(split, folder)
         ((target, labels),) = self.data.labels.items()
         kind = RandomForestClassifier if target.classes else RandomForestRegressor
         forest = kind(self.config.model.trees, random_state=self.config.model.seed)
         features, rows = self.features, np.union1d(split.validation, split.test)
         with locked(folder):
-            claim(folder, self.config, self.inputs, (METRICS_FILE, "predictions.csv"))
             start = time.perf_counter()
             forest.fit(features[split.train], target.encode(labels)[split.train])
             if target.classes:

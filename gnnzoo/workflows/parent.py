@@ -5,6 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from gnnzoo.data.labelled import LabelledData
+from gnnzoo.data.learned import seen_labels
 from gnnzoo.files import PathLike
 from gnnzoo.predictor.locating import MODEL_FILE, is_address
 from gnnzoo.predictor.predictor import Predictor, load
@@ -30,3 +34,19 @@ class Parent:
     def sha256(self) -> str:
         tensors = self.model.state_dict().values()
         return hashlib.sha256(b"".join(tensor.numpy().tobytes() for tensor in tensors)).hexdigest()
+
+    def knows_task(self, name: str | None) -> bool:
+        """Whether its card says that it, or an ancestor, learned labels of this Matbench task."""
+        # A metal is a structure without a gap, so either task gives away the other's labels.
+        gaps = {"mp_gap", "mp_is_metal"}
+        return bool((gaps if name in gaps else {name}) & set(self.model.card.matbench_tasks))
+
+    def learned_rows(self, data: LabelledData, workers: int = 1) -> np.ndarray:
+        """Whether it, or an ancestor, has learned a label of each row. [rows] of bool"""
+        card = self.model.card
+        learned = np.any(list(seen_labels(card.learned, data, workers).values()), axis=0)
+        # A file from before format 4 names its data and no rows, so any of them may be learned.
+        same_data = not card.learned and card.data.get("sha256") == data.sha256()
+        if not learned.any() and (same_data or self.knows_task(data.matbench_task)):
+            return np.ones_like(learned)
+        return learned

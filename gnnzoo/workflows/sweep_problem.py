@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from gnnzoo.data.labelled import LabelledData
-from gnnzoo.data.sources.columns import TargetConfig
 from gnnzoo.data.sources.labelling import BadRow
 from gnnzoo.data.splits import Split
-from gnnzoo.data.targets import Target
+from gnnzoo.data.targets import Target, TargetConfig
 from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.files import PathLike
 from gnnzoo.matbench.loading import task_file
@@ -23,7 +22,7 @@ from gnnzoo.train.config import RunConfig
 from gnnzoo.train.config_files import flatten
 from gnnzoo.train.configure import Purpose, configure
 from gnnzoo.train.trainer import process_count
-from gnnzoo.workflows.benchmark import checked_folds, refuse_leak, task_config
+from gnnzoo.workflows.benchmark import checked_folds, refuse_leak, refuse_learned_rows, task_config
 from gnnzoo.workflows.fit import split_rows
 from gnnzoo.workflows.parent import Parent
 from gnnzoo.workflows.run import Experiment
@@ -140,7 +139,7 @@ class Problem:
                     continue
                 changes["weight"] = (target.weight or 0) * (weight / read_weight)
             elif options := given.get(target.name.casefold()):
-                changes |= options.target_fields
+                changes |= options.fields_for(target.role)
             changed = Target.parse(target.model_dump() | changes, f"targets.{target.name}")
             if changed.log and not target.log:  # refuses a label that has no logarithm
                 for part in [values] if target.level == "structure" else values:
@@ -166,6 +165,7 @@ def task_problem(
     file = task_file(task, Path(data_dir) if data_dir else None)
     run = TaskRun(task, file, config, parent=None, validate=True, folder=Path())
     try:
+        refuse_learned_rows(run, parent)
         run.warn_if_unofficial()
         splits: dict[int | None, Split] = {fold: run.split(fold) for fold in folds}
         return Problem(run.experiment.data, splits, model, settings, config, parent)
@@ -201,13 +201,13 @@ def data_problem(
         targets,
         model,
         settings | plain,
-        parent.model.card if parent else None,
+        parent.model if parent else None,
         structures=structures,
         id_column=id_column,
         skip_invalid=skip_invalid,
         workers=workers,
     )
-    split, _, remarks = split_rows(data, config.split, workers)
+    split, _, remarks = split_rows(data, config.split, parent, workers)
     splits: dict[int | None, Split] = {None: split._replace(test=split.test[:0])}
     return Problem(
         data, splits, model, settings, config, parent, purpose, same_targets, skipped, remarks
