@@ -57,7 +57,7 @@ def refuse_other_unit(
         ratios = [one / other for one, other in (np.abs(both).mean(axis=1), both.std(axis=1))]
         if min(ratios) > 4 or max(ratios) < 1 / 4:
             raise GnnzooError(
-                f"{data.name}: {column.name!r} is about {ratios[0]:.3g} times what the model "
+                f"{data.name}: {column.name!r} is about {ratios[0]:.4g} times what the model "
                 f"predicts, so it seems not to be in {target.unit or 'its unit'}. State the "
                 f"labels' unit with --set targets.{column.name}.unit=UNIT, or score them as they "
                 f"are with targets.{column.name}.check=false"

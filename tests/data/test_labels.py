@@ -156,3 +156,30 @@ def like_the_parents(scale=1, count=30):
 def test_a_name_alone_hands_on_no_unit(trained, scale, stated, unit, same):
     found = read(like_the_parents(scale), "y", {"targets.y.unit": stated}, gnnzoo.load(trained))
     assert (next(iter(found.data.labels)).unit, found.same_targets) == (unit, same)
+
+
+def test_labels_in_another_unit_get_a_new_head_even_if_the_parent_has_no_unit(trained):
+    parent = gnnzoo.load(trained)
+    bare = parent.card.targets[0].model_copy(update={"unit": ""})
+    parent.card, parent.heads[0].target = parent.card.model_copy(update={"targets": (bare,)}), bare
+    config = gnnzoo.configure(parent=parent.card)
+    for scale in (1, 96.485):
+        table = like_the_parents(scale)
+        dataset = gnnzoo.StructureDataset(table["structure"], config.graph, {"y": table["y"]})
+        (scaling,) = gnnzoo.create(config, dataset, parent).card.scalings
+        assert (scaling == parent.card.scalings[0]) == (scale == 1)
+
+
+def test_evaluate_converts_a_known_unit_and_refuses_a_hidden_one(trained):
+    table = like_the_parents()
+    error = gnnzoo.evaluate(trained, table)["y"]["mae"]
+    in_mev = like_the_parents(1000)
+    declared = gnnzoo.evaluate(trained, in_mev | {"y_unit": ["meV"] * 30})["y"]
+    stated = gnnzoo.evaluate(trained, in_mev, settings={"targets.y.unit": "meV"})["y"]
+    for scores in (declared, stated):
+        assert (scores["mae"], scores["unit"]) == (pytest.approx(error), "eV")
+    with pytest.raises(GnnzooError, match=r"'y' is in 'K'"):
+        gnnzoo.evaluate(trained, table, settings={"targets.y.unit": "K"})
+    in_mev["y"] = 1000 * gnnzoo.load(trained).predict(table["structure"])["y"]
+    with pytest.raises(GnnzooError, match=r"1000 times .*targets\.y\.unit"):
+        gnnzoo.evaluate(trained, in_mev)

@@ -1,7 +1,9 @@
 """Energies, forces and stress reach a model in ASE's units and signs, or are refused."""
 
+import json
 import re
 from functools import cache
+from pathlib import Path
 
 import ase.db
 import ase.io
@@ -11,8 +13,11 @@ from ase import units
 from ase.build import bulk, molecule
 from ase.calculators.emt import EMT
 
+import gnnzoo
 from gnnzoo import GnnzooError
+from gnnzoo.train.configure import user_settings
 from gnnzoo.workflows.training_data import read_training_data
+from tests.samples import TINY
 
 KBAR = units.GPa / 10
 
@@ -172,3 +177,21 @@ def test_a_weight_of_zero_masks_a_label():
 def test_real_sets_are_sound(shared_data, name):
     path = shared_data / "forces" / f"{name}.extxyz.gz"
     assert labels_of(path)["energy"][0] == ase.io.read(path, 0).get_potential_energy()
+
+
+def test_a_sweep_its_config_and_evaluate_keep_to_the_stated_convention(cli):
+    stated = {"targets.stress.unit": "kbar", "targets.stress.sign": -1}
+    ase.io.write("vasp.xyz", copper(stress=-1 / KBAR))
+    settings = TINY | stated | {"train.epochs": 1, "graph.cutoff": 3.0, "split.validation": 0.2}
+    gnnzoo.sweep("vasp.xyz", {"targets.stress.weight": [5]}, out="out", settings=settings)
+    (run,) = Path("out/runs").glob("*/*")
+    assert gnnzoo.load(run).card.targets[2].unit == "eV/A^3"
+    again = labels_of("vasp.xyz", None, user_settings(run / "config.yaml", None))
+    assert_true_labels(again, copper())
+
+    assert "targets.stress.unit=kbar" in cli("evaluate", run, "vasp.xyz").err
+    options = [f"--set={key}={value}" for key, value in stated.items()]
+    scores = json.loads(cli("evaluate", run, "vasp.xyz", "--json", *options).out)
+    assert scores["stress"]["mae"] == pytest.approx(
+        gnnzoo.evaluate(run, copper())["stress"]["mae"], rel=1e-4
+    )

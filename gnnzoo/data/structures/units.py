@@ -74,7 +74,7 @@ def conversion(unit: str, to: str) -> float | None:
 
 def declared_unit(properties: Mapping[str, Any], *names: str) -> str | None:
     """The unit of the first of `names` that has one: as `NAME_unit`, or in a mapping `units`."""
-    declared = {}
+    declared: dict[str, Any] = {}
     for key, value in properties.items():
         key = str(key).lower()
         if key == "units" and isinstance(value, Mapping):
