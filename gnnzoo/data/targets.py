@@ -115,10 +115,6 @@ class TargetConfig(Settings):
             raise ValueError(f"kind={self.kind} contradicts classify={str(self.classify).lower()}")
         return self
 
-    @property
-    def target_fields(self) -> dict[str, Any]:
-        return self.fields_for(None)
-
     def fields_for(self, role: str | None) -> dict[str, Any]:
         """What it sets in a `Target`. A potential keeps ASE's units, whatever its labels had."""
         fields = {"log", "extensive", "minimum", "weight", *([] if role else ["unit"])}

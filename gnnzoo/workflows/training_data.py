@@ -19,7 +19,6 @@ from gnnzoo.data.targets import POTENTIAL_TARGETS, TargetConfig
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import PathLike
 from gnnzoo.matbench.tasks import TASKS
-from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.progress import log
 from gnnzoo.train.config import RunConfig
@@ -42,14 +41,14 @@ def read_training_data(
     targets: TargetNames,
     model: str | None,
     settings: Mapping[str, Any],
-    parent: Predictor | Card | None,
+    parent: Predictor | None,
     *,
     structures: PathLike | None,
     id_column: str | None,
     skip_invalid: bool,
     workers: int,
 ) -> TrainingData:
-    card = parent.card if isinstance(parent, Predictor) else parent
+    card = parent.card if parent else None
 
     def resolve(purpose: Purpose, same_targets: bool = False) -> RunConfig:
         return configure(model, settings, parent=card, purpose=purpose, same_targets=same_targets)
@@ -102,25 +101,21 @@ def read_training_data(
 
 
 def _as_the_parents(
-    source: Source, column: str, given: TargetConfig, parent: Predictor | Card | None
+    source: Source, column: str, given: TargetConfig, parent: Predictor | None
 ) -> Labels | None:
     """The labels with the parent's unit and settings, if they are a quantity that it predicts.
 
     An equal unit shows that, if it is stated or declared. Otherwise its predictions must.
     """
-    card = parent.card if isinstance(parent, Predictor) else parent
-    old = (
-        next((t for t in card.outputs if folded(t.name) == folded(column)), None) if card else None
-    )
-    if old is None or old.shape:
+    outputs = parent.card.outputs if parent else ()
+    old = next((target for target in outputs if folded(target.name) == folded(column)), None)
+    if parent is None or old is None or old.shape:
         return None
     labels = read_labels(source, column, given, old.model_copy(update={"role": None}))
     if old.classes or labels.target.classes:
         return labels if old.classes and labels.target.classes else None
     if labels.has_unit and old.unit:
         return labels if labels.target.unit == old.unit else None
-    if not isinstance(parent, Predictor):
-        return labels
     if labels.target.level == old.level and predicts(parent, old, *_sound_rows(source, labels)):
         return labels
     log.info(

@@ -67,12 +67,6 @@ def other_stress_key(table: Table, keys: Mapping[str, str]) -> dict[str, str]:
     return {}
 
 
-def with_usual_names(source: Source, keys: Mapping[str, str]) -> tuple[Source, list[str]]:
-    from gnnzoo.data.sources import potential_labels
-
-    return potential_labels.with_usual_names(source, keys, {})
-
-
 def has_forces(table: Table) -> bool:
     return bool(_usual_columns(table, "forces"))
 
