@@ -81,15 +81,10 @@ def read_training_data(
     known = known | ({folded(TASKS[task].target.name): TASKS[task].target} if task else {})
     columns, same_targets = [], True
     for name, given in chosen.items():
-        own = known.get(folded(name))
-        as_parents = None if own and own.role else _as_the_parents(source, name, given, parent)
-        labels = as_parents or read_labels(source, name, given, own)
-        if not own and given.extensive is None and _grows_with_cell(source, labels):
-            log.info("%s grows with the cell, so it is learned as extensive", name)
+        labels, is_parents = _read_target(source, name, given, known.get(folded(name)), parent)
+        if labels.target.extensive and not labels.target.role:
             chosen[name] = given.model_copy(update={"extensive": True})
-            labels = labels._replace(target=labels.target.model_copy(update={"extensive": True}))
-            as_parents = None
-        same_targets &= bool(as_parents or (labels.target.role and name in inherited))
+        same_targets &= is_parents
         columns.append(labels)
     if same_targets:
         config = resolve(found, same_targets)
@@ -98,6 +93,24 @@ def read_training_data(
     provenance = {**labelled.provenance, "keys": keys} if keys else labelled.provenance
     labelled = replace(labelled, matbench_task=task, provenance=provenance)
     return TrainingData(labelled, skipped, config, found, same_targets)
+
+
+def _read_target(
+    source: Source, column: str, given: TargetConfig, known: Target | None, parent: Predictor | None
+) -> tuple[Labels, bool]:
+    """A column's labels, and whether the parent already predicts them.
+
+    `known` is its target in a potential or a Matbench task.
+    """
+    if known and known.role:
+        roles = [target.role for target in parent.card.outputs] if parent else []
+        return read_labels(source, column, given, known), known.role in roles
+    inherited = _as_the_parents(source, column, given, parent)
+    labels = inherited or read_labels(source, column, given, known)
+    if known or given.extensive is not None or not _grows_with_cell(source, labels):
+        return labels, inherited is not None
+    log.info("%s grows with the cell, so it is learned as extensive", column)
+    return labels._replace(target=labels.target.model_copy(update={"extensive": True})), False
 
 
 def _as_the_parents(
