@@ -15,7 +15,7 @@ from gnnzoo.data.sources.reading import read_source
 from gnnzoo.data.sources.source import Source
 from gnnzoo.data.structures.material import Material
 from gnnzoo.data.tables.table import folded
-from gnnzoo.data.targets import POTENTIAL_TARGETS, TargetConfig
+from gnnzoo.data.targets import POTENTIAL_TARGETS, Target, TargetConfig
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import PathLike
 from gnnzoo.matbench.tasks import TASKS
