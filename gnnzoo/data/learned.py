@@ -1,7 +1,7 @@
 """The labelled rows that a model has learned, in a few bytes each, and how they are recognised.
 
-A row was learned if a near-copy of its structure was, with a label of the same property. The labels
-tell that too: those of one property rank structures alike under any name, unit or logarithm.
+A row was learned if its structure was, with a label of the same property. The labels tell that too:
+those of one property rank structures alike under any name, unit or logarithm.
 """
 
 import base64
@@ -38,7 +38,7 @@ OFFSET = 352  # makes every mean positive
 # Recognition.
 CANDIDATES = 6  # the nearest learned rows that are compared with a row
 CROWD = 32  # rows of one formula, or a twentieth of all rows
-ROUNDING = 0.4  # mA, by which storing and a file's digits may change a shape
+ROUNDING = 0.3  # mA, by which a file's digits may change a shape
 SAME_PROPERTY = 0.9  # concordance; bulk and shear moduli have 0.6, and a gap and is_metal 1
 OTHER_PROPERTY = 0.7  # below it, a shared name is a coincidence
 ENOUGH_TO_TELL = 20  # rows
@@ -117,9 +117,16 @@ def remember(
 
 
 def seen_labels(
-    records: Sequence[LearnedRows], data: LabelledData, workers: int = 1
+    records: Sequence[LearnedRows],
+    data: LabelledData,
+    workers: int = 1,
+    *,
+    relabelled: bool = False,
 ) -> dict[Target, np.ndarray]:
-    """Return, for each target, whether each row's label of it was learned. [rows] of bool"""
+    """Return, for each target, whether each row's label of it was learned. [rows] of bool
+
+    A near-copy counts if it has the label that was learned, or with `relabelled`, any label.
+    """
     targets = [target for target in data.labels if target.role != "auxiliary"]
     seen = {target: np.zeros(len(data.ids), dtype=bool) for target in targets}
     if not records:
@@ -131,20 +138,28 @@ def seen_labels(
     prints, sizes = fingerprints(data.materials, workers), _sizes(data.materials)
     for record in records:
         learned = record.unpacked()
-        all_rows, twins = _near_copies(learned, prints)
-        for (name, quantiles), all_levels in zip(
-            record.quantiles.items(), learned.levels[:, twins], strict=True
-        ):
+        matches = _near_copies(learned, prints)
+        for (name, quantiles), levels in zip(record.quantiles.items(), learned.levels, strict=True):
             for target, values in numbers.items():
-                labelled = (all_levels > 0) & ~np.isnan(values[all_rows])
-                rows, nearest = np.unique(all_rows[labelled], return_index=True)
-                if len(rows):
-                    theirs = _Column(name, np.array(quantiles), all_levels[labelled][nearest])
-                    seen[target][rows] |= _same_property(theirs, target, values[rows], sizes[rows])
+                labelled = (levels[matches.twins] > 0) & ~np.isnan(values[matches.rows])
+                rows, twins, is_copy = (field[labelled] for field in matches)
+                theirs = _Column(name, np.array(quantiles), levels[twins], record.count)
+                # Either side may have been given for the cell or for an atom.
+                forms = [values[rows]] if target.classes else [values[rows], (values / sizes)[rows]]
+                nearest = np.unique(rows, return_index=True)[1]
+                if len(rows) and _same_property(theirs, target, forms, nearest):
+                    same_label = np.any([theirs.holds(form) for form in forms], axis=0)
+                    seen[target][rows[is_copy | same_label | relabelled]] = True
     return seen
 
 
-def _near_copies(learned: _Rows, prints: Fingerprints) -> tuple[np.ndarray, np.ndarray]:
+class _Matches(NamedTuple):
+    rows: np.ndarray
+    twins: np.ndarray  # the learned row that each is near
+    is_copy: np.ndarray  # whether the two are the same, as far as the record tells
+
+
+def _near_copies(learned: _Rows, prints: Fingerprints) -> _Matches:
     """Pairs of a row and a learned row that is a near-copy of it; each row's nearest is first."""
     from scipy.spatial import KDTree  # slow to import, and predicting does not need it
 
@@ -163,44 +178,45 @@ def _near_copies(learned: _Rows, prints: Fingerprints) -> tuple[np.ndarray, np.n
     tightening = np.ones(len(twins))
     tightening[crowded] = (spacings / (4 * NEAR)).clip(max=1) ** 2
     differences = learned.shapes[twins] - prints.shapes[rows]
-    near = are_near(differences, prints.stretches[rows], tightening)
-    near |= np.abs(differences).max(axis=1) <= ROUNDING
-    return rows[near], twins[near]
+    is_copy = (np.abs(differences) <= _steps(learned.formulas)[twins] / 2 + ROUNDING).all(axis=1)
+    near = is_copy | are_near(differences, prints.stretches[rows], tightening)
+    return _Matches(rows[near], twins[near], is_copy[near])
 
 
 class _Column(NamedTuple):
-    """The labels that some rows were learned with."""
+    """The labels of one target that some of a record's rows were learned with."""
 
     name: str
     quantiles: np.ndarray
     levels: np.ndarray
+    record_rows: int
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        """Whether each value lies at its row's level."""
+        low = self.quantiles.take(self.levels - 1, mode="clip")
+        # Few labels, or few different ones, were kept exactly.
+        has_all = self.record_rows <= LEVELS or len(self.quantiles) < LEVELS // 4
+        high = low if has_all else self.quantiles.take(self.levels, mode="clip")
+        slack = 1e-3 * (np.ptp(self.quantiles) or np.abs(low))
+        return (low - slack <= values) & (values <= high + slack)
 
 
-def _same_property(theirs: _Column, target: Target, values: np.ndarray, sizes: np.ndarray) -> bool:
-    """Whether `values`, the labels of the same rows under `target`, tell the same thing."""
+def _same_property(
+    theirs: _Column, target: Target, forms: Sequence[np.ndarray], pairs: np.ndarray
+) -> bool:
+    """Whether some form of the target's labels tells what theirs do, going by these pairs."""
     same_name = theirs.name.casefold() == target.name.casefold()
     # One number for a whole array, or for a potential's frame, is too rough to overrule a name.
-    if same_name and (target.role or target.level != "structure" or len(values) < ENOUGH_TO_TELL):
+    if same_name and (target.role or target.level != "structure" or len(pairs) < ENOUGH_TO_TELL):
         return True
+    levels, columns = theirs.levels[pairs], [form[pairs] for form in forms]
     if target.classes:  # their order follows from their names, and means nothing
-        classes = np.unique(values, return_inverse=True)[1]
-        forms = [(np.bincount(classes, theirs.levels) / np.bincount(classes))[classes]]
-    else:  # either side may have been given for the cell or for an atom
-        forms = [values, values / sizes]
-        if any(_agree_in_value(theirs, form) for form in forms):
-            return True
+        classes = np.unique(columns[0], return_inverse=True)[1]
+        columns = [(np.bincount(classes, levels) / np.bincount(classes))[classes]]
+    elif any(theirs.holds(form)[pairs].mean() >= SAME_PROPERTY for form in forms):
+        return True  # equal values tell even for a single row
     limit = OTHER_PROPERTY if same_name else SAME_PROPERTY
-    return any(_concordance(theirs.levels, _levels(x, _quantiles(x))) >= limit for x in forms)
-
-
-def _agree_in_value(theirs: _Column, values: np.ndarray) -> bool:
-    """Whether nearly all values lie at their learned level. It tells even for a single row."""
-    low = theirs.quantiles.take(theirs.levels - 1, mode="clip")
-    # Up to so many different labels were kept exactly.
-    has_all = len(theirs.quantiles) < LEVELS // 4
-    high = low if has_all else theirs.quantiles.take(theirs.levels, mode="clip")
-    slack = 1e-3 * np.maximum(np.abs(low), np.abs(high))
-    return bool(np.mean((low - slack <= values) & (values <= high + slack)) >= SAME_PROPERTY)
+    return any(_concordance(levels, _levels(x, _quantiles(x))) >= limit for x in columns)
 
 
 def _concordance(first: np.ndarray, second: np.ndarray) -> float:

@@ -41,10 +41,16 @@ class Parent:
         gaps = {"mp_gap", "mp_is_metal"}
         return bool((gaps if name in gaps else {name}) & set(self.model.card.matbench_tasks))
 
-    def learned_rows(self, data: LabelledData, workers: int = 1) -> np.ndarray:
-        """Whether it, or an ancestor, has learned a label of each row. [rows] of bool"""
+    def learned_rows(
+        self, data: LabelledData, workers: int = 1, *, relabelled: bool = True
+    ) -> np.ndarray:
+        """Whether it, or an ancestor, has learned a label of each row. [rows] of bool
+
+        With `relabelled`, a near-copy counts even where it has a label of its own.
+        """
         card = self.model.card
-        learned = np.any(list(seen_labels(card.learned, data, workers).values()), axis=0)
+        seen = seen_labels(card.learned, data, workers, relabelled=relabelled)
+        learned = np.any(list(seen.values()), axis=0)
         # A file from before format 4 names its data and no rows, so any of them may be learned.
         same_data = not card.learned and card.data.get("sha256") == data.sha256()
         if not learned.any() and (same_data or self.knows_task(data.matbench_task)):

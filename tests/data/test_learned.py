@@ -29,11 +29,11 @@ def record(structures, labels, rows=None, earlier=()):
     return remember(earlier, dataset if rows is None else dataset.rows(rows))
 
 
-def seen(records, structures, labels):
+def seen(records, structures, labels, **options):
     labels = {Target(name=k) if isinstance(k, str) else k: v for k, v in labels.items()}
     materials = [one_material(structure) for structure in structures]
     data = LabelledData("data", list(map(str, range(len(materials)))), materials, labels)
-    return np.any(list(seen_labels(records, data).values()), axis=0).tolist()
+    return np.any(list(seen_labels(records, data, **options).values()), axis=0).tolist()
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +59,12 @@ def test_near_copies_are_known(gaps, strain, rattle, is_near):
         atoms.set_cell(atoms.cell * (1 + strain), scale_atoms=True)
         atoms.rattle(rattle)
     assert seen(gaps, changed, {"gap": GAPS}) == (LEARNED & is_near).tolist()
+    assert seen(gaps, changed, {"y": 2 * GAPS}, relabelled=True) == (LEARNED & is_near).tolist()
+
+
+def test_another_point_of_an_equation_of_state_is_another_row():
+    records = record([bulk("NaCl", "rocksalt", a=5.64)], {"energy": [-3.39]})
+    assert seen(records, [bulk("NaCl", "rocksalt", a=5.70)], {"energy": [-3.38]}) == [False]
 
 
 def test_a_polymorph_is_another_row():

@@ -104,7 +104,7 @@ def test_the_forest_goes_through_the_same_folds(cli, tmp_path):
     assert "model.name is forest there" in cli("bench", "phonons", "--data-dir=.", "--out=run").err
 
 
-def test_a_parent_that_knows_the_labels_is_refused(trained):
+def test_a_parent_that_knows_the_labels_is_refused():
     bench("first")
     gnnzoo.fit("first/matbench_phonons.json.gz", model="cgcnn", out="second", settings=TINY)
     table = {"structure": salts(30), "other": LABELS}
@@ -112,7 +112,21 @@ def test_a_parent_that_knows_the_labels_is_refused(trained):
     for parent in ("first/phonons/fold_0", "second", "grandchild"):
         with pytest.raises(gnnzoo.GnnzooError, match="trained on the labels of matbench_phonons"):
             bench("leak", parent=parent)
-    assert bench("fine", parent=trained)["pretrained"] == trained.name
+
+
+@pytest.mark.parametrize("labels", [LABELS, np.log10(0.124 * LABELS)], ids=["same", "log meV"])
+def test_a_parent_that_learned_most_of_a_task_under_another_name_is_refused(labels):
+    table = {"structure": salts(29), "mine": labels[:29]}
+    gnnzoo.fit(table, model="cgcnn", out="parent", settings=TINY)
+    with pytest.raises(gnnzoo.GnnzooError, match=r"labels of 2\d of the 30 rows"):
+        bench("leak", parent="parent")
+    assert not Path("leak/phonons").exists()
+
+
+def test_a_parent_that_learned_another_property_of_the_same_crystals_is_allowed():
+    table = {"structure": salts(30), "other": np.random.default_rng(0).normal(size=30)}
+    gnnzoo.fit(table, model="cgcnn", out="parent", settings=TINY)
+    assert bench("fine", parent="parent")["pretrained"] == "parent"
 
 
 @pytest.mark.parametrize(

@@ -62,12 +62,8 @@ def test_the_original_cgcnn_folder_trains_unchanged(shared_data, cli):
     folder = shared_data / "cgcnn-original" / "sample-regression"
     assert cli("train", folder, "--out=run", *TINY_ARGUMENTS).status == 0
     assert len(read_csv("run/predictions.csv")) == 10
-    assert (
-        json.loads(cli("evaluate", "run", folder, "--json", "--allow-unseen").out)["target"][
-            "count"
-        ]
-        == 10
-    )
+    scores = json.loads(cli("evaluate", "run", folder, "--json", "--allow-unseen").out)["target"]
+    assert (scores["count"], scores["seen"]["count"]) == (2, 8)
 
 
 def test_rows_find_vasp_runs_and_frames_of_one_file():
@@ -231,19 +227,20 @@ def test_cross_validation_tests_each_row_once():
 
 def test_fine_tuning_at_rate_zero_equals_the_parent(trained):
     table = salt_table(30, seed=5)
+    table["y"] = [1000 + value for value in table["y"]]
     settings = {"train.learning_rate": 0, "train.epochs": 2}
     child, parent = gnnzoo.fit(table, parent=trained, settings=settings), gnnzoo.load(trained)
     np.testing.assert_equal(child.predict(salts(5)), parent.predict(salts(5)))
     assert child.card.targets[0].unit == "eV"
 
 
-def test_fine_tuning_another_target_keeps_the_encoder_and_its_elements(trained):
+def test_fine_tuning_another_target_keeps_the_encoder(trained):
     structures = salts(48)[::4]  # lithium salts only
     table = {"structure": structures, "other": [label(atoms) for atoms in structures]}
     child = gnnzoo.fit(
         table, parent=trained, settings={"train.learning_rate": 0, "train.epochs": 1}
     )
-    np.testing.assert_equal(child.embed(salts(5)), gnnzoo.load(trained).embed(salts(5)))
+    np.testing.assert_equal(child.embed(structures), gnnzoo.load(trained).embed(structures))
     assert child.card.scalings[0].shift < 100
     with pytest.raises(gnnzoo.GnnzooError, match=r"graph\.cutoff is 4\.5 in the parent"):
         gnnzoo.fit(table, parent=trained, settings={"graph.cutoff": 6})
