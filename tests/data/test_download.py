@@ -73,6 +73,13 @@ def test_matminers_copy_is_used_only_if_its_hash_agrees(server, intact, requests
     assert len(server.requests) == requests
 
 
+def test_a_cache_that_cannot_be_written_is_named(server, monkeypatch):
+    Path("file").touch()
+    monkeypatch.setenv("GNNZOO_CACHE", "file/cache")
+    with pytest.raises(gnnzoo.GnnzooError, match=r"cannot write file/cache.*GNNZOO_CACHE"):
+        fetch_file(NAME, "", server.sha256)
+
+
 def test_offline_bench_says_which_file_to_put_where(server, cli, tmp_path):
     server.shutdown()
     server.server_close()

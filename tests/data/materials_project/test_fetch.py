@@ -193,6 +193,26 @@ def test_a_cut_or_foreign_file_is_left_alone(out, damage):
     assert out.read_bytes() == content
 
 
+def test_overwrite_replaces_another_file_and_leaves_nothing_beside_it(service, out):
+    out.write_text("mine")
+    with pytest.raises(GnnzooError, match="pass --overwrite"):
+        fetch_mp(out, ids=["mp-1"])
+    assert not service.requests
+    for name in ("mp-1", "mp-2"):
+        fetch_mp(out, ids=[name], overwrite=True)
+        assert saved_ids(out) == [name]
+    assert list(out.parent.glob(f"*{out.name}*")) == [out]
+
+
+@pytest.mark.parametrize("name", ["0.json.gz", "plan.json"])
+def test_a_damaged_part_of_a_download_is_fetched_again(service, out, name):
+    interrupt(service, out)
+    part = out.with_name(f".{out.name}.download") / name
+    part.write_bytes(part.read_bytes()[:-9])
+    fetch_mp(out)
+    assert saved_ids(out) == USUAL
+
+
 def test_two_downloads_cannot_share_a_name(out):
     with partial_download(out), pytest.raises(GnnzooError, match="another download"):
         fetch_mp(out)
