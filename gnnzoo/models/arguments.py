@@ -13,7 +13,7 @@ from gnnzoo.models.registry import get_architecture
 from gnnzoo.models.trial import locate
 from gnnzoo.settings import Settings
 
-FROM_THE_GRAPH = ("cutoff", "angles")
+FROM_THE_GRAPH = ("cutoff", "angles", "harmonics")
 
 
 def resolve_arguments(architecture: str, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.nn.moments import Moments
 from gnnzoo.nn.reductions import maximum, weighted_mean, weighted_sum
 from gnnzoo.settings import Settings
 
@@ -31,6 +32,7 @@ class Graph:
     edge_vector: Tensor | None = None  # [edges, 3]: from the receiver to the sender
     edge_fade: Tensor | None = None  # [edges], of a soft graph: from 1 to 0 at the radius
     edge_angles: Tensor | None = None  # [edges, 1 + 2 * angles]: see `graph.attributes`
+    edge_harmonics: Tensor | None = None  # [edges, (harmonics + 1)^2 - 1]: see `moment_norms`
     triplet_index: Tensor | None = None  # [2, triplets]: the edges k -> j and j -> i
     # Of a graph with bonds; see `graph.paths`. Bonds apart, then order, aromatic, in a ring.
     edge_bond: Tensor | None = None  # [edges, 4], int8
@@ -74,6 +76,19 @@ class Graph:
     def max_edges(self, values: Tensor) -> Tensor:
         return maximum(values, self.batch[self.receivers], self.num_graphs)
 
+    def moment_norms(self, features: Tensor) -> Tensor:
+        """How each feature is spread over the directions of an atom's edges: see `nn.Moments`.
+
+        Edges count by their fade. [edges, width] -> [atoms, width], as squares.
+        """
+        return self._moments.squared_norms(features)
+
+    @cached_property
+    def _moments(self) -> Moments:
+        assert self.edge_harmonics is not None, "moments need graph.harmonics"
+        weights = self.edge_weight if self.edge_fade is None else self.edge_weight * self.edge_fade
+        return Moments(self.edge_harmonics * weights[:, None], self.receivers, len(self.z))
+
     def triplet_cosines(self) -> Tensor:
         """[triplets]: the cosine of the angle k-j-i."""
         assert self.edge_vector is not None and self.triplet_index is not None
@@ -107,7 +122,7 @@ class Encoder(nn.Module):
     """An architecture: it turns a `Graph` into features.
 
     The typed keyword arguments of `__init__` are its `model.*` settings, except that those named
-    `cutoff` and `angles` are given the graph's.
+    `cutoff`, `angles` and `harmonics` are given the graph's.
     """
 
     default_graph: ClassVar[GraphSpec] = GraphSpec(cutoff=5.0)

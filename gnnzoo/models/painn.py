@@ -1,5 +1,6 @@
 """PaiNN: Schuett, Unke and Gastegger, ICML 2021, with the moments of higher degrees added."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import torch
@@ -13,11 +14,10 @@ from gnnzoo.nn import (
     ElementEmbedding,
     GaussianBasis,
     cosine_envelope,
+    edge_harmonics,
     keep_variance,
     mlp,
-    spherical_harmonics,
 )
-from gnnzoo.nn.harmonics import MAX_DEGREE
 
 LARGEST = 3  # root mean square of an atom's final features
 
@@ -41,7 +41,7 @@ class PaiNN(Encoder):
         width: PositiveInt = 64,
         depth: NonNegativeInt = 3,
         gaussians: PositiveInt = 20,
-        degree: Annotated[int, Field(ge=1, le=MAX_DEGREE)] = MAX_DEGREE,
+        degree: Annotated[int, Field(ge=1, le=4)] = 3,
         moment_width: PositiveInt = 16,
     ) -> None:
         super().__init__()
@@ -55,8 +55,8 @@ class PaiNN(Encoder):
 
     def forward(self, graph: Graph) -> Tensor:
         assert graph.edge_vector is not None
-        directions = graph.edge_vector / graph.edge_length[:, None]
-        harmonics = [spherical_harmonics(directions, k + 1)[..., None] for k in range(self.degree)]
+        sizes = [2 * degree + 1 for degree in range(1, self.degree + 1)]
+        harmonics = edge_harmonics(graph.edge_vector, self.degree)[..., None].split(sizes, dim=1)
         fade = cosine_envelope(graph.edge_length, self.cutoff) * graph.edge_weight
         radial = self.basis(graph.edge_length) * fade[:, None]
         scalars, vectors = self.embedding(graph.z), None
@@ -84,7 +84,7 @@ class Layer(nn.Module):
         scalars: Tensor,
         vectors: Tensor | None,
         radial: Tensor,
-        harmonics: list[Tensor],
+        harmonics: Sequence[Tensor],
         graph: Graph,
     ) -> tuple[Tensor, Tensor]:
         def received(messages: Tensor) -> Tensor:

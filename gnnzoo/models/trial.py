@@ -11,6 +11,7 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.graph.triplets import find_triplets
 from gnnzoo.models.encoder import Encoder, Features, Graph
+from gnnzoo.nn.harmonics import edge_harmonics
 
 
 def encode(encoder: Encoder, graph: Graph) -> Features:
@@ -98,6 +99,7 @@ def _trial_graph(spec: GraphSpec) -> Graph:
         edge_vector=vectors if spec.vectors else None,
         edge_fade=torch.linspace(1, 0.5, 6) if spec.soft else None,
         edge_angles=angles if spec.angles else None,
+        edge_harmonics=edge_harmonics(vectors, spec.harmonics) if spec.harmonics else None,
         triplet_index=torch.tensor(find_triplets(senders, receivers)) if spec.triplets else None,
         edge_bond=torch.tensor([[1, 12, 0, 0]] * 6, dtype=torch.int8) if spec.bonds else None,
         angle_index=torch.tensor([[0], [2], [1]]) if spec.bonds else None,

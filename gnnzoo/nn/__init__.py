@@ -8,8 +8,9 @@ from gnnzoo.nn.embedding import (
     standardised,
 )
 from gnnzoo.nn.gated import GatedConvolution
-from gnnzoo.nn.harmonics import spherical_harmonics
+from gnnzoo.nn.harmonics import edge_harmonics
 from gnnzoo.nn.layers import EdgeLinear, ShiftedSoftplus, keep_variance, mlp
+from gnnzoo.nn.moments import Moments
 from gnnzoo.nn.norm import WeightedBatchNorm
 from gnnzoo.nn.radial import GaussianBasis, cosine_envelope
 
@@ -19,13 +20,14 @@ __all__ = [
     "ElementEmbedding",
     "GatedConvolution",
     "GaussianBasis",
+    "Moments",
     "ShiftedSoftplus",
     "WeightedBatchNorm",
     "binary_descriptors",
     "cosine_envelope",
+    "edge_harmonics",
     "keep_variance",
     "mlp",
     "oxidation_flags",
-    "spherical_harmonics",
     "standardised",
 ]

@@ -9,6 +9,7 @@ from gnnzoo.graph.attributes import BOND_POWER, FADING_PART
 from gnnzoo.graph.neighbors import SOFT_RADIUS
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Graph
+from gnnzoo.nn.harmonics import edge_harmonics
 
 
 def differentiable(graph: Graph, spec: GraphSpec, nearest: Tensor | None) -> Graph:
@@ -16,6 +17,8 @@ def differentiable(graph: Graph, spec: GraphSpec, nearest: Tensor | None) -> Gra
     assert graph.edge_vector is not None
     vectors = graph.edge_vector.detach().requires_grad_()
     graph = replace(graph, edge_vector=vectors, edge_length=vectors.norm(dim=1))
+    if spec.harmonics:
+        graph = replace(graph, edge_harmonics=edge_harmonics(vectors, spec.harmonics))
     if nearest is None:
         return graph
     graph = replace(graph, edge_fade=_fades(graph, spec, nearest))

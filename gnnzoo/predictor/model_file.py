@@ -18,6 +18,7 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.files import replacing
 from gnnzoo.models.registry import BUILT_IN
 from gnnzoo.predictor.card import Card
+from gnnzoo.predictor.migrations import migrated_arguments
 
 FORMAT_VERSION = 4  # each version only adds keys, so older files read with their defaults
 FIRST_WITH_CHECKSUM = 4
@@ -72,6 +73,9 @@ def read_model_file(path: Path) -> tuple[Card, dict[str, Tensor]]:
         raise GnnzooError(DAMAGED.format("its card and weights do not match their checksum"))
     del document["format_version"]
     card = Card.parse(document, "card")
+    card = card.model_copy(
+        update={"arguments": migrated_arguments(card.architecture, card.arguments)}
+    )
     # A plug-in may hold weights that start at zero and are never trained.
     if not has_checksum and card.architecture in BUILT_IN:
         _check_for_holes(weights)

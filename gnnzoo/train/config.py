@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt
 
-from gnnzoo.data.sources.columns import TargetConfig
 from gnnzoo.data.splits import SplitConfig
+from gnnzoo.data.targets import TargetConfig
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Readout
 from gnnzoo.predictor.card import MAX_MEMBERS
@@ -49,15 +49,18 @@ class RunConfig(Settings):
     targets: dict[str, TargetConfig] = {}
 
     def sized_for(self, rows: int) -> Self:
-        """With the epochs and the batch size that follow from the data, where they are not set."""
+        """This config, with the epochs, batch size and members that suit `rows` where unset."""
         train = self.train
         # A frame with forces holds as many labels as a batch of other structures.
         steps, fewest, most = (100, 0, 5) if self.graph.differentiable else (32, 3, 7)
         power = min(most, max(fewest, round(math.log2(rows / steps))))
+        # Few rows need many passes to make enough steps, and many rows bear more before they
+        # overfit. Between the two, time is better spent on members than on epochs.
+        epochs = max(20, min(60, 80_000 // rows), min(40, rows // 500))
         sizes = {
-            "epochs": train.epochs or min(130, max(60, rows // 150)),
+            "epochs": train.epochs or epochs,
             "batch_size": train.batch_size or 2**power,
-            "members": train.members or 1,
+            "members": train.members or min(4, max(1, 40_000 // rows)),
         }
         return self.model_copy(update={"train": train.model_copy(update=sizes)})
 

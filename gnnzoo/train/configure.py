@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from gnnzoo.data.sources.columns import TargetConfig
 from gnnzoo.data.splits import SplitConfig
+from gnnzoo.data.targets import TargetConfig
 from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.arguments import build_encoder, resolve_arguments

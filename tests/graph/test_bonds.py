@@ -38,7 +38,7 @@ def test_every_path_through_a_ring_is_listed():
 
 def test_a_paths_angles_are_ases_in_a_batch_too():
     atoms, model = molecule("CH3CH2OH"), make_model(gnnzoo.configure("pairnet"))
-    graph = model.encoded(make_batch(model, [geometry(molecule("CH4")), geometry(atoms)])).graph
+    graph = model.encoder_input(make_batch(model, [geometry(molecule("CH4")), geometry(atoms)]))[1]
     paths = (
         torch.cat(
             [graph.receivers[graph.dihedral_index[:1]], graph.senders[graph.dihedral_index[1:]]]
