@@ -11,7 +11,6 @@ from gnnzoo.data.trajectories import NO_LINKS, Links, frame_links
 
 SAME = 0.5  # mA of shape: about what a strain of 0.03%, or rounding in a file, changes
 NEIGHBOURS = 6  # the nearest rows that each is compared with
-FOR_FORCES = 1 / 3  # of the allowance for near-copies: to forces, a modest rattle is news
 LOOSE_BLOCK = 0.04  # of all rows: the longest block of frames that are not correlated
 
 
@@ -27,16 +26,17 @@ def structure_groups(materials: Sequence[Material], workers: int = 1) -> np.ndar
 
 
 def near_copy_groups(
-    materials: Sequence[Material], config: SplitConfig, workers: int = 1, has_forces: bool = False
+    materials: Sequence[Material], config: SplitConfig, workers: int = 1, tightening: float = 1.0
 ) -> np.ndarray:
     """Return, for each row, the first row of the group that the split keeps it with.
 
     Copies, near-copies and neighbouring frames are linked, and linked rows form a group. One that
     would be too large to split around, such as a long trajectory, is cut into blocks.
+    `tightening` multiplies the allowance for near-copies.
     """
     count, prints = len(materials), fingerprints(materials, workers)
     copies = _copies(prints)
-    near = _near_links(prints, copies, FOR_FORCES if has_forces else 1.0)
+    near = _near_links(prints, copies, tightening)
     correlated, loose = frame_links([material.sites for material in materials])
 
     groups = _components(copies, np.vstack([correlated, near]))

@@ -5,7 +5,7 @@ only on the distances between atoms, and change smoothly with those.
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import NamedTuple, Self
@@ -14,6 +14,7 @@ import numpy as np
 
 from gnnzoo.data.cache import cached_arrays
 from gnnzoo.data.structures.material import Material
+from gnnzoo.data.targets import Target
 from gnnzoo.graph.building import atom_chunks
 from gnnzoo.graph.fields import Packed, join
 from gnnzoo.graph.lattice import unsheared
@@ -57,6 +58,11 @@ def fingerprints(
 def search_points(formulas: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     """Return points for a k-d tree, among which different formulas lie far apart. [rows, 10]"""
     return np.column_stack([formulas * 1e4, shapes])
+
+
+def tightening_for(targets: Iterable[Target]) -> float:
+    """Return 1, or less with labels of atoms or pairs: even a modest rattle changes those."""
+    return 1 / 3 if any(t.level != "structure" and t.role != "auxiliary" for t in targets) else 1.0
 
 
 def are_near(

@@ -19,6 +19,7 @@ from gnnzoo.data.fingerprints import (
     are_near,
     fingerprints,
     search_points,
+    tightening_for,
 )
 from gnnzoo.data.labelled import LabelledData, encoded
 from gnnzoo.data.structures.material import Material
@@ -138,7 +139,7 @@ def seen_labels(
     prints, sizes = fingerprints(data.materials, workers), _sizes(data.materials)
     for record in records:
         learned = record.unpacked()
-        matches = _near_copies(learned, prints)
+        matches = _near_copies(learned, prints, tightening_for(targets))
         for (name, quantiles), levels in zip(record.quantiles.items(), learned.levels, strict=True):
             for target, values in numbers.items():
                 labelled = (levels[matches.twins] > 0) & ~np.isnan(values[matches.rows])
@@ -159,7 +160,7 @@ class _Matches(NamedTuple):
     is_copy: np.ndarray  # whether the two are the same, as far as the record tells
 
 
-def _near_copies(learned: _Rows, prints: Fingerprints) -> _Matches:
+def _near_copies(learned: _Rows, prints: Fingerprints, allowed: float) -> _Matches:
     """Pairs of a row and a learned row that is a near-copy of it; each row's nearest is first."""
     from scipy.spatial import KDTree  # slow to import, and predicting does not need it
 
@@ -179,7 +180,7 @@ def _near_copies(learned: _Rows, prints: Fingerprints) -> _Matches:
     tightening[crowded] = (spacings / (4 * NEAR)).clip(max=1) ** 2
     differences = learned.shapes[twins] - prints.shapes[rows]
     is_copy = (np.abs(differences) <= _steps(learned.formulas)[twins] / 2 + ROUNDING).all(axis=1)
-    near = is_copy | are_near(differences, prints.stretches[rows], tightening)
+    near = is_copy | are_near(differences, prints.stretches[rows], allowed * tightening)
     return _Matches(rows[near], twins[near], is_copy[near])
 
 
@@ -197,7 +198,9 @@ class _Column(NamedTuple):
         # Few labels, or few different ones, were kept exactly.
         has_all = self.record_rows <= LEVELS or len(self.quantiles) < LEVELS // 4
         high = low if has_all else self.quantiles.take(self.levels, mode="clip")
-        slack = 1e-3 * (np.ptp(self.quantiles) or np.abs(low))
+        # For rounding. It follows the smaller gaps, as labels may lie in clusters far apart.
+        gaps = np.diff(self.quantiles)
+        slack = np.quantile(gaps, 0.25) / 10 if len(gaps) else 1e-3 * np.abs(low)
         return (low - slack <= values) & (values <= high + slack)
 
 

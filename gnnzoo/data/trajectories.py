@@ -73,16 +73,16 @@ def _successive(frames: _Frames, rows: np.ndarray) -> tuple[Links, Links]:
     correlated, loose = [NO_LINKS], [NO_LINKS]
     for start in range(0, len(rows) - 1, WINDOW):
         window = np.arange(start, min(start + WINDOW + 1, len(rows)))
+        is_next = np.diff(rows[window]) == 1
+        if not is_next.any():
+            continue
         steps = frames.distances(window[:-1], window[1:])
         links = np.column_stack([window[:-1], window[1:]])
         # Several lags, as an oscillation returns.
         lags = [lag for lag in (2, 4, 8, 16) if lag + 2 < len(window)]
         far = [np.median(frames.distances(window[:-lag], window[lag:])) for lag in lags]
-        if far and np.median(steps) < CORRELATED * max(far):
-            correlated.append(links[steps < MAX_STEP])
-        else:  # only their places in the file speak for these, and too few to judge count in full
-            is_next = (steps < MAX_STEP) & (np.diff(rows[window]) == 1)
-            (loose if far else correlated).append(links[is_next])
+        is_correlated = not far or np.median(steps) < CORRELATED * max(far)  # or too few to tell
+        (correlated if is_correlated else loose).append(links[is_next & (steps < MAX_STEP)])
     return np.vstack(correlated), np.vstack(loose)
 
 

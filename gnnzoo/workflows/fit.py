@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from gnnzoo.data.duplicates import formula_key, near_copy_groups, structure_groups
+from gnnzoo.data.fingerprints import tightening_for
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.sources.labelling import BadRow
 from gnnzoo.data.splits import Split, SplitConfig, column_split, random_splits
+from gnnzoo.elements import SYMBOLS
 from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.parallel import available_cores
 from gnnzoo.predictor.columns import save_csv
@@ -25,6 +27,8 @@ from gnnzoo.workflows.run import Experiment
 from gnnzoo.workflows.training_data import TargetNames, read_training_data
 
 SKIPPED_FILE = "skipped.csv"
+DRAWS = 20
+COMMON = 3  # rows; a split should leave an element that has so many to training
 
 
 def fit(
@@ -98,7 +102,7 @@ def split_rows(
             folds = random_splits(groups, config, learned)
             # The model that is kept learns from the test rows too.
             config = config.model_copy(update={"folds": None, "test": 0.0})
-        (split,) = random_splits(groups, config, learned)
+        split = _split_with_all_elements(data, groups, config, learned)
         wanted = {name for name in ("validation", "test") if getattr(config, name)}
     remarks = _report_copies(data, structure_groups(data.materials, workers), split)
     if parent and learned.any():
@@ -113,8 +117,26 @@ def row_groups(data: LabelledData, config: SplitConfig, workers: int = 1) -> Seq
         return [formula_key(material) for material in data.materials]
     if config.group == "system":
         return [tuple(material.composition) for material in data.materials]
-    has_forces = any(target.role == "forces" for target in data.labels)
-    return near_copy_groups(data.materials, config, workers, has_forces).tolist()
+    return near_copy_groups(data.materials, config, workers, tightening_for(data.labels)).tolist()
+
+
+def _split_with_all_elements(
+    data: LabelledData, groups: Sequence[Hashable], config: SplitConfig, learned: np.ndarray
+) -> Split:
+    """The first draw that trains on each common element, since a model refuses any other.
+
+    Near-copies may well be all the rows of an element. If no draw does, the first is returned.
+    """
+    present = np.zeros((len(groups), len(SYMBOLS)), dtype=bool)
+    for row, material in enumerate(data.materials):
+        present[row, material.sites.numbers] = True
+    present = present[:, present.sum(axis=0) >= COMMON]
+    for draw in range(DRAWS if config.group == "structure" else 0):
+        seeded = config.model_copy(update={"seed": config.seed + (draw << 32)})
+        (split,) = random_splits(groups, seeded, learned)
+        if present[split.train].any(axis=0).all():
+            return split
+    return random_splits(groups, config, learned)[0]
 
 
 def _report_learned(parent: Parent, learned: np.ndarray, split: Split, wanted: set[str]) -> None:

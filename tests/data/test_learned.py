@@ -12,7 +12,7 @@ from gnnzoo.data.learned import LearnedRows, remember, seen_labels
 from gnnzoo.data.structures.material import Material
 from gnnzoo.data.targets import POTENTIAL_TARGETS
 from gnnzoo.testing import crystals
-from tests.samples import geometry
+from tests.samples import geometry, metal_frames
 
 METALS = ("Li", "Na", "K", "Rb", "Mg", "Ca", "Sr", "Ba", "Zn", "Cd")
 SALTS = [
@@ -119,6 +119,12 @@ def test_new_frames_at_the_same_temperature_are_unseen():
         frames[-1].rattle(0.07, rng=rng)
     labels = {POTENTIAL_TARGETS["energy"]: rng.normal(size=150)}
     assert seen(record(frames, labels, range(100)), frames, labels) == [True] * 100 + [False] * 50
+
+
+def test_other_rattles_of_a_small_cell_are_unseen():
+    frames = metal_frames(60)
+    labels = {t: [f.calc.results[name] for f in frames] for name, t in POTENTIAL_TARGETS.items()}
+    assert seen(record(frames, labels, range(36)), frames, labels) == [True] * 36 + [False] * 24
 
 
 def test_a_child_keeps_its_ancestors_rows_once(gaps):

@@ -94,7 +94,7 @@ def trajectory(count, seed=0):
 def test_a_long_trajectory_is_split_in_blocks(shuffled, folds):
     frames = trajectory(200)
     times = np.random.default_rng(0).permutation(200) if shuffled else np.arange(200)
-    for split in split_of([frames[t] for t in times], SplitConfig(folds=folds), has_forces=True):
+    for split in split_of([frames[t] for t in times], SplitConfig(folds=folds), tightening=1 / 3):
         assert len(split.validation) == pytest.approx(20, abs=4)
         assert len(split.test) == pytest.approx(40 if folds else 20, abs=4)
         is_test = np.isin(np.arange(200), times[split.test])

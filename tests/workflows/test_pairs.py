@@ -79,8 +79,10 @@ def test_the_submission_keeps_the_tables_ids_and_order_and_gets_the_competitions
     assert [row["id"] for row in submitted] == [row["id"] for row in read_csv("test.csv")]
 
     values, errors = {int(row["id"]) - 5000: float(row[J]) for row in submitted}, {}
+    trained = {r["id"] for r in read_csv(home, "run", "predictions.csv") if r["split"] == "train"}
     for row in read_csv(home, "train.csv"):
-        errors.setdefault(row["type"], []).append(abs(values[int(row["id"])] - float(row[J])))
+        if row["molecule_name"] not in trained:
+            errors.setdefault(row["type"], []).append(abs(values[int(row["id"])] - float(row[J])))
     expected = np.mean([np.log(np.mean(found)) for found in errors.values()])
     scores = json.loads(cli("evaluate", home / "run", home / "train.csv", "--json").out)
     assert scores[J]["log_mae"] == pytest.approx(expected, abs=1e-4)

@@ -6,6 +6,10 @@ import numpy as np
 import pytest
 
 import gnnzoo
+from gnnzoo.data.inputs import one_material
+from gnnzoo.data.labelled import LabelledData
+from gnnzoo.data.splits import SplitConfig
+from gnnzoo.workflows.fit import split_rows
 from tests.data.test_learned import GAPS, SALTS
 from tests.data.test_splits import strained
 from tests.samples import TINY, read_csv
@@ -42,6 +46,14 @@ def test_strained_copies_stay_on_one_side():
     gnnzoo.fit(table, model="cgcnn", out="run", settings=TINY)
     parts = [rows_of("run", part) for part in ("train", "validation", "test")]
     assert [len({row % 40 for row in rows}) for rows in parts] == [32, 4, 4]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_element_is_held_out_with_its_near_copies(seed):
+    structures = [strained(atoms, strain) for atoms in SALTS[:13] for strain in (0, 0.002, 0.004)]
+    data = LabelledData("salts", list(map(str, range(39))), list(map(one_material, structures)), {})
+    split, *_ = split_rows(data, SplitConfig(validation=0.2, test=0.2, seed=seed), None, 1)
+    assert {36, 37, 38} <= set(split.train)  # the only rows with rubidium
 
 
 def test_no_ancestors_row_is_held_out(child):
