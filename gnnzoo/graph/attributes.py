@@ -6,13 +6,13 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Legendre
+from numpy.polynomial.legendre import leg2poly
 
 from gnnzoo.graph.neighbors import Edges
 
 FADING_PART = 0.25  # of the radius
 BOND_POWER = 8  # an edge a fifth longer than another is about a quarter as much of a bond
-_BLOCK_PAIRS = 40_000  # of edges, whose cosines then stay in the CPU's cache
+_BLOCK_PAIRS = 60_000  # of edges, whose cosines then stay in the CPU's cache
 
 
 def fade(relative_lengths: np.ndarray) -> np.ndarray:
@@ -41,21 +41,21 @@ def legendre_moments(edges: Edges, weights: np.ndarray, orders: int) -> np.ndarr
     `weights` is [edges, kinds]. Returns [edges, kinds * orders], with l from 1 to `orders` for
     each kind in turn.
     """
-    directions = edges.directions()
+    # Sums of the cosines' powers are cheapest, but beyond the sixth they cancel badly.
+    dtype = np.float32 if orders <= 6 else np.float64
+    directions = edges.directions().astype(dtype, copy=False)
     moments = np.empty((len(weights), weights.shape[1] * orders), np.float32)
     for block in _blocks_of_equal_degree(edges.receivers):
         units, weighted = directions.take(block, axis=1), weights.take(block, axis=0)
         cosines = units.transpose(1, 2, 0).copy() @ units.swapaxes(0, 1)  # [atoms, degree, degree]
-        # Chebyshev's recurrence is the cheapest stable one. Its sums are converted below.
-        sums = np.empty((orders + 1, *weighted.shape), np.float32)
-        previous, current, doubled = np.ones_like(cosines), cosines, 2 * cosines
-        for order in range(orders + 1):
-            np.matmul(previous, weighted, out=sums[order])
-            if order < orders - 1:
-                np.subtract(doubled * current, previous, out=previous)
-            previous, current = current, previous
-        sums -= weighted  # less its angle to itself
-        converted = sums.reshape(orders + 1, -1).T @ _chebyshev_to_legendre(orders)
+        cosines.reshape(len(block), -1)[:, :: block.shape[1] + 1] = 0  # an edge's angle to itself
+        sums, powers = np.empty((orders + 1, *weighted.shape), dtype), cosines.copy()
+        sums[0] = np.ones((1, block.shape[1]), dtype) @ weighted - weighted
+        for order in range(1, orders + 1):
+            np.matmul(powers, weighted, out=sums[order])
+            if order < orders:
+                powers *= cosines
+        converted = sums.reshape(orders + 1, -1).T @ _legendre_coefficients(orders)
         moments[block.ravel()] = converted.reshape(block.size, -1)
     return moments
 
@@ -96,9 +96,9 @@ def _blocks_of_equal_degree(receivers: np.ndarray) -> Iterator[np.ndarray]:
 
 
 @cache
-def _chebyshev_to_legendre(orders: int) -> np.ndarray:
-    """Column l - 1 holds the coefficients of P_l in T_0 to T_orders."""
+def _legendre_coefficients(orders: int) -> np.ndarray:
+    """Column l - 1 holds the coefficients of x^0 to x^orders in P_l; float32 holds them exactly."""
     matrix = np.zeros((orders + 1, orders), np.float32)
     for order in range(1, orders + 1):
-        matrix[: order + 1, order - 1] = Legendre.basis(order).convert(kind=Chebyshev).coef
+        matrix[: order + 1, order - 1] = leg2poly([0] * order + [1])
     return matrix

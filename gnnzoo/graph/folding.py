@@ -20,6 +20,7 @@ from gnnzoo.graph.rounding import tolerances
 SPREAD = 3  # tolerances: the farthest that an edge may lie from the first of its group
 # An edge at the very radius of a soft graph may be missing at an equal atom, and tells nothing.
 FAINT = 1e-5
+LABELLINGS = 3  # sets of random weights for groups of edges; in one alone, two may be alike
 
 
 class Folded(NamedTuple):
@@ -57,8 +58,9 @@ def fold(
     places[firsts] = np.arange(len(firsts))
     merged = places[leaders]
     # The mean cancels the first-order error of treating near-equal edges as equal.
-    deviations = attributes - attributes.take(leaders, axis=0)
-    means = attributes.take(firsts, axis=0) + group_means(merged, deviations, len(firsts))
+    deviations = attributes.take(leaders, axis=0)
+    deviations -= attributes
+    means = attributes.take(firsts, axis=0) - group_means(merged, deviations, len(firsts))
     counts = np.bincount(merged) / sizes[receivers]
     return Folded(kept, atom_class, sizes, senders, receivers, means, counts, merged)
 
@@ -82,43 +84,51 @@ def _equal_atoms_and_edges(
     """Return a colour for each atom, and for each edge its leader: the first that equals it.
 
     A round splits the groups of edges by their values, the atoms by those groups, and the groups
-    by their atoms. Most structures need one. Those that are left with a loose group take another.
+    by their atoms. The first takes all edges. Each further one takes only those into a class that
+    has a loose group, and those of a structure whose atoms have just split.
     """
     owners = np.repeat(np.arange(len(geometries)), [len(geometry) for geometry in geometries])
     numbers = np.concatenate([geometry.numbers for geometry in geometries])
     colours = _scramble(128 * owners + numbers)
-    atom_tolerances = tolerances(geometries)[owners]
+    classes = _firsts(colours)
+    tolerance = tolerances(geometries)[owners][edges.receivers]
     first_edges = np.searchsorted(edges.receivers, np.searchsorted(owners, owners))  # [atoms]
-    all_leaders, active = np.empty_like(edges.receivers), np.arange(len(fades))
-    groups = 128 * _firsts(colours)[edges.receivers] + numbers[edges.senders]
-    values, gaps = attributes, atom_tolerances[edges.receivers]
+    values = np.pad(attributes, [(0, 0), (0, LABELLINGS * harmonics)]) if harmonics else attributes
+    groups, gaps = 128 * classes[edges.receivers] + numbers[edges.senders], tolerance
+    indices = np.arange(len(groups))
+    active: slice | np.ndarray = slice(None)
     for round_ in count():
-        shells = _runs(groups, values @ _direction(values.shape[1], round_) / gaps)
-        is_ignored = _any_in_group(fades < FAINT, shells)
-        hashes = _scramble(shells)
-        colours = _refine(colours, edges, hashes * ~is_ignored)
-        leaders = _firsts(hashes + colours[edges.senders] + _scramble(colours)[edges.receivers])
-        all_leaders[active] = active[leaders]
+        part, faded = Edges._make(field[active] for field in edges), fades[active]
+        shells = _runs(groups[active], values[active] @ _direction(values.shape[1], round_) / gaps)
+        is_ignored, hashes = _any_in_group(faded < FAINT, shells), _scramble(shells)
+        colours = _refine(colours, part, hashes * ~is_ignored)
+        leaders = _firsts(hashes + colours[part.senders] + _scramble(colours)[part.receivers])
+        groups[active] = indices[active][leaders]
 
-        values = attributes
         if harmonics:
-            labels = active[leaders] - first_edges[edges.receivers]
-            values = np.hstack([values, _arrangement(edges, labels, fades, harmonics)])
-        tolerance, deviations = atom_tolerances[edges.receivers], values - values.take(leaders, 0)
-        is_loose = np.einsum("ij,ij->i", deviations, deviations) > (SPREAD * tolerance) ** 2
-        is_loose |= is_ignored & (fades > 10 * FAINT)
-        if not is_loose.any():
+            labels = groups[active] - first_edges[part.receivers]
+            values[active, attributes.shape[1] :] = _arrangement(part, labels, faded, harmonics)
+        is_loose = np.zeros(len(groups), bool)
+        is_loose[active] = _distances(values[active], leaders) > SPREAD * tolerance[active]
+        is_loose[active] |= is_ignored & (faded > 10 * FAINT)
+
+        before, classes = classes, _firsts(colours)
+        is_open = np.isin(classes, classes[edges.receivers[is_loose]], kind="table")
+        if round_:
+            is_open |= _any_in_group(classes != before, owners)
+        if not len(active := np.flatnonzero(is_open[edges.receivers])):
             break
         # Where values chain from one to the next, only an ever finer gap parts them.
-        gaps = np.where(
-            _any_in_group(is_loose, leaders), tolerance / 3 ** max(0, round_ - 1), np.inf
-        )
-        again = np.flatnonzero(_any_in_group(is_loose, owners[edges.receivers]))
-        edges, groups = edges.select(again), leaders[again]
-        active, attributes, values, fades, gaps = (
-            array.take(again, axis=0) for array in (active, attributes, values, fades, gaps)
-        )
-    return colours, all_leaders
+        finer = tolerance[active] / 3 ** max(0, round_ - 1)
+        gaps = np.where(_any_in_group(is_loose[active], groups[active]), finer, np.inf)
+    return colours, groups
+
+
+def _distances(values: np.ndarray, leaders: np.ndarray) -> np.ndarray:
+    """How far each row of `values` lies from its leader's."""
+    deviations = values.take(leaders, axis=0)
+    deviations -= values
+    return np.sqrt(np.square(deviations, out=deviations) @ np.ones(values.shape[1], np.float32))
 
 
 def _arrangement(edges: Edges, labels: np.ndarray, fades: np.ndarray, degree: int) -> np.ndarray:
@@ -138,7 +148,7 @@ def _direction(columns: int, round_: int) -> np.ndarray:
 
 @cache
 def _random_table() -> np.ndarray:
-    return np.random.default_rng(0).uniform(-1, 1, (4093, 3)).astype(np.float32)
+    return np.random.default_rng(0).uniform(-1, 1, (4093, LABELLINGS)).astype(np.float32)
 
 
 def _runs(groups: np.ndarray, values: np.ndarray) -> np.ndarray:

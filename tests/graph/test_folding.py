@@ -6,10 +6,10 @@ from ase.spacegroup import crystal
 from numpy.polynomial import Legendre
 
 from gnnzoo import GraphSpec
-from gnnzoo.graph.attributes import spherical_harmonics
+from gnnzoo.graph.attributes import legendre_moments, spherical_harmonics
 from gnnzoo.graph.building import build_graphs
 from gnnzoo.graph.folding import SPREAD, fold
-from gnnzoo.graph.neighbors import Edges
+from gnnzoo.graph.neighbors import Edges, find_edges
 from gnnzoo.graph.rounding import TOLERANCE
 from gnnzoo.testing import crystals
 from tests.samples import geometry, salts
@@ -193,3 +193,14 @@ def test_harmonics_part_cis_from_trans():
     assert (
         build_graphs([pair], spec.model_copy(update={"harmonics": 2}))["z"].tolist().count(78) == 2
     )
+
+
+@pytest.mark.parametrize("orders", [1, 6, 12])
+def test_legendre_moments_equal_their_definition(orders):
+    edges = find_edges(crystals.awkward_crystals()[2:4], GraphSpec(cutoff=3.5, vectors=True))
+    weights = np.random.default_rng(0).uniform(0, 0.1, (len(edges.lengths), 2)).astype(np.float32)
+    units = edges.vectors / edges.lengths[:, None]
+    others = (edges.receivers[:, None] == edges.receivers) & ~np.eye(len(units), dtype=bool)
+    terms = [Legendre.basis(order)(units @ units.T) * others for order in range(1, orders + 1)]
+    expected = np.einsum("lef,fk->ekl", terms, weights).reshape(len(units), -1)
+    np.testing.assert_allclose(legendre_moments(edges, weights, orders), expected, atol=1e-5)
