@@ -15,6 +15,7 @@ from gnnzoo.graph.lattice import normals_and_volume, reduced_basis
 
 SAME_POSITION = 0.03  # angstroms; coordinates of three decimals differ by this much
 _DENSE_SITES = 300  # up to here, a table of all distances is faster than a tree
+_DENSE_PAIRS = 500_000  # up to here, a tree does not repay the import of SciPy
 _MAX_CONTACTS = 200  # a site, on average; past it the list of pairs could fill the memory
 _SHORTEST_REPEAT = 0.5
 
@@ -40,7 +41,7 @@ def close_pairs(sites: Geometry, cutoff: float) -> Contacts:
             inverse = _inverse_if_thick(cell, cutoff)
         if inverse is not None:
             return _pairs_from_table(inverse @ sites.positions.T, cell, cutoff)
-    return _pairs_from_tree(sites, cutoff)
+    return _pairs_from_images(sites, cutoff)
 
 
 def position_groups(count: int, contacts: Contacts) -> np.ndarray:
@@ -79,9 +80,7 @@ def _pairs_from_table(fractional: np.ndarray, cell: np.ndarray, cutoff: float) -
     return Contacts(first[once], second[once], np.sqrt(squares[close[once]]))
 
 
-def _pairs_from_tree(sites: Geometry, cutoff: float) -> Contacts:
-    from scipy.spatial import KDTree
-
+def _pairs_from_images(sites: Geometry, cutoff: float) -> Contacts:
     home = points = sites.positions
     owners = np.arange(len(sites))
     if any(sites.periodic):
@@ -95,10 +94,27 @@ def _pairs_from_tree(sites: Geometry, cutoff: float) -> Contacts:
         images = home @ dual + shifts[:, None]
         shift, owners = np.nonzero((np.abs(images - 0.5) <= 0.5 + reach).all(axis=2))
         points = home[owners] + shifts[shift] @ basis
-    near, far = KDTree(home), KDTree(points)
-    if near.count_neighbors(far, cutoff) > _MAX_CONTACTS * len(sites):
-        raise StructureError("atoms overlap: hundreds of them lie at one place")
-    pairs = near.sparse_distance_matrix(far, cutoff, output_type="ndarray")
-    first, second, distances = pairs["i"], owners[pairs["j"]], pairs["v"]
+    first, image, distances = _pairs_between(home, points, cutoff)
+    second = owners[image]
     once = (first < second) | ((first == second) & (distances > SAME_POSITION))
     return Contacts(first[once], second[once], distances[once])
+
+
+def _pairs_between(near: np.ndarray, far: np.ndarray, cutoff: float) -> tuple[np.ndarray, ...]:
+    """For the pairs within `cutoff`: the index in `near`, the index in `far`, and the distance."""
+    if len(near) * len(far) <= _DENSE_PAIRS:
+        squares = np.square(near.T[:, :, None] - far.T[:, None]).sum(axis=0)
+        first, second = np.nonzero(squares <= cutoff**2)
+        _check_crowding(len(first), len(near))
+        return first, second, np.sqrt(squares[first, second])
+    from scipy.spatial import KDTree
+
+    trees = KDTree(near), KDTree(far)
+    _check_crowding(trees[0].count_neighbors(trees[1], cutoff), len(near))
+    pairs = trees[0].sparse_distance_matrix(trees[1], cutoff, output_type="ndarray")
+    return pairs["i"], pairs["j"], pairs["v"]
+
+
+def _check_crowding(pairs: int, sites: int) -> None:
+    if pairs > _MAX_CONTACTS * sites:
+        raise StructureError("atoms overlap: hundreds of them lie at one place")
