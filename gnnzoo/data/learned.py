@@ -5,6 +5,7 @@ those of one property rank structures alike under any name, unit or logarithm.
 """
 
 import base64
+import math
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -91,7 +92,9 @@ class LearnedRows(Settings):
         first_level = 1 + 3 * len(WAVES)
         shape = (first_level + len(self.quantiles), 4, self.count)
         try:
-            raw = zlib.decompressobj().decompress(base64.b64decode(self.packed), np.prod(shape) + 1)
+            raw = zlib.decompressobj().decompress(
+                base64.b64decode(self.packed), math.prod(shape) + 1
+            )
             planes = np.frombuffer(raw, np.uint8).reshape(shape)
         except (ValueError, zlib.error):
             raise GnnzooError("the model's record of the rows that it learned is damaged") from None

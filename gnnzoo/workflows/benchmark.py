@@ -175,6 +175,6 @@ def refuse_learned_rows(run: TaskRun, parent: Parent | None, workers: int = 1) -
     if learned.any():
         raise GnnzooError(
             f"{parent.name} was trained on the labels of {learned.sum()} of the {len(learned)} "
-            f"rows of {run.task.full_name}, such as {data.ids[learned.argmax()]}, "
+            f"rows of {run.task.full_name}, such as {data.ids[int(learned.argmax())]}, "
             "so a score from it would flatter. `gnnzoo train --from` scores on the other rows"
         )

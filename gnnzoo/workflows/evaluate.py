@@ -61,7 +61,7 @@ def evaluate(
     if not allow_unseen:
         inside = _inside_domain(card.why_unseen(dataset.structures), labelled)
     predictions = infer(predictor, dataset.structures)
-    for row in np.flatnonzero(inside):
+    for row in np.flatnonzero(inside).tolist():
         if not predictions[row].finite:
             raise GnnzooError(f"{labelled.ids[row]}: {NOT_FINITE}")
     refuse_other_unit(columns, labelled, predictions)

@@ -118,7 +118,8 @@ class TaskRun:
                 # Validation rows are those of the file, as releases choose them differently.
                 listed = np.flatnonzero([name in by_id for name in data.ids])
                 rows = listed if self.validate else self.task.test_rows(labels)[fold]
-                found = [{"id": data.ids[row], "fold": fold} | by_id[data.ids[row]] for row in rows]
+                names = [data.ids[row] for row in rows.tolist()]
+                found = [{"id": name, "fold": fold} | by_id[name] for name in names]
                 records += found
                 values = np.array([record["prediction"] for record in found])
                 scores = fold_scores(self.task, labels[rows], values)

@@ -2,7 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from ase import Atoms
 from ase.build import bulk, molecule
+from pymatgen.core import Lattice, Structure
 
 from gnnzoo import GnnzooError, GraphSpec, StructureDataset, Target
 from gnnzoo.data.fingerprints import fingerprints
@@ -125,6 +127,17 @@ def test_other_rattles_of_a_small_cell_are_unseen():
     frames = metal_frames(60)
     labels = {t: [f.calc.results[name] for f in frames] for name, t in POTENTIAL_TARGETS.items()}
     assert seen(record(frames, labels, range(36)), frames, labels) == [True] * 36 + [False] * 24
+
+
+def test_lone_atoms_and_mixed_sites_are_rows_too():
+    def alloy(share, cells=1):
+        lattice, site = Lattice.cubic(2.9), {"Fe": share, "Co": 1 - share}
+        return Structure(lattice, [site, "Fe"], [[0, 0, 0], [0.5, 0.5, 0.5]]) * (cells, 1, 1)
+
+    records = record([Atoms("Fe"), alloy(1 / 3)], {"y": [1, 2]})
+    others = [Atoms("Fe"), Atoms("Co"), alloy(0.3333, cells=2), alloy(0.5)]
+    assert seen(records, others, {"y": [1, 1, 2, 2]}) == [True, False, True, False]
+    assert seen(records, others[:1], {"y": [1]}) == [True]
 
 
 def test_a_child_keeps_its_ancestors_rows_once(gaps):
