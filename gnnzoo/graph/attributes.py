@@ -42,7 +42,7 @@ def legendre_moments(edges: Edges, weights: np.ndarray, orders: int) -> np.ndarr
     each kind in turn.
     """
     # Sums of the cosines' powers are cheapest, but beyond the sixth they cancel badly.
-    dtype = np.float32 if orders <= 6 else np.float64
+    dtype: Any = np.float32 if orders <= 6 else np.float64
     directions = edges.directions().astype(dtype, copy=False)
     moments = np.empty((len(weights), weights.shape[1] * orders), np.float32)
     for block in _blocks_of_equal_degree(edges.receivers):
@@ -89,7 +89,7 @@ def _blocks_of_equal_degree(receivers: np.ndarray) -> Iterator[np.ndarray]:
     """The edges of atoms that have equally many, as rectangular arrays [atoms, degree]."""
     degrees = np.bincount(receivers)
     starts = np.cumsum(degrees) - degrees
-    for degree in np.flatnonzero(np.bincount(degrees)[1:]) + 1:
+    for degree in sorted(set(degrees.tolist()) - {0}):
         edges = starts[degrees == degree, None] + np.arange(degree)
         atoms = max(1, _BLOCK_PAIRS // degree**2)
         yield from (edges[first : first + atoms] for first in range(0, len(edges), atoms))

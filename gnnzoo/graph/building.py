@@ -26,10 +26,14 @@ CHUNK_ATOMS = 1024  # enough to hide NumPy's overhead, few enough to stay in the
 
 
 def build_graphs(geometries: Sequence[Geometry], spec: GraphSpec, workers: int = 1) -> Packed:
+    """Return the packed graphs of these geometries, in memory."""
+    if len(geometries) == 1:  # as at every step of dynamics, where overhead counts
+        return _build_chunk(spec, geometries)
     return join(build_chunks(geometries, spec, workers))
 
 
 def build_chunks(geometries: Sequence[Geometry], spec: GraphSpec, workers: int) -> Iterator[Packed]:
+    """Yield the packed graphs of consecutive geometries, a few dozen at a time."""
     chunks = list(atom_chunks(geometries))
     workers = min(workers, len(chunks) // 32)  # starting a process costs as much as many chunks
     with progress_bar("Building graphs", len(geometries), show=len(chunks) > 8) as advance:
@@ -53,7 +57,7 @@ def _build_chunk(spec: GraphSpec, geometries: Sequence[Geometry]) -> Packed:
     edges, fades = _edges_and_fades(geometries, spec)
     fields = (_folded_fields if spec.fold else _whole_fields)(geometries, edges, fades, spec)
 
-    owners = {"cell_atom": np.repeat(np.arange(len(sizes)), sizes)}
+    owners = {"cell_atom": np.arange(len(sizes)).repeat(sizes)}
     owners["atom"] = np.empty_like(fields["z"])
     owners["atom"][fields["atom_class"]] = owners["cell_atom"]
     owners["edge"] = owners["atom"][fields["edge_index"][1]]
@@ -62,8 +66,8 @@ def _build_chunk(spec: GraphSpec, geometries: Sequence[Geometry]) -> Packed:
     counts = {item: np.bincount(owner, minlength=len(sizes)) for item, owner in owners.items()}
     for name, values in fields.items():
         if target := FIELDS[name].points_to:
-            starts = np.cumsum(counts[target]) - counts[target]
-            fields[name] = (values - starts[owners[FIELDS[name].item]]).astype(np.int32)
+            starts = counts[target].cumsum() - counts[target]
+            fields[name] = (values - starts[owners[FIELDS[name].item]]).astype(np.int32, order="C")
     return fields | {f"{item}_counts": count for item, count in counts.items()}
 
 

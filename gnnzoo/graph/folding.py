@@ -15,7 +15,7 @@ import numpy as np
 from gnnzoo.graph.attributes import legendre_moments
 from gnnzoo.graph.geometry import Geometry
 from gnnzoo.graph.neighbors import Edges, shortest_first
-from gnnzoo.graph.rounding import tolerances
+from gnnzoo.graph.rounding import tolerance_of
 
 SPREAD = 3  # tolerances: the farthest that an edge may lie from the first of its group
 # An edge at the very radius of a soft graph may be missing at an equal atom, and tells nothing.
@@ -47,9 +47,11 @@ def fold(
     carry. With `harmonics`, equal edges must also lie alike among the other edges of their
     receivers, as far as Legendre polynomials up to that degree can tell.
     """
-    colours, leaders = _equal_atoms_and_edges(geometries, edges, attributes, fades, harmonics)
+    classes, leaders = _equal_atoms_and_edges(geometries, edges, attributes, fades, harmonics)
     # Classes are numbered by their first atom, so that the result never depends on a hash.
-    kept, atom_class, sizes = np.unique(_firsts(colours), return_inverse=True, return_counts=True)
+    is_kept = classes == np.arange(len(classes))
+    kept, atom_class = np.flatnonzero(is_kept), (is_kept.cumsum() - 1)[classes]
+    sizes = np.bincount(atom_class)
 
     firsts = np.flatnonzero(leaders == np.arange(len(leaders)))
     firsts = firsts[shortest_first(atom_class[edges.receivers[firsts]], edges.lengths[firsts])]
@@ -70,7 +72,7 @@ def group_means(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray
     sums = np.zeros((size, values.shape[1]), values.dtype)
     for total, column in zip(sums.T, values.T, strict=True):
         np.add.at(total, groups, column)
-    sums /= np.bincount(groups, minlength=size).clip(min=1).astype(sums.dtype)[:, None]
+    sums /= np.maximum(np.bincount(groups, minlength=size), 1).astype(sums.dtype)[:, None]
     return sums
 
 
@@ -81,7 +83,7 @@ def _equal_atoms_and_edges(
     fades: np.ndarray,
     harmonics: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return a colour for each atom, and for each edge its leader: the first that equals it.
+    """Return for each atom, and for each edge, its leader: the first that equals it.
 
     A round splits the groups of edges by their values, the atoms by those groups, and the groups
     by their atoms. The first takes all edges. Each further one takes only those into a class that
@@ -91,8 +93,7 @@ def _equal_atoms_and_edges(
     numbers = np.concatenate([geometry.numbers for geometry in geometries])
     colours = _scramble(128 * owners + numbers)
     classes = _firsts(colours)
-    tolerance = tolerances(geometries)[owners][edges.receivers]
-    first_edges = np.searchsorted(edges.receivers, np.searchsorted(owners, owners))  # [atoms]
+    tolerance = np.array(list(map(tolerance_of, geometries)))[owners][edges.receivers]
     values = np.pad(attributes, [(0, 0), (0, LABELLINGS * harmonics)]) if harmonics else attributes
     groups, gaps = 128 * classes[edges.receivers] + numbers[edges.senders], tolerance
     indices = np.arange(len(groups))
@@ -106,6 +107,8 @@ def _equal_atoms_and_edges(
         groups[active] = indices[active][leaders]
 
         if harmonics:
+            # Counted within each structure, so that those built with it make no difference.
+            first_edges = np.searchsorted(edges.receivers, np.searchsorted(owners, owners))
             labels = groups[active] - first_edges[part.receivers]
             values[active, attributes.shape[1] :] = _arrangement(part, labels, faded, harmonics)
         is_loose = np.zeros(len(groups), bool)
@@ -113,7 +116,7 @@ def _equal_atoms_and_edges(
         is_loose[active] |= is_ignored & (faded > 10 * FAINT)
 
         before, classes = classes, _firsts(colours)
-        is_open = np.isin(classes, classes[edges.receivers[is_loose]], kind="table")
+        is_open = _any_in_group(edges.receivers[is_loose], classes)
         if round_:
             is_open |= _any_in_group(classes != before, owners)
         if not len(active := np.flatnonzero(is_open[edges.receivers])):
@@ -121,7 +124,7 @@ def _equal_atoms_and_edges(
         # Where values chain from one to the next, only an ever finer gap parts them.
         finer = tolerance[active] / 3 ** max(0, round_ - 1)
         gaps = np.where(_any_in_group(is_loose[active], groups[active]), finer, np.inf)
-    return colours, groups
+    return classes, groups
 
 
 def _distances(values: np.ndarray, leaders: np.ndarray) -> np.ndarray:
@@ -140,6 +143,7 @@ def _arrangement(edges: Edges, labels: np.ndarray, fades: np.ndarray, degree: in
     return legendre_moments(edges, weights, degree) / 16
 
 
+@cache
 def _direction(columns: int, round_: int) -> np.ndarray:
     """A unit vector to project values on, a new one in each round."""
     direction = np.resize(_random_table().ravel()[round_ * columns :], columns)
@@ -154,14 +158,14 @@ def _random_table() -> np.ndarray:
 def _runs(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Number the runs of values within each group, which end at gaps wider than 1."""
     keys = groups * (2 * np.abs(values).max(initial=0) + 2) + values
-    order = np.argsort(keys)
-    runs = np.empty_like(order)
-    runs[order] = np.cumsum(np.diff(keys[order], prepend=-np.inf) > 1)
+    order = keys.argsort()
+    keys, runs = keys[order], np.zeros(len(keys), np.int64)
+    runs[order[1:]] = (keys[1:] - keys[:-1] > 1).cumsum()
     return runs
 
 
 def _any_in_group(flags: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each item, whether any item of its group is flagged."""
+    """For each item, whether its group has a flagged one. `flags` is a mask, or indices."""
     is_flagged = np.zeros(groups.max(initial=0) + 1, bool)
     is_flagged[groups[flags]] = True
     return is_flagged[groups]
@@ -169,17 +173,22 @@ def _any_in_group(flags: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def _firsts(keys: np.ndarray) -> np.ndarray:
     """For each key, the index of the first that equals it."""
-    order = np.argsort(keys)
-    ordered = keys[order]
-    starts = np.flatnonzero(np.diff(ordered, prepend=~ordered[:1]))
-    firsts = np.empty_like(order)
-    firsts[order] = np.repeat(np.minimum.reduceat(order, starts), np.diff(starts, append=len(keys)))
+    order = keys.argsort()
+    is_start, firsts = _changes(keys[order]), np.empty_like(order)
+    firsts[order] = np.minimum.reduceat(order, is_start.nonzero()[0])[is_start.cumsum() - 1]
     return firsts
+
+
+def _changes(values: np.ndarray) -> np.ndarray:
+    """For each value, whether it differs from the one before."""
+    changes = np.ones(len(values), bool)
+    changes[1:] = values[1:] != values[:-1]
+    return changes
 
 
 def _refine(colours: np.ndarray, edges: Edges, shells: np.ndarray) -> np.ndarray:
     """Recolour atoms by their multiset of (neighbour's colour, shell) until nothing splits."""
-    starts = np.flatnonzero(np.diff(edges.receivers, prepend=-1))
+    starts = np.flatnonzero(_changes(edges.receivers))
     distinct = _count_distinct(colours)
     while distinct < len(colours):
         # A sum of 64-bit hashes identifies a multiset, whatever its order.
@@ -194,12 +203,12 @@ def _refine(colours: np.ndarray, edges: Edges, shells: np.ndarray) -> np.ndarray
 
 
 def _count_distinct(colours: np.ndarray) -> int:
-    return 1 + np.count_nonzero(np.diff(np.sort(colours)))
+    return int(np.count_nonzero(_changes(np.sort(colours))))
 
 
 def _scramble(values: np.ndarray) -> np.ndarray:
     """The SplitMix64 hash."""
-    values = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return values ^ (values >> np.uint64(31))
+    values = values.astype(np.uint64) + 0x9E3779B97F4A7C15
+    values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
+    values = (values ^ (values >> 27)) * 0x94D049BB133111EB
+    return values ^ (values >> 31)

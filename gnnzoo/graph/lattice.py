@@ -1,5 +1,6 @@
 """The volume of a cell, and short basis vectors for one that is sheared."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import permutations
@@ -43,13 +44,21 @@ def unsheared(geometries: Sequence[Geometry]) -> list[Geometry]:
 
     A search through periodic images takes time in proportion to the shear.
     """
-    periodic = np.array([geometry.periodic for geometry in geometries])[:, :, None]
-    bases = np.array([geometry.cell for geometry in geometries]) * periodic
-    metrics = bases @ bases.mT + np.eye(3) * ~periodic
-    lengths = metrics.diagonal(axis1=1, axis2=2).prod(axis=1)
-    result = list(geometries)
-    for index in np.flatnonzero(lengths > MAX_SHEAR**2 * np.linalg.det(metrics)):
-        cell, axes = result[index].cell.copy(), list(result[index].periodic)
-        cell[axes] = reduced_basis(cell[axes])
-        result[index] = replace(result[index], cell=cell)
-    return result
+    return [_reduced(geometry) if _is_sheared(geometry) else geometry for geometry in geometries]
+
+
+def _is_sheared(geometry: Geometry) -> bool:
+    if all(geometry.periodic):
+        basis, volume = geometry.cell, abs(normals_and_volume(geometry.cell)[1])
+    elif sum(geometry.periodic) == 2:
+        basis = geometry.cell[list(geometry.periodic)]
+        volume = math.hypot(*np.cross(basis[0], basis[1]))
+    else:
+        return False
+    return math.prod(math.hypot(*row) for row in basis.tolist()) > MAX_SHEAR * volume
+
+
+def _reduced(geometry: Geometry) -> Geometry:
+    cell, axes = geometry.cell.copy(), list(geometry.periodic)
+    cell[axes] = reduced_basis(cell[axes])
+    return replace(geometry, cell=cell)

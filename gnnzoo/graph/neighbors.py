@@ -12,7 +12,7 @@ import numpy as np
 
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.geometry import Geometry
-from gnnzoo.graph.lattice import unsheared
+from gnnzoo.graph.lattice import normals_and_volume, unsheared
 from gnnzoo.graph.spec import GraphSpec
 
 # In A. Without it, edges at the very cutoff, and members of the last shell, come and go as a
@@ -104,18 +104,17 @@ class _Search:
         self.needs_vectors = spec.vectors or spec.angles or spec.harmonics
         self.geometries = unsheared(geometries)
         self.sizes = np.array([len(geometry) for geometry in geometries])
-        self.starts, self.atoms = np.cumsum(self.sizes) - self.sizes, int(self.sizes.sum())
+        self.starts, self.atoms = self.sizes.cumsum() - self.sizes, int(self.sizes.sum())
         self.radii = np.array([_reach(geometry, spec) for geometry in geometries])
         if spec.neighbors is None:
             self.parts = [self._within(index, radius) for index, radius in enumerate(self.radii)]
         else:
-            guesses = enumerate(self._first_guesses(spec.neighbors))
-            self.parts = [self._holding(spec.neighbors, index, guess) for index, guess in guesses]
+            self.parts = [self._holding(spec.neighbors, index) for index in range(len(geometries))]
 
     def edges(self) -> Edges:
         """Return the edges of all structures."""
         pairs, lengths, *vectors = map(np.concatenate, zip(*self.parts, strict=True))
-        offsets = np.repeat(self.starts, [len(part[0]) for part in self.parts])
+        offsets = self.starts.repeat([len(part[0]) for part in self.parts])
         receivers, senders = pairs[:, 0] + offsets, pairs[:, 1] + offsets
         return Edges(senders, receivers, lengths, *vectors or [np.empty((len(lengths), 0))])
 
@@ -123,19 +122,14 @@ class _Search:
         """Search again where an atom's radius [atoms] lies farther out. Return whether one did."""
         needed = np.maximum.reduceat(radii, self.starts)
         too_narrow = np.flatnonzero(needed > self.radii)
-        for index in too_narrow:
+        for index in too_narrow.tolist():
             self.parts[index], self.radii[index] = self._within(index, needed[index]), needed[index]
         return len(too_narrow) > 0
 
-    def _first_guesses(self, count: int) -> np.ndarray:
-        volumes = np.abs(np.linalg.det([geometry.cell for geometry in self.geometries]))
-        is_crystal = [all(geometry.periodic) for geometry in self.geometries]
-        # In A^3, and bounded so that vacuum does not inflate the radius.
-        per_atom = np.where(is_crystal, (volumes / self.sizes).clip(max=40), 20)
-        return 1.2 * (3 * count * per_atom / (4 * math.pi)) ** (1 / 3)
-
-    def _holding(self, count: int, index: int, radius: float) -> list[np.ndarray]:
+    def _holding(self, count: int, index: int) -> list[np.ndarray]:
         """Grow the radius until every atom has `count` neighbours, or no more are in reach."""
+        volume = count * _volume_per_atom(self.geometries[index])
+        radius = 1.2 * (3 * volume / (4 * math.pi)) ** (1 / 3)
         while radius < self.radii[index]:
             pairs, lengths, *_ = found = self._within(index, radius)
             inside = pairs[:, 0][lengths <= radius]
@@ -165,6 +159,13 @@ def _reach(geometry: Geometry, spec: GraphSpec) -> float:
             "graph.neighbors"
         )
     return math.inf
+
+
+def _volume_per_atom(geometry: Geometry) -> float:
+    """A first guess in A^3, bounded so that vacuum does not inflate the search radius."""
+    if not all(geometry.periodic):
+        return 20.0
+    return min(abs(normals_and_volume(geometry.cell)[1]) / len(geometry), 40.0)
 
 
 def _nearest_lengths(edges: Edges, atoms: int, count: int) -> np.ndarray:
