@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 from pydantic import PositiveFloat
 
+from gnnzoo.data.graph_file import release_pages
 from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.structures.material import Material
 from gnnzoo.data.structures.vacuum import VACUUM, vacuum_widths
@@ -191,6 +192,7 @@ def _of_graphs(structures: GraphedStructures) -> tuple[np.ndarray, np.ndarray, n
         np.minimum.at(nearest, receivers, contacts)
         in_shell = contacts <= FIRST_SHELL * nearest[receivers]
         shells += np.bincount(receivers, packed["edge_weight"][edges] * in_shell, len(z))
+        release_pages(packed["edge_length"])
     starts = atom_starts[np.searchsorted(structures.graph_rows, range(len(structures.materials)))]
     coordination = np.add.reduceat(shells * weights, starts) / np.add.reduceat(weights, starts)
     return (

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -111,6 +112,7 @@ def md(
         guard = WriteGuard(overwrite, [structure, model])
         claim(folder, settings, inputs, md_folder.OUTPUTS, guard, md_folder.REWRITTEN)
         if saved := md_folder.read_checkpoint(folder):
+            guard.check(folder / md_folder.LOG_FILE, partial(md_folder.ends_in_rows, saved[1][1]))
             _check_resumable(folder, integrator, saved[0], steps)
         else:
             origin = "its stored momenta" if keep_momenta else "random momenta"

@@ -7,6 +7,7 @@ cuts them back to that, so a kill at any moment leaves nothing doubled or half-w
 import errno
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -80,6 +81,13 @@ def read_checkpoint(folder: Path) -> tuple[State, list[int]] | None:
         if not _ends_a_line(folder / name, size):
             raise GnnzooError(f"{folder / name} was removed or edited, so {_START_OVER}")
     return State(*(value if value.ndim else value.item() for value in values)), sizes
+
+
+def ends_in_rows(size: int, log: Path) -> bool:
+    """Whether all that resuming would cut off, past `size` bytes, is rows of a killed run."""
+    *rows, unfinished = log.read_bytes()[size:].split(b"\n")
+    is_numbers = all(re.fullmatch(rb"[-+.,e\d\0]*", row) for row in (*rows, unfinished))
+    return is_numbers and all(row.count(b",") == len(LOG_COLUMNS) - 1 for row in rows)
 
 
 @contextmanager

@@ -91,7 +91,9 @@ def _load(model: PathLike) -> Predictor:
 def _network_hash(calculator: PotentialCalculator) -> str:
     card = calculator.network.card
     decisive = {"architecture", "arguments", "graph", "readout", "scalings"}
-    digest = hashlib.sha256(card.model_dump_json(include=decisive).encode())
+    # A setting that is off stays out of the hash, so that runs from before it existed resume.
+    newer = {} if card.graph.harmonics else {"graph": {"harmonics"}}
+    digest = hashlib.sha256(card.model_dump_json(include=decisive, exclude=newer).encode())
     for tensor in calculator.network.state_dict().values():
         digest.update(tensor.cpu().numpy().tobytes())
     return digest.hexdigest()

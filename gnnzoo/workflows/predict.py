@@ -226,6 +226,8 @@ class _Rows:
         if self.embeddings:
             cells |= dict(zip(self.embedding_columns, first.embedding, strict=True))
         notes = [*material.notes, *filter(None, [unseen, _disorder_note(material, predictions)])]
+        if material.charge and "charge" not in unseen:
+            notes.append(f"it has a charge of {material.charge:+g}, which no model sees")
         cells |= target_cells(self.targets, means, bounds, material)
         return cells | {"note": "; ".join(notes)}
 

@@ -219,6 +219,20 @@ def test_a_long_time_step_is_blamed_and_the_plot_is_kept(cli, potential):
     assert Path("run/dynamics.png").exists()
 
 
+def test_resuming_keeps_a_line_that_was_added_to_the_log(unplotted):
+    gnnzoo.md(Springs(), copper(), "run", steps=10)
+    edited = Path("run/log.csv").read_text() + "# too cold\n"
+    Path("run/log.csv").write_text(edited)
+    with pytest.raises(gnnzoo.GnnzooError, match=r"log\.csv would be overwritten"):
+        gnnzoo.md(Springs(), copper(), "run", steps=20)
+    assert Path("run/log.csv").read_text() == edited
+
+
+def test_a_potentials_identity_outlasts_a_release():
+    stored = Path(__file__).parents[1] / "predictor" / "stored" / "v3" / "painn.safetensors"
+    assert load_potential(stored).identity.startswith("424135ba3aae92b4")
+
+
 def test_one_number_does_not_repeat_a_slabs_vacuum(potential, unplotted):
     slab = fcc111("Cu", (1, 1, 2), vacuum=6, periodic=True)
     run = gnnzoo.md(potential, slab, "run", supercell=2, steps=1, allow_unseen=True)

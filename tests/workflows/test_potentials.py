@@ -156,7 +156,7 @@ def test_a_chosen_key_is_remembered_by_the_config_and_by_evaluate():
     again = gnnzoo.fit(frames, out="b", config="a/config.yaml")
     assert [target.name for target in first.card.targets] == ["energy", "forces", "stress"]
     assert again.card.scalings == first.card.scalings
-    assert gnnzoo.evaluate(first, frames)["energy"]["mae"] < 5
+    assert gnnzoo.evaluate(first, frames)["energy"]["seen"]["mae"] < 5
     bare = [frame.copy() for frame in frames]
     assert list(gnnzoo.evaluate(first, bare)) == ["energy"]
 
