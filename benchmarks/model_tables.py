@@ -114,7 +114,30 @@ def pairs_scale() -> str:
     return markdown_table(["Command", "Pairs", "Peak memory (GB)", "Minutes"], rows)
 
 
+def domain() -> str:
+    found = read_json(RESULTS / "domain.json")
+    kinds = {
+        "bulk": "Bulk crystals",
+        "vacuum": "Slabs, chains and clusters, in 8 Å of vacuum or more",
+    }
+    rows = []
+    for key, name in kinds.items():
+        count, refused = found[key]["rows"], max(found[key]["refused"].values())
+        error = f"{found[key]['mae_of_refused']:.2f}"
+        rows.append([name, f"{count:,}", f"{refused} ({refused / count:.2%})", error])
+    header = ["Rows", "Count", "Refused", "MAE of `formation-energy` on those (eV/atom)"]
+    seconds = found["seconds"]
+    return (
+        f"{markdown_table(header, rows)}\n"
+        f"On the rows that it answers, its MAE is {found['mae_of_answered']:.3f} eV/atom. The "
+        f"checks take {seconds['checks'] / seconds['predict']:.1%} of the\n"
+        f"{seconds['predict']:.0f} s that `predict` needs for these rows, on one core of an "
+        f"{found['hardware']['cpu']}.\n"
+    )
+
+
 TABLES = {
+    "domain": domain,
     "pretrained": pretrained_table,
     "cards": lambda: "\n".join(f"### {name}\n\n{card_text(c)}" for name, c in cards().items()),
     "learning_curves": learning_curves,

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gnnzoo.data.duplicates import structure_groups
 from gnnzoo.data.sources.reading import read_source
-from gnnzoo.data.splits import SplitConfig, random_splits
 from gnnzoo.files import cache_folder
 from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.tasks import TASKS
 from gnnzoo.parallel import available_cores
+from scripts.pretrain.held_out import is_held_out
 
 Table = dict[str, list[Any]]
 LOWEST_FORMATION_ENERGY = -5.0  # eV/atom; the three rows below it are failed calculations
@@ -42,12 +41,9 @@ def materials_project(folder: Path) -> Rows:
         "is_metal": [bool(gap == 0) for gap in gaps],
     }
     table = subset(table, np.flatnonzero((energies > LOWEST_FORMATION_ENERGY) & (gaps >= 0)))
-    copies = structure_groups(table["structure"], available_cores())
-    (split,) = random_splits(copies.tolist(), SplitConfig(validation=0.05, test=0.1))
-    parts = np.full(len(copies), "train", dtype=object)
-    parts[split.validation] = "validation"
-    learned = np.union1d(split.train, split.validation)
-    return Rows(subset(table | {"split": list(parts)}, learned), subset(table, split.test))
+    validation, test = (is_held_out("mp-35k", part, table["id"]) for part in ("validation", "test"))
+    parts = {"split": np.where(validation, "validation", "train").tolist()}
+    return Rows(subset(table | parts, np.flatnonzero(~test)), subset(table, np.flatnonzero(test)))
 
 
 def matbench(folder: Path, name: str, target: str) -> Rows:

@@ -16,7 +16,7 @@ RATTLE = 0.05  # A; the deviation of each coordinate
 
 def held_out_scores(model: gnnzoo.Predictor, rows: Rows) -> dict[str, Any]:
     if not (isinstance(rows.train, dict) and isinstance(rows.test, dict)):
-        return {"test": gnnzoo.evaluate(model, rows.test, jobs=None)}
+        return {"test": gnnzoo.evaluate(model, rows.test, allow_unseen=True, jobs=None)}
     # A test row with an element that training lacks gets no prediction, here as anywhere.
     elements = {ATOMIC_NUMBERS[symbol] for symbol in model.card.elements}
     test = subset(rows.test, _where(rows.test, lambda system: set(system) <= elements))
@@ -32,9 +32,12 @@ def held_out_scores(model: gnnzoo.Predictor, rows: Rows) -> dict[str, Any]:
 
 
 def _scores(model: gnnzoo.Predictor, table: Table) -> dict[str, Any]:
-    scores, (target,) = gnnzoo.evaluate(model, table, jobs=None), model.card.outputs
+    # No row is left out for its geometry, since the domain would drop the hardest ones.
+    scores = gnnzoo.evaluate(model, table, allow_unseen=True, jobs=None)
+    (target,) = model.card.outputs
     if target.log:
-        ratios = model.predict(table["structure"])[target.name] / table[target.name]
+        values = model.predict(table["structure"], allow_unseen=True)[target.name]
+        ratios = values / table[target.name]
         scores[target.name]["mae_log10"] = float(np.abs(np.log10(ratios)).mean())
     return scores
 

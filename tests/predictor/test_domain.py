@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from ase import Atoms
 from ase.build import bulk, fcc100, fcc111, make_supercell, molecule, nanotube
-from ase.io import write
+from ase.io import read, write
 
 import gnnzoo
 from gnnzoo.data.sources.reading import read_source
@@ -135,3 +135,33 @@ def test_50_real_rows_do_not_refuse_their_neighbours(shared_data, task):
     materials = np.random.default_rng(0).permutation([e.material for e in source.entries])
     found = reasons(untrained(materials[:50]), materials[50:550])
     assert sum(bool(reason) and "never saw" not in reason for reason in found) <= 5
+
+
+@pytest.fixture
+def narrow():
+    """The silicon potential, as if it had seen only cells that were stretched and cold."""
+    model = gnnzoo.load("silicon-potential")
+    domain = model.card.domain.model_copy(update={"volume": (1.08, 1.3), "contacts": (1.04, 1.5)})
+    model.card = model.card.model_copy(update={"domain": domain})
+    model.save("narrow.safetensors")
+    bulk("Si", a=5.75, cubic=True).write("si.cif")
+    return "narrow.safetensors"
+
+
+def test_a_relaxation_that_leaves_the_domain_stops_and_keeps_its_last_step(cli, narrow):
+    result = cli("relax", narrow, "si.cif")
+    assert result.status == 1 and "left what the potential knows" in result.out
+    assert 5.55 < read("si-relaxed.cif").cell.lengths()[0] < 5.75
+    assert cli("relax", narrow, "si.cif", "--allow-unseen").status == 0
+    assert read("si-relaxed.cif").cell.lengths()[0] == pytest.approx(5.47, abs=0.02)
+
+
+def test_dynamics_that_leave_the_domain_stop_and_can_go_on(cli, narrow):
+    command = ["md", narrow, "si.cif", "--temperature=3000", "--steps=40", "--interval=1"]
+    result = cli(*command, "--out=run")
+    assert result.status == 1 and "left what the potential knows" in " ".join(result.err.split())
+    kept = read("run/trajectory.extxyz", ":")
+    assert 1 < len(kept) < 40 and not any(reasons(gnnzoo.load(narrow), kept))
+    assert cli(*command, "--out=run", "--allow-unseen").status == 0
+    whole = read("run/trajectory.extxyz", ":")
+    assert len(whole) == 41 and whole[: len(kept)] == kept

@@ -6,7 +6,9 @@ import tomllib
 
 import numpy as np
 import pytest
-from ase.build import bulk, molecule
+from ase import Atoms, units
+from ase.build import bulk, diamond111, fcc111, molecule
+from ase.lattice.hexagonal import Graphite
 
 import gnnzoo
 from benchmarks.tables import ROOT
@@ -39,7 +41,16 @@ def test_a_model_predicts_what_it_did_and_has_a_whole_card(name, cli):
     for target, values in found.items():
         np.testing.assert_allclose(values, expected[target], rtol=1e-3, atol=1e-3)
     card = cli("list", name).out
-    for heading in ("Elements", "Data", "Credit", "Licence", "Theory", "Not for", "Retrain"):
+    for heading in (
+        "Elements",
+        "Domain",
+        "Data",
+        "Credit",
+        "Licence",
+        "Theory",
+        "Not for",
+        "Retrain",
+    ):
         assert f"**{heading}:**" in card
 
 
@@ -71,10 +82,70 @@ def test_an_interval_widens_for_a_crystal_that_is_far_from_relaxed():
     crushed = SALT * 2
     crushed.set_cell(crushed.cell * 0.75, scale_atoms=True)
     crushed.rattle(0.3, seed=0)
-    low, high = gnnzoo.load("formation-energy").predict_interval([SALT, crushed])[
-        "formation_energy"
-    ]
+    low, high = gnnzoo.load("formation-energy").predict_interval(
+        [SALT, crushed], allow_unseen=True
+    )["formation_energy"]
     assert (high - low)[1] > 2 * (high - low)[0]
+
+
+@pytest.mark.parametrize(
+    ("structure", "reason"),
+    [
+        (Atoms("Fe"), "no periodic cell"),
+        (molecule("O2"), "no periodic cell"),
+        (Atoms("MgO", bulk("MgO", "rocksalt", a=4.25).positions), "no periodic cell"),
+        (fcc111("Cu", (1, 1, 3), vacuum=10, periodic=True), "a slab"),
+        (bulk("NaCl", "rocksalt", a=30), "15 A of vacuum"),
+        (bulk("NaCl", "rocksalt", a=5.64 / units.Bohr), "far less dense"),
+    ],
+)
+def test_what_is_no_bulk_crystal_has_no_formation_energy(structure, reason):
+    with pytest.raises(gnnzoo.GnnzooError, match=reason):
+        value("formation-energy", structure)
+
+
+def test_rare_gas_solids_and_layered_crystals_have_one():
+    crystals = [
+        bulk("Ar"),
+        bulk("He", "fcc", a=4.2),
+        bulk("Cs"),
+        Graphite("C", latticeconstant=(2.46, 6.7)),
+    ]
+    assert value("formation-energy", crystals) == pytest.approx(0, abs=0.2)
+
+
+def test_an_element_that_only_the_parent_saw_has_no_number():
+    urania = bulk("UO2", "fluorite", a=5.47)
+    assert value("formation-energy", urania) < -3
+    with pytest.raises(gnnzoo.GnnzooError, match="never saw U"):
+        value("phonon-peak", urania)
+
+
+def test_a_charged_silicon_cell_has_no_energy():
+    atoms = bulk("Si")
+    atoms.calc = gnnzoo.load("silicon-potential").calculator()
+    assert atoms.get_potential_energy() == pytest.approx(-10.85, abs=0.05)
+    atoms.info["charge"] = 1
+    with pytest.raises(gnnzoo.GnnzooError, match=r"charge of \+1"):
+        atoms.get_potential_energy()
+
+
+@pytest.mark.parametrize("a", [3.08, 3.4])  # the second has diamond's density
+def test_bcc_silicon_is_neither_relaxed_nor_heated(cli, a):
+    bulk("Si", "bcc", a=a, cubic=True).write("bcc.cif")
+    for command in ("relax", "md"):
+        result = cli(command, "silicon-potential", "bcc.cif")
+        assert result.status and "--allow-unseen" in result.err
+    result = cli("predict", "band-gap", "bcc.cif", "--relax-with", "silicon-potential")
+    assert (result.status, result.rows[0]["band_gap"]) == (1, "")
+    allowed = gnnzoo.relax("silicon-potential", "bcc.cif", steps=1, allow_unseen=True)
+    assert allowed.steps == 1
+
+
+def test_silicon_takes_a_vacancy_a_surface_and_its_test_frames(shared_data):
+    vacancy, surface = (bulk("Si", cubic=True) * 2)[1:], diamond111("Si", (1, 1, 6), vacuum=8)
+    frames = gnnzoo.read_structures(shared_data / "forces" / "Si-test.extxyz.gz")
+    assert np.isfinite(value("silicon-potential", [vacancy, surface, *frames])).sum() == 27
 
 
 def test_silicon_relaxes_to_its_lattice_constant():
