@@ -41,6 +41,8 @@ def score_cells(summary: dict) -> dict[str, str]:
         "Model": f"`{summary['model']}`",
         "Folds": "all 5" if len(folds) == FOLDS else "only " + ", ".join(map(str, folds)),
         "MAE": f"{summary['score']:.{digits}f}{unofficial}",
+        "Members": str(summary.get("members", 1)),
+        "One member": f"{summary.get('one_member_score', summary['score']):.{digits}f}",
         "Its entry on the board": f"{own:.{digits}f}" if own else "none",
         "Best on the board": f"{board[best]:.{digits}f} ({best})",
         "Minutes a fold": f"{fmean(fold['seconds'] for fold in summary['folds']) / 60:.1f}",
@@ -55,6 +57,8 @@ def scores_table(default: bool, pretrained: str | None = None) -> str:
         == (default, pretrained)
     ]
     left_out = ("Model", "Its entry on the board") if default else ("Best on the board",)
+    if all(row["Members"] == "1" for row in rows):
+        left_out += ("Members", "One member")
     header = [name for name in rows[0] if name not in left_out]
     return markdown(header, ([row[name] for name in header] for row in rows))
 

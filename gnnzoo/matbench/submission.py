@@ -6,6 +6,7 @@ import hashlib
 import json
 import re
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -20,6 +21,21 @@ from gnnzoo.progress import log
 
 BENCHMARK = "matbench_v0.1"
 RESULTS_FILE, INFO_FILE = "results.json.gz", "info.json"
+# The board's reviewers ask how an entry's settings were chosen.
+_ON_VALIDATION_ROWS = (
+    "gnnzoo's default settings for this model were fixed before its test folds ran. They were "
+    "chosen on rows held out of {}, and not inside each fold, so those rows include test rows of "
+    "other folds."
+)
+HOW_CHOSEN = {
+    "origami": _ON_VALIDATION_ROWS.format(
+        "the training rows of fold 0 (and, for phonons, fold 1) of the six smaller structure tasks"
+    ),
+    **dict.fromkeys(("cgcnn", "graphconv", "schnet"), _ON_VALIDATION_ROWS.format("training folds")),
+    **dict.fromkeys(
+        ("alignn", "cogn", "forest", "megnet"), "gnnzoo's defaults for this model are untuned."
+    ),
+}
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
 
@@ -47,11 +63,10 @@ def write_submission(out: Path, guard: WriteGuard | None = None) -> None:
         return
     unofficial = [task.name for task, summary in summaries.items() if not summary["official_data"]]
     algorithm = models[0]
-    notes = [
-        f"{task.name}: fine-tuned from {summary['pretrained']}."
-        for task, summary in summaries.items()
-        if summary["pretrained"]
-    ] + [f"{name}: UNOFFICIAL data, not valid for the leaderboard." for name in unofficial]
+    notes = [HOW_CHOSEN.get(algorithm, "")]
+    for task, summary in summaries.items():
+        notes += _task_notes(task, summary)
+    notes = list(filter(None, notes))
 
     document = {
         "@module": "matbench.bench",
@@ -84,6 +99,18 @@ def write_submission(out: Path, guard: WriteGuard | None = None) -> None:
     with replacing(out / RESULTS_FILE) as temporary:
         temporary.write_bytes(gzip.compress(json.dumps(document, allow_nan=False).encode()))
     log.info("%s covers %s", out / RESULTS_FILE, ", ".join(task.name for task in summaries))
+
+
+def _task_notes(task: Task, summary: dict[str, Any]) -> Iterator[str]:
+    if summary["pretrained"]:
+        yield f"{task.name}: fine-tuned from {summary['pretrained']}."
+    if summary.get("members", 1) > 1:
+        yield (
+            f"{task.name}: the mean of {summary['members']} networks, of which the first alone "
+            f"scores {summary['one_member_score']:.4g}."
+        )
+    if not summary["official_data"]:
+        yield f"{task.name}: UNOFFICIAL data, not valid for the leaderboard."
 
 
 def _hash(document: dict[str, Any]) -> str:
