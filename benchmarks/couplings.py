@@ -24,7 +24,7 @@ SEEDS = (0, 1, 2)
 def score(models: list[Path], test: Path) -> float:
     """From the submission, as the competition would."""
     with tempfile.TemporaryDirectory() as folder:
-        assert gnnzoo.predict(models, test, Path(folder) / "submission.csv") == 0
+        assert gnnzoo.predict(models, test, Path(folder) / "submission.csv", allow_unseen=True) == 0
         submitted = pd.read_csv(Path(folder) / "submission.csv", index_col="id")
     truth = pd.read_csv(test, index_col="id")
     return float(

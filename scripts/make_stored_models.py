@@ -37,9 +37,13 @@ def recorded_predictions(model: gnnzoo.Predictor) -> dict[str, list[float]]:
     def flat(values: Any) -> np.ndarray:
         return np.concatenate([np.ravel(value) for value in values])
 
-    found = {name: flat(values) for name, values in model.predict(structures).items()}
+    found = {
+        name: flat(values) for name, values in model.predict(structures, allow_unseen=True).items()
+    }
     for name, (low, high) in (
-        model.predict_interval(structures).items() if model.card.intervals else ()
+        model.predict_interval(structures, allow_unseen=True).items()
+        if model.card.intervals
+        else ()
     ):
         found[f"{name}_width"] = flat(high) - flat(low)
     return {name: values.tolist() for name, values in found.items()}

@@ -39,7 +39,7 @@ class PotentialCalculator(Calculator):
         """What has changed since the last results. ASE itself overlooks a charge in `info`."""
         before = {} if self.atoms is None else self.atoms.info
         keys = [key for key in before | atoms.info if str(key).lower().endswith("charge")]
-        charges = [k for k in keys if not np.array_equal(before.get(k), atoms.info.get(k))]
+        charges = [k for k in keys if str(before.get(k)) != str(atoms.info.get(k))]
         return super().check_state(atoms, tol) + charges
 
     def calculate(

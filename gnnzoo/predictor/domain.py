@@ -88,17 +88,18 @@ class Domain(Settings):
         seen, outliers = Measures.of(structures), 0 if potential else OUTLIERS
         dimensions = seen.dimensions(VACUUM)[rows]
         volumes = seen.volume[rows][dimensions == 3]
+        is_common = np.bincount(dimensions) > 2 * outliers * len(rows)
         margin = 1.12 if potential else 1.5
         is_label = any(name.casefold().endswith("charge") for name in targets)
         return cls(
-            dimensions=np.flatnonzero(np.bincount(dimensions) > 2 * outliers * len(rows)).tolist(),
+            dimensions=tuple(np.flatnonzero(is_common).tolist()),
             volume=_limits(volumes, margin, outliers) if len(volumes) else None,
             contacts=(
                 _limits(seen.shortest[rows], 1.25, outliers)[0],
                 _limits(seen.longest[rows], 1.25, outliers)[1],
             ),
             coordination=_limits(seen.coordination[rows], 1.5, outliers)[1],
-            charges=None if is_label else list(map(int, np.unique(seen.charge[rows]))),
+            charges=None if is_label else tuple(map(int, np.unique(seen.charge[rows]))),
         )
 
     def objections(self, found: Measures) -> list[str]:

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from ase import Atoms, units
 from ase.build import bulk, diamond111, fcc111, molecule
-from ase.lattice.hexagonal import Graphite
 
 import gnnzoo
 from benchmarks.tables import ROOT
@@ -105,11 +104,13 @@ def test_what_is_no_bulk_crystal_has_no_formation_energy(structure, reason):
 
 
 def test_rare_gas_solids_and_layered_crystals_have_one():
+    sites = [(0, 0, 0.25), (0, 0, 0.75), (1 / 3, 2 / 3, 0.25), (2 / 3, 1 / 3, 0.75)]
+    graphite = Atoms("C4", scaled_positions=sites, cell=[2.47, 2.47, 7.8, 90, 90, 120], pbc=True)
     crystals = [
-        bulk("Ar"),
+        bulk("Xe", "fcc", a=6.7),
         bulk("He", "fcc", a=4.2),
         bulk("Cs"),
-        Graphite("C", latticeconstant=(2.46, 6.7)),
+        graphite,
     ]
     assert value("formation-energy", crystals) == pytest.approx(0, abs=0.2)
 

@@ -223,7 +223,7 @@ def test_resuming_keeps_a_line_that_was_added_to_the_log(unplotted):
     gnnzoo.md(Springs(), copper(), "run", steps=10)
     edited = Path("run/log.csv").read_text() + "# too cold\n"
     Path("run/log.csv").write_text(edited)
-    with pytest.raises(gnnzoo.GnnzooError, match=r"log\.csv would be overwritten"):
+    with pytest.raises(gnnzoo.GnnzooError, match=r"log\.csv .*would be overwritten"):
         gnnzoo.md(Springs(), copper(), "run", steps=20)
     assert Path("run/log.csv").read_text() == edited
 
