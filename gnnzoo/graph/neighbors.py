@@ -6,6 +6,7 @@ numbered on, so that NumPy's overhead is paid once for all of them.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from gnnzoo.graph.spec import GraphSpec
 EDGE_TOLERANCE = 1e-3
 TIE = 1e-6  # A; lengths that differ by less are one shell to the forces
 SOFT_RADIUS = 1.36  # times the mean of the k nearest distances; it holds about k atoms
+MAX_ROOM = 100_000  # pairs; for more, no room is set aside on a guess
 
 
 class Edges(NamedTuple):
@@ -98,10 +100,7 @@ class _Search:
     """All edges of each structure within a radius that holds its atoms' `spec.neighbors`."""
 
     def __init__(self, geometries: Sequence[Geometry], spec: GraphSpec) -> None:
-        from vesin import NeighborList  # it imports ASE, which training from a cache must not
-
-        self.vesin = NeighborList(cutoff=1.0, full_list=True, sorted=True, n_threads=1)
-        self.needs_vectors = spec.vectors or spec.angles or spec.harmonics
+        self.quantities = "PdD" if spec.vectors or spec.angles or spec.harmonics else "Pd"
         self.geometries = unsheared(geometries)
         self.sizes = np.array([len(geometry) for geometry in geometries])
         self.starts, self.atoms = self.sizes.cumsum() - self.sizes, int(self.sizes.sum())
@@ -141,10 +140,18 @@ class _Search:
 
     def _within(self, index: int, radius: float) -> list[np.ndarray]:
         """One structure's pairs (receiver, sender), their lengths, and any vectors."""
-        geometry = self.geometries[index]
-        self.vesin.cutoff = radius + EDGE_TOLERANCE
+        from vesin import NeighborList  # it imports ASE, which training from a cache must not
+
+        geometry, cutoff = self.geometries[index], radius + EDGE_TOLERANCE
+        search = partial(NeighborList, cutoff=cutoff, full_list=True, sorted=True, n_threads=1)
         points = geometry.positions, geometry.cell, geometry.periodic
-        return self.vesin.compute(*points, "PdD" if self.needs_vectors else "Pd")
+        # Left to itself, vesin makes a ctypes class for each new count of pairs. That takes
+        # longer than a small search, and is never freed. So it gets room to write into.
+        if (room := _room_for_pairs(geometry, cutoff)) <= MAX_ROOM:
+            *found, count = search(fixed_n_pairs=room).compute(*points, self.quantities + "n")
+            if (pairs := int(count)) <= room:
+                return [array[:pairs] for array in found]
+        return search().compute(*points, self.quantities)
 
 
 def _reach(geometry: Geometry, spec: GraphSpec) -> float:
@@ -166,6 +173,14 @@ def _volume_per_atom(geometry: Geometry) -> float:
     if not all(geometry.periodic):
         return 20.0
     return min(abs(normals_and_volume(geometry.cell)[1]) / len(geometry), 40.0)
+
+
+def _room_for_pairs(geometry: Geometry, radius: float) -> int:
+    """A guess at the number of pairs within `radius`, that is seldom too low."""
+    atoms, sphere = len(geometry), 4 / 3 * math.pi * radius**3
+    if not any(geometry.periodic):
+        return atoms * min(atoms, 4 + int(sphere / 8))  # a dense molecule has 8 A^3 an atom
+    return atoms * (8 + int(1.2 * sphere / _volume_per_atom(geometry)))
 
 
 def _nearest_lengths(edges: Edges, atoms: int, count: int) -> np.ndarray:
