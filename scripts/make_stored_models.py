@@ -23,7 +23,7 @@ SETTINGS = {
 }
 FURTHER_SETTINGS = {
     "alignn": {"model.input_width": 4},
-    "origami": {"model.edge_width": 4},
+    "origami": {"model.edge_width": 4, "train.members": 2},
     "painn": {"model.moment_width": 2},
     "pairnet": {"model.edge_width": 4, "model.depth": 2},
 }

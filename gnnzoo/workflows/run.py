@@ -149,7 +149,7 @@ class Experiment:
                 "matbench_tasks": tuple(sorted(tasks)),
             }
         )
-        model.save(folder / MODEL_FILE)
+        model.save(folder / MODEL_FILE, overwrite=True)  # `claim` has decided that
         found = {
             row: (name, prediction)
             for name in parts
