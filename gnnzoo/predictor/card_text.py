@@ -29,6 +29,7 @@ def card_text(card: Card) -> str:
     facts = {
         "predicts": "; ".join(map(_target_text, card.outputs)),
         "network": f"{card.architecture} ({arguments})",
+        "members": card.members > 1 and f"the mean of {card.members} networks",
         "fine-tuned from": card.parent,
         "elements": _elements_text(card.elements),
         "domain": card.domain and _domain_text(card.domain),
