@@ -88,6 +88,7 @@ def measured(
     """A whole process's seconds, and its peak memory in GB, with the gnnzoo of `checkout`."""
     launch = [sys.executable, "-c", LAUNCHER, *map(str, command)]
     env = os.environ | {"OMP_NUM_THREADS": str(threads), "PYTHONPATH": str(checkout)}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is not compiled at each start
     done = subprocess.run(launch, cwd=folder, env=env, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr[-2000:])

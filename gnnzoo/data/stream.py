@@ -25,7 +25,7 @@ from gnnzoo.parallel import map_in_order
 
 Input = Path | FileLink | Entry
 Change = Callable[[Entry], Entry]
-CHUNK_ITEMS = 64
+CHUNK_ITEMS = 256
 CHUNK_BYTES = 500_000  # of files; a larger file may hold any number of frames, so it is streamed
 BYTES_PER_ATOM = 50
 
@@ -70,7 +70,7 @@ def table_inputs(
 
 
 def useful_workers(inputs: Sequence[Input], most: int) -> int:
-    return min(most, len(inputs) // (4 * CHUNK_ITEMS))
+    return min(most, len(inputs) // CHUNK_ITEMS)
 
 
 def stream_graphs(

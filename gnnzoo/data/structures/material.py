@@ -40,7 +40,8 @@ class Material:
     def composition(self) -> dict[int, float]:
         """Atoms in the cell, by atomic number."""
         amounts = np.bincount(self.sites.numbers, self.occupancies)
-        return {int(number): float(amounts[number]) for number in np.flatnonzero(amounts)}
+        (numbers,) = amounts.nonzero()
+        return dict(zip(numbers.tolist(), amounts[numbers].astype(float).tolist(), strict=True))
 
     @property
     def atom_count(self) -> float:
