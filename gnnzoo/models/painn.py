@@ -13,13 +13,16 @@ from gnnzoo.models.registry import register
 from gnnzoo.nn import (
     ElementEmbedding,
     GaussianBasis,
+    WeightedSums,
     cosine_envelope,
     edge_harmonics,
     keep_variance,
     mlp,
 )
+from gnnzoo.nn.linear import linear
 
 LARGEST = 3  # root mean square of an atom's final features
+PLAIN, KEPT, ARROWS, HIGHER = range(4)  # the parts of a message
 
 
 @register("painn")
@@ -55,24 +58,32 @@ class PaiNN(Encoder):
 
     def forward(self, graph: Graph) -> Tensor:
         assert graph.edge_vector is not None
-        sizes = [2 * degree + 1 for degree in range(1, self.degree + 1)]
-        harmonics = edge_harmonics(graph.edge_vector, self.degree)[..., None].split(sizes, dim=1)
+        sizes = [2 * degree + 1 for degree in range(2, self.degree + 1)]
+        harmonics = edge_harmonics(graph.edge_vector, self.degree)
+        first, higher = harmonics.split([3, sum(sizes)], dim=1)
+        directed = (
+            WeightedSums(first, graph.receivers, len(graph.z)),
+            WeightedSums(higher, graph.receivers, len(graph.z), sizes),
+        )
         fade = cosine_envelope(graph.edge_length, self.cutoff) * graph.edge_weight
         radial = self.basis(graph.edge_length) * fade[:, None]
         scalars, vectors = self.embedding(graph.z), None
         for layer in self.layers:
-            scalars, vectors = layer(scalars, vectors, radial, harmonics, graph)
+            scalars, vectors = layer(scalars, vectors, radial, directed, graph)
         # The layers multiply features, so a crowded atom's would grow without bound, and its
         # energy could fall without bound too.
         return scalars * (1 + scalars.square().mean(dim=1, keepdim=True) / LARGEST**2).rsqrt()
 
 
 class Layer(nn.Module):
-    """Scalars are [atoms, width], and vectors [atoms, 3, width]; before the first, None."""
+    """Scalars are [atoms, width], and vectors [atoms, 3, width]; before the first, None.
+
+    `directed` sums edges times their harmonics: of degree 1, and of the higher degrees.
+    """
 
     def __init__(self, width: int, gaussians: int, moments: list[int]) -> None:
         super().__init__()
-        self.sections = [width, width, width, *moments]
+        self.sections = [width, width, width, sum(moments)]
         self.sender = mlp([width, width, sum(self.sections)], nn.SiLU)
         self.filter = nn.Linear(gaussians, sum(self.sections), bias=False)
         self.mix = nn.Linear(width, 2 * width, bias=False)
@@ -84,26 +95,32 @@ class Layer(nn.Module):
         scalars: Tensor,
         vectors: Tensor | None,
         radial: Tensor,
-        harmonics: Sequence[Tensor],
+        directed: Sequence[WeightedSums],
         graph: Graph,
     ) -> tuple[Tensor, Tensor]:
-        def received(messages: Tensor) -> Tensor:
-            zeros = messages.new_zeros(len(scalars), *messages.shape[1:])
-            return zeros.index_add(0, graph.receivers, messages)
+        # Part by part, since one tensor with all of an edge's messages would outgrow the cache.
+        sent = self.sender(scalars).split(self.sections, dim=1)
+        filters = self.filter.weight.split(self.sections)
 
-        sent = self.sender(scalars).index_select(0, graph.senders) * self.filter(radial)
-        plain, kept, *directed = sent.split(self.sections, dim=1)
-        arrows, *higher = (x[:, None] * y for x, y in zip(directed, harmonics, strict=True))
-        if vectors is not None:
-            arrows = arrows.addcmul(vectors.index_select(0, graph.senders), kept[:, None])
-        scalars = scalars + received(plain)
-        vectors = received(arrows) if vectors is None else vectors + received(arrows)
+        def messages(part: int) -> Tensor:
+            return sent[part].index_select(0, graph.senders) * linear(radial, filters[part])
+
+        scalars = scalars.index_add(0, graph.receivers, messages(PLAIN))
+        arrows = directed[0](messages(ARROWS)).transpose(0, 1).contiguous()
+        if vectors is None:
+            vectors = arrows
+        else:
+            kept = (vectors * sent[KEPT][:, None]).index_select(0, graph.senders)
+            kept = kept * linear(radial, filters[KEPT])[:, None]
+            vectors = (vectors + arrows).index_add(0, graph.receivers, kept)
 
         left, right = self.mix(vectors).chunk(2, dim=2)
         # The 1 keeps the norm smooth where a vector passes through zero.
         inputs = [scalars, (right.square().sum(dim=1) + 1).sqrt() - 1]
-        for mix, messages in zip(self.moment_mixes, higher, strict=True):
-            inputs.append(torch.mul(*mix(received(messages)).chunk(2, dim=2)).sum(dim=1))
+        if self.moment_mixes:
+            moments = directed[1](messages(HIGHER)).split(directed[1].sizes)
+            for mix, moment in zip(self.moment_mixes, moments, strict=True):
+                inputs.append(torch.mul(*mix(moment).chunk(2, dim=2)).sum(dim=0))
         of_vectors, of_product, shift = self.update(cat(inputs, dim=1)).chunk(3, dim=1)
         scalars = scalars + shift + of_product * (left * right).sum(dim=1)
         return scalars, vectors + of_vectors[:, None] * left

@@ -13,6 +13,7 @@ from gnnzoo.nn.layers import EdgeLinear, ShiftedSoftplus, keep_variance, mlp
 from gnnzoo.nn.moments import Moments
 from gnnzoo.nn.norm import WeightedBatchNorm
 from gnnzoo.nn.radial import GaussianBasis, cosine_envelope
+from gnnzoo.nn.sparse import WeightedSums
 
 __all__ = [
     "EdgeLinear",
@@ -23,6 +24,7 @@ __all__ = [
     "Moments",
     "ShiftedSoftplus",
     "WeightedBatchNorm",
+    "WeightedSums",
     "binary_descriptors",
     "cosine_envelope",
     "edge_harmonics",

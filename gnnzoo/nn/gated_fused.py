@@ -1,4 +1,4 @@
-"""`GatedConvolution` in training on a CPU: matrix products by torch, all else by two kernels.
+"""`GatedConvolution` in training on a CPU: matrix products by a library, all else by two kernels.
 
 Its plain form is over a hundred small operations, whose overhead is most of a step.
 """
@@ -10,6 +10,7 @@ from torch import Tensor, from_numpy
 from torch.autograd.function import once_differentiable
 
 from gnnzoo.nn import gated_kernels
+from gnnzoo.nn.linear import product
 
 
 def fused(
@@ -36,7 +37,7 @@ class _Fused(torch.autograd.Function):
         # [receiver or sender, output, input] as one matrix, so that one product serves both.
         of_atoms = weight[:, : 2 * width].reshape(4 * width, width)
         of_edges = weight[:, 2 * width :]
-        ends, joined = atoms @ of_atoms.T, edges @ of_edges.T
+        ends, joined = product(atoms, of_atoms.T), product(edges, of_edges.T)
         arrays = [x.numpy(force=True) for x in (ends, joined, atoms, *vectors)]
         out, ctx.kept = gated_kernels.forward(*arrays, *constants)
         ctx.save_for_backward(atoms, edges, of_atoms, of_edges)
@@ -48,7 +49,7 @@ class _Fused(torch.autograd.Function):
         atoms, edges, of_atoms, of_edges = ctx.saved_tensors
         arrays = gated_kernels.backward(grad.contiguous().numpy(), *ctx.kept)
         grad_ends, grad_joined, grad_atoms, *grad_vectors = map(from_numpy, arrays)
-        grad_of_atoms = (grad_ends.T @ atoms).view(len(of_edges), -1)
-        grad_weight = torch.cat([grad_of_atoms, (edges.T @ grad_joined).T], dim=1)
-        grad_edges = grad_joined @ of_edges if ctx.needs_input_grad[2] else None
+        grad_of_atoms = product(grad_ends.T, atoms).view(len(of_edges), -1)
+        grad_weight = torch.cat([grad_of_atoms, product(grad_joined.T, edges)], dim=1)
+        grad_edges = product(grad_joined, of_edges) if ctx.needs_input_grad[2] else None
         return None, grad_atoms.addmm_(grad_ends, of_atoms), grad_edges, grad_weight, *grad_vectors

@@ -1,5 +1,8 @@
 """Real spherical harmonics of an edge's direction."""
 
+from functools import cache
+
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -8,5 +11,26 @@ from gnnzoo.graph import attributes
 
 def edge_harmonics(vectors: Tensor, top: int) -> Tensor:
     """Degrees 1 to `top` side by side, as in a graph. [n, 3] -> [n, (top + 1)^2 - 1]"""
-    x, y, z = (vectors / vectors.norm(dim=1, keepdim=True)).unbind(dim=1)
-    return torch.stack(attributes.spherical_harmonics(x, y, z, top), dim=1)
+    units = (vectors / vectors.norm(dim=1, keepdim=True)).T.contiguous()
+    degrees = [units.new_ones(1, len(vectors))]
+    for coupling in _couplings(top):
+        degrees.append(units.new_tensor(coupling) @ (degrees[-1][:, None] * units).flatten(0, 1))
+    return torch.cat(degrees[1:]).T.to(vectors.dtype)
+
+
+@cache
+def _couplings(top: int) -> list[np.ndarray]:
+    """For each degree, the matrix that makes it from the degree below times x, y and z.
+
+    These are Clebsch-Gordan coefficients. A fit to the graph's own harmonics finds them exactly.
+    """
+    units = np.random.default_rng(0).normal(size=(3, 200))
+    units /= np.linalg.norm(units, axis=0)
+    x, y, z = units
+    harmonics = np.array([np.ones_like(x), *attributes.spherical_harmonics(x, y, z, top)])
+    couplings = []
+    for degree in range(1, top + 1):
+        below, wanted = (harmonics[k**2 : (k + 1) ** 2] for k in (degree - 1, degree))
+        products = (below[:, None] * units).reshape(-1, len(x))
+        couplings.append(np.linalg.lstsq(products.T, wanted.T, rcond=1e-9)[0].T.round(14))
+    return couplings

@@ -6,6 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+LOG2_E = math.log2(math.e)  # torch's `exp` goes through MKL, which on AMD is far slower than `exp2`
+
 
 class GaussianBasis(nn.Module):
     """exp(-(x - centre)^2 / scale^2) at `count` centres from `start` to `stop`. [n] -> [n, count]
@@ -28,9 +30,9 @@ class GaussianBasis(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         offsets = x[:, None] - self.centres
-        exponent = (offsets * offsets).mul_(-1 / self.scale**2)
+        exponent = (offsets * offsets).mul_(-LOG2_E / self.scale**2)
         # Denormal tails would slow every matrix product after this on many processors.
-        return exponent.clamp_(min=-30).exp_()
+        return exponent.clamp_(min=-30 * LOG2_E).exp2_()
 
 
 def cosine_envelope(lengths: Tensor, cutoff: float) -> Tensor:

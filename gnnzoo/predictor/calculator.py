@@ -15,7 +15,7 @@ from gnnzoo.data.targets import POTENTIAL_TARGETS
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.predictor.card import Scaling
 from gnnzoo.predictor.domain import UnseenError
-from gnnzoo.predictor.inference import infer
+from gnnzoo.predictor.inference import infer_lone
 from gnnzoo.predictor.memory import check_memory
 from gnnzoo.predictor.network import Network
 from gnnzoo.predictor.predictor import NOT_FINITE
@@ -64,10 +64,9 @@ class PotentialCalculator(Calculator):
             log.warning("%s is outside what the potential knows: %s", material.formula, reason)
             self._has_warned = True
         check_memory(self.network, graphed, np.arange(1))
-        (prediction,) = infer(self.network, graphed)
-        if not prediction.finite:
+        energy, forces, stress = infer_lone(self.network, graphed.packed)
+        if not (np.isfinite(energy) and np.isfinite(forces).all()):
             raise StructureError(NOT_FINITE, material.formula)
-        energy, forces, stress = prediction.values.values()
         self.results = {"energy": float(energy), "free_energy": float(energy), "forces": forces}
         if np.isfinite(stress).all():
             self.results["stress"] = stress

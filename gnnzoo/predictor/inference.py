@@ -8,10 +8,11 @@ import torch
 
 from gnnzoo.data.batching import Fields, GraphStore, Origin
 from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.graph.fields import FIELDS, Packed
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.network import Network, Outputs
 
-BATCH_ITEMS = {"cpu": 8192, "cuda": 131_072}  # atoms, edges and triplets together
+BATCH_ITEMS = {"cpu": 16_384, "cuda": 131_072}  # atoms, edges and triplets together
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,20 +59,38 @@ def infer(
     return predictions
 
 
+def infer_lone(network: Network, packed: Packed) -> list[np.ndarray]:
+    """Each target's values for a single graph, from a network that is in evaluation mode.
+
+    Dynamics asks at every step, and for a small cell `infer` would spend a fifth of it on batching.
+    """
+    batch: Fields = {name: torch.from_numpy(packed[name]) for name in FIELDS if name in packed}
+    batch |= {name: index.long() for name, index in batch.items() if FIELDS[name].points_to}
+    batch |= {"batch": torch.zeros_like(batch["z"]), "origin": Origin(network.card.graph)}
+    with cpu_settings():
+        pairs = zip(network.heads, _outputs(network, batch).heads, strict=True)
+    values = [(head.target.level, head.scaler.decode(out.cpu(), batch)) for head, out in pairs]
+    return [(x[0] if level == "structure" else x).numpy() for level, x in values]
+
+
 def run_batches(
     network: Network, store: GraphStore, graphs: np.ndarray
 ) -> Iterator[tuple[Fields, Outputs]]:
     """Each batch, on the CPU, with the outputs that the network gives it in evaluation mode."""
-    device, was_training = network.device, network.training
+    was_training = network.training
     network.eval()
     try:
-        size = BATCH_ITEMS.get(device.type, BATCH_ITEMS["cpu"])
+        size = BATCH_ITEMS.get(network.device.type, BATCH_ITEMS["cpu"])
         for batch in store.batches_of_bounded_size(graphs, size):
-            with torch.no_grad():
-                outputs = network({name: _moved(value, device) for name, value in batch.items()})
-            yield batch, outputs
+            yield batch, _outputs(network, batch)
     finally:
         network.train(was_training)
+
+
+def _outputs(network: Network, batch: Fields) -> Outputs:
+    device = network.device
+    with torch.no_grad():
+        return network({name: _moved(value, device) for name, value in batch.items()})
 
 
 def _moved(value: object, device: torch.device) -> object:

@@ -25,9 +25,14 @@ class CoreRepulsion(nn.Module):
 
     def forward(self, graph: Graph) -> Tensor:
         ends, lengths = graph.z[graph.edge_index], graph.edge_length
+        reaches = self.reaches[ends].sum(dim=0)
+        if (
+            lengths.is_cpu and not (lengths < reaches).any()
+        ):  # a GPU would be waited on
+            return lengths.new_zeros(len(graph.z), 1)
         charges = ends.to(lengths.dtype)
         reduced = lengths * charges.pow(0.23).sum(dim=0) / 0.4685
         screened = sum(weight * torch.exp(-rate * reduced) for weight, rate in SCREENING)
-        fade = (1 - (lengths / self.reaches[ends].sum(dim=0)) ** 2).clamp(min=0) ** 3
+        fade = (1 - (lengths / reaches) ** 2).clamp(min=0) ** 3
         halves = COULOMB / 2 * charges[0] * charges[1] / lengths * screened * fade
         return graph.sum_messages(halves[:, None], graph.edge_fade)

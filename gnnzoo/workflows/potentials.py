@@ -33,10 +33,12 @@ class Potential:
         """In eV and eV/A, with the forces on fixed atoms. A StructureError if there are none."""
         if self.elements and (unseen := set(atoms.symbols) - set(self.elements)):
             raise StructureError(f"the model never saw {', '.join(sorted(unseen))} in training")
-        if not isinstance(self.calculator, PotentialCalculator):  # which makes this check itself
-            material = checked(Material(geometry_of(atoms)))  # refuses overlaps, but merges repeats
-            if len(material.sites) != len(atoms):
-                raise StructureError(SHARED_PLACE, material.formula)
+        if isinstance(self.calculator, PotentialCalculator):  # which makes the checks below itself
+            self.calculator.calculate(atoms)
+            return self.calculator.results["energy"], self.calculator.results["forces"].copy()
+        material = checked(Material(geometry_of(atoms)))  # refuses overlaps, but merges repeats
+        if len(material.sites) != len(atoms):
+            raise StructureError(SHARED_PLACE, material.formula)
         forces = np.array(self.calculator.get_forces(atoms), dtype=np.float64)
         energy = float(self.calculator.get_potential_energy(atoms))
         if not (np.isfinite(energy) and np.isfinite(forces).all()):
