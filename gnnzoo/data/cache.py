@@ -15,7 +15,7 @@ from gnnzoo.graph.geometry import Geometry
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.progress import log
 
-CACHE_FORMAT = 4  # raise it with any change to the graphs that a spec builds
+CACHE_FORMAT = 5  # raise it with any change to the graphs that a spec builds
 
 
 def cached_graphs(geometries: Sequence[Geometry], spec: GraphSpec, workers: int = 1) -> Packed:

@@ -18,7 +18,7 @@ from gnnzoo.graph.neighbors import (
 )
 from gnnzoo.graph.paths import bond_fields
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.graph.triplets import find_triplets
+from gnnzoo.graph.triplets import Triplets
 from gnnzoo.parallel import map_in_order
 from gnnzoo.progress import progress_bar
 
@@ -103,7 +103,9 @@ def _attribute_fields(attributes: np.ndarray, spec: GraphSpec) -> Packed:
 def _folded_fields(
     geometries: Sequence[Geometry], edges: Edges, fades: np.ndarray, spec: GraphSpec
 ) -> Packed:
-    folded = fold(geometries, edges, _attributes(edges, fades, spec), fades, spec.harmonics)
+    attributes = _attributes(edges, fades, spec)
+    triplets = Triplets.of(edges) if spec.triplets else None
+    folded = fold(geometries, edges, attributes, fades, spec.harmonics, triplets)
     fields = {
         "z": np.concatenate([geometry.numbers for geometry in geometries])[folded.kept],
         "atom_weight": folded.class_sizes.astype(np.float32),
@@ -117,6 +119,8 @@ def _folded_fields(
         harmonics = _harmonics(edges.select(at_kept), spec)
         means = group_means(folded.merged[at_kept], harmonics, len(folded.counts))
         fields["edge_harmonics"] = means
+    if folded.triplets:
+        fields |= _triplet_fields(folded.triplets)
     return fields | _attribute_fields(folded.attributes, spec)
 
 
@@ -138,13 +142,17 @@ def _whole_fields(
     if spec.harmonics:
         fields["edge_harmonics"] = np.ascontiguousarray(_harmonics(edges, spec))
     if spec.triplets:
-        fields["triplet_index"] = find_triplets(edges.senders, edges.receivers)
+        fields |= _triplet_fields(Triplets.of(edges))
     if spec.soft and spec.differentiable and spec.neighbors:
         shares = nearest_shares(edges, len(numbers), spec.neighbors)
         fields["edge_nearest"] = shares.astype(np.float32)
     if spec.bonds:
         fields |= bond_fields(geometries, edges)
     return fields | _attribute_fields(_attributes(edges, fades, spec), spec)
+
+
+def _triplet_fields(triplets: Triplets) -> Packed:
+    return dict(zip(("triplet_index", "triplet_cosine", "triplet_weight"), triplets, strict=True))
 
 
 def _harmonics(edges: Edges, spec: GraphSpec) -> np.ndarray:

@@ -31,6 +31,8 @@ FIELDS = {
     "edge_angles": Field("edge"),
     "edge_harmonics": Field("edge"),
     "triplet_index": Field("triplet", points_to="edge", axis=1),
+    "triplet_cosine": Field("triplet"),
+    "triplet_weight": Field("triplet"),
     "edge_nearest": Field("edge"),
     "edge_bond": Field("edge"),
     "angle_index": Field("angle", points_to="edge", axis=1),

@@ -16,6 +16,7 @@ from gnnzoo.graph.attributes import legendre_moments
 from gnnzoo.graph.geometry import Geometry
 from gnnzoo.graph.neighbors import Edges, shortest_first
 from gnnzoo.graph.rounding import tolerance_of
+from gnnzoo.graph.triplets import Triplets
 
 SPREAD = 3  # tolerances: the farthest that an edge may lie from the first of its group
 # An edge at the very radius of a soft graph may be missing at an equal atom, and tells nothing.
@@ -32,6 +33,7 @@ class Folded(NamedTuple):
     attributes: np.ndarray  # [merged edges, columns]
     counts: np.ndarray  # [merged edges]: how many edges into one atom each stands for
     merged: np.ndarray  # [edges]: the merged edge that stands for each
+    triplets: Triplets | None  # merged too, as pairs of merged edges
 
 
 def fold(
@@ -40,14 +42,24 @@ def fold(
     attributes: np.ndarray,
     fades: np.ndarray,
     harmonics: int = 0,
+    triplets: Triplets | None = None,
 ) -> Folded:
     """Fold the graph of several structures, whose atoms are numbered on.
 
     `attributes` [edges, columns], in float32, holds the length first, then whatever else edges
     carry. With `harmonics`, equal edges must also lie alike among the other edges of their
-    receivers, as far as Legendre polynomials up to that degree can tell.
+    receivers, as far as Legendre polynomials up to that degree can tell. With `triplets`, equal
+    edges must end equal triplets.
     """
-    classes, leaders = _equal_atoms_and_edges(geometries, edges, attributes, fades, harmonics)
+    owners = np.repeat(np.arange(len(geometries)), [len(geometry) for geometry in geometries])
+    numbers = np.concatenate([geometry.numbers for geometry in geometries])
+    tolerance = np.array(list(map(tolerance_of, geometries)))[owners][edges.receivers]
+    classes, leaders = _equal_atoms_and_edges(
+        owners, numbers, edges, attributes, fades, tolerance, harmonics
+    )
+    if triplets:
+        angles = _equal_angles(triplets, leaders, tolerance)
+        classes, leaders = _split_by_angles(classes, leaders, edges, triplets, angles)
     # Classes are numbered by their first atom, so that the result never depends on a hash.
     is_kept = classes == np.arange(len(classes))
     kept, atom_class = np.flatnonzero(is_kept), (is_kept.cumsum() - 1)[classes]
@@ -64,7 +76,8 @@ def fold(
     deviations -= attributes
     means = attributes.take(firsts, axis=0) - group_means(merged, deviations, len(firsts))
     counts = np.bincount(merged) / sizes[receivers]
-    return Folded(kept, atom_class, sizes, senders, receivers, means, counts, merged)
+    triplets = _merged_triplets(triplets, angles, merged) if triplets else None
+    return Folded(kept, atom_class, sizes, senders, receivers, means, counts, merged, triplets)
 
 
 def group_means(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
@@ -77,10 +90,12 @@ def group_means(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray
 
 
 def _equal_atoms_and_edges(
-    geometries: Sequence[Geometry],
+    owners: np.ndarray,
+    numbers: np.ndarray,
     edges: Edges,
     attributes: np.ndarray,
     fades: np.ndarray,
+    tolerance: np.ndarray,
     harmonics: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return for each atom, and for each edge, its leader: the first that equals it.
@@ -89,11 +104,8 @@ def _equal_atoms_and_edges(
     by their atoms. The first takes all edges. Each further one takes only those into a class that
     has a loose group, and those of a structure whose atoms have just split.
     """
-    owners = np.repeat(np.arange(len(geometries)), [len(geometry) for geometry in geometries])
-    numbers = np.concatenate([geometry.numbers for geometry in geometries])
     colours = _scramble(128 * owners + numbers)
     classes = _firsts(colours)
-    tolerance = np.array(list(map(tolerance_of, geometries)))[owners][edges.receivers]
     values = np.pad(attributes, [(0, 0), (0, LABELLINGS * harmonics)]) if harmonics else attributes
     groups, gaps = 128 * classes[edges.receivers] + numbers[edges.senders], tolerance
     indices = np.arange(len(groups))
@@ -102,7 +114,7 @@ def _equal_atoms_and_edges(
         part, faded = Edges._make(field[active] for field in edges), fades[active]
         shells = _runs(groups[active], values[active] @ _direction(values.shape[1], round_) / gaps)
         is_ignored, hashes = _any_in_group(faded < FAINT, shells), _scramble(shells)
-        colours = _refine(colours, part, hashes * ~is_ignored)
+        colours = _refine(colours, part.senders, part.receivers, hashes * ~is_ignored)
         leaders = _firsts(hashes + colours[part.senders] + _scramble(colours)[part.receivers])
         groups[active] = indices[active][leaders]
 
@@ -125,6 +137,47 @@ def _equal_atoms_and_edges(
         finer = tolerance[active] / 3 ** max(0, round_ - 1)
         gaps = np.where(_any_in_group(is_loose[active], groups[active]), finer, np.inf)
     return classes, groups
+
+
+def _equal_angles(triplets: Triplets, leaders: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
+    """Number the triplets, alike where their edges and their cosines are equal."""
+    incoming, outgoing = triplets.edges
+    pairs = _firsts(leaders[outgoing] * len(leaders) + leaders[incoming])
+    gaps = tolerance[outgoing]
+    angles = _runs(pairs, triplets.cosines / gaps)
+    # Cosines that chain from one to the next, beyond the spread, are not merged at all.
+    is_loose = _distances(triplets.cosines[:, None], _firsts(angles)) > SPREAD * gaps
+    return np.where(_any_in_group(is_loose, angles), -1 - np.arange(len(angles)), angles)
+
+
+def _split_by_angles(
+    classes: np.ndarray, leaders: np.ndarray, edges: Edges, triplets: Triplets, angles: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return finer leaders of atoms and edges, from one graph whose nodes are both.
+
+    An atom hears its edges. An edge hears its two atoms, and the edges that lead up to it.
+    """
+    atoms = len(classes)
+    nodes, (incoming, outgoing) = atoms + np.arange(len(leaders)), atoms + triplets.edges
+    senders = np.concatenate([nodes, edges.senders, edges.receivers, incoming])
+    receivers = np.concatenate([edges.receivers, nodes, nodes, outgoing])
+    kinds = np.concatenate([np.arange(3).repeat(len(nodes)), 4 * angles + 3])
+    order = np.argsort(receivers, kind="stable")
+    colours = _scramble(np.concatenate([classes, atoms + leaders]))
+    colours = _refine(colours, senders[order], receivers[order], _scramble(kinds[order]))
+    return _firsts(colours[:atoms]), _firsts(colours[atoms:])
+
+
+def _merged_triplets(triplets: Triplets, angles: np.ndarray, merged: np.ndarray) -> Triplets:
+    incoming, outgoing = pairs = merged[triplets.edges]
+    leaders = _firsts(_scramble(outgoing * len(merged) + incoming) + angles.astype(np.uint64))
+    firsts, groups, sizes = np.unique(leaders, return_inverse=True, return_counts=True)
+    cosines = np.bincount(groups, triplets.cosines) / sizes
+    counts = sizes / np.bincount(merged)[outgoing[firsts]]
+    order = np.argsort(outgoing[firsts], kind="stable")
+    return Triplets(
+        pairs[:, firsts[order]], *(x[order].astype(np.float32) for x in (cosines, counts))
+    )
 
 
 def _distances(values: np.ndarray, leaders: np.ndarray) -> np.ndarray:
@@ -186,15 +239,17 @@ def _changes(values: np.ndarray) -> np.ndarray:
     return changes
 
 
-def _refine(colours: np.ndarray, edges: Edges, shells: np.ndarray) -> np.ndarray:
+def _refine(
+    colours: np.ndarray, senders: np.ndarray, receivers: np.ndarray, shells: np.ndarray
+) -> np.ndarray:
     """Recolour atoms by their multiset of (neighbour's colour, shell) until nothing splits."""
-    starts = np.flatnonzero(_changes(edges.receivers))
+    starts = np.flatnonzero(_changes(receivers))
     distinct = _count_distinct(colours)
     while distinct < len(colours):
         # A sum of 64-bit hashes identifies a multiset, whatever its order.
         surroundings = colours.copy()
-        hashes = colours[edges.senders] * shells
-        surroundings[edges.receivers[starts]] += np.add.reduceat(hashes, starts)
+        hashes = colours[senders] * shells
+        surroundings[receivers[starts]] += np.add.reduceat(hashes, starts)
         colours = _scramble(surroundings)
         before, distinct = distinct, _count_distinct(colours)
         if distinct == before:

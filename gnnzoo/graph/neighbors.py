@@ -100,7 +100,8 @@ class _Search:
     """All edges of each structure within a radius that holds its atoms' `spec.neighbors`."""
 
     def __init__(self, geometries: Sequence[Geometry], spec: GraphSpec) -> None:
-        self.quantities = "PdD" if spec.vectors or spec.angles or spec.harmonics else "Pd"
+        needs_vectors = spec.vectors or spec.angles or spec.harmonics or spec.triplets
+        self.quantities = "PdD" if needs_vectors else "Pd"
         self.geometries = unsheared(geometries)
         self.sizes = np.array([len(geometry) for geometry in geometries])
         self.starts, self.atoms = self.sizes.cumsum() - self.sizes, int(self.sizes.sum())

@@ -39,20 +39,18 @@ class GraphSpec(Settings):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.fold and (self.vectors or self.triplets):
-            raise ValueError("a graph with vectors or triplets cannot be folded")
+        if self.fold and (self.vectors or (self.triplets and self.harmonics)):
+            raise ValueError("a graph with vectors, or triplets and harmonics, cannot be folded")
         if self.strict_cut and (self.cutoff is None or self.neighbors is None or self.vectors):
             raise ValueError("strict_cut needs a cutoff and neighbors, and gives no vectors")
-        if self.triplets and not self.vectors:
-            raise ValueError("triplets need vectors too, for their angles")
         if self.soft + self.strict_cut + self.both_ways > 1:
             raise ValueError("choose one of soft, strict_cut and both_ways")
         if self.soft and (self.cutoff is None or self.neighbors is None):
             raise ValueError("a soft graph needs a cutoff and neighbors")
         if self.angles and not self.soft:
             raise ValueError("angles need a soft graph, or they would jump as neighbours change")
-        if self.harmonics and self.strict_cut:
-            raise ValueError("strict_cut gives no harmonics, since its padding has no direction")
+        if self.strict_cut and (self.harmonics or self.triplets):
+            raise ValueError("strict_cut gives no harmonics or triplets: padding has no direction")
         if self.bonds and (self.cutoff or self.neighbors or not self.vectors):
             raise ValueError("bonds go with vectors and all pairs: no cutoff, and no neighbors")
         if self.differentiable and not self.vectors:

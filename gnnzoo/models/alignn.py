@@ -1,23 +1,25 @@
 """ALIGNN: Choudhary and DeCost, npj Comput. Mater. 7, 185 (2021)."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 from pydantic import NonNegativeInt, PositiveInt
-from torch import Tensor, nn
+from torch import Tensor, nn, tensor
 from torch.nn.functional import silu
 from torch_geometric.utils import scatter
 
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Encoder, Graph, Readout
 from gnnzoo.models.registry import register
-from gnnzoo.nn import ElementDescriptors, GaussianBasis, binary_descriptors
+from gnnzoo.nn import ElementDescriptors, GaussianBasis, WeightedBatchNorm, binary_descriptors
 
 
 @register("alignn")
 class ALIGNN(Encoder):
     """Edge-gated convolutions on the bonds and on their angles (Choudhary and DeCost 2021)."""
 
-    default_graph = GraphSpec(neighbors=12, both_ways=True, vectors=True, triplets=True)
+    foldable = True
+    default_graph = GraphSpec(neighbors=12, both_ways=True, triplets=True)
     default_readout = Readout(depth=0)
     default_recipe = {"epochs": 60, "learning_rate": 1e-2}
 
@@ -30,20 +32,35 @@ class ALIGNN(Encoder):
     ) -> None:
         super().__init__()
         descriptors = ElementDescriptors(width, binary_descriptors())
-        self.atom_input = nn.Sequential(descriptors, nn.BatchNorm1d(width), nn.SiLU())
+        self.atom_input = Stack(descriptors, BatchNorm(width), nn.SiLU())
         self.bond_input = _embedding(GaussianBasis(0, 8, 80), [80, input_width, width])
         self.angle_input = _embedding(GaussianBasis(-1, 1, 40), [40, input_width, width])
         self.on_atoms = nn.ModuleList(EdgeGated(width) for _ in range(depth + plain_depth))
         self.on_bonds = nn.ModuleList(EdgeGated(width) for _ in range(depth))
 
     def forward(self, graph: Graph) -> Tensor:
-        atoms, bonds = self.atom_input(graph.z), self.bond_input(graph.edge_length)
-        angles = self.angle_input(graph.triplet_cosines())
+        triplets, counts = graph.triplet_index, graph.triplet_weight
+        assert triplets is not None and counts is not None
+        in_cell = graph.edge_cell_weight
+        of_atoms = Weights(graph.atom_weight, in_cell, graph.edge_weight)
+        of_bonds = Weights(in_cell, counts * in_cell[triplets[1]], counts)
+
+        atoms = self.atom_input(graph.z, of_atoms.nodes)
+        bonds = self.bond_input(graph.edge_length, of_bonds.nodes)
+        angles = self.angle_input(graph.triplet_cosines(), of_bonds.edges)
         for index, layer in enumerate(self.on_atoms):
-            atoms, bonds = layer(atoms, bonds, graph.edge_index)
+            atoms, bonds = layer(atoms, bonds, graph.edge_index, of_atoms)
             if index < len(self.on_bonds):
-                bonds, angles = self.on_bonds[index](bonds, angles, graph.triplet_index)
+                bonds, angles = self.on_bonds[index](bonds, angles, triplets, of_bonds)
         return atoms
+
+
+class Weights(NamedTuple):
+    """How many each node or edge of a folded graph stands for."""
+
+    nodes: Tensor  # in the whole cell
+    edges: Tensor  # in the whole cell
+    messages: Tensor  # edges into one node
 
 
 class EdgeGated(nn.Module):
@@ -54,19 +71,38 @@ class EdgeGated(nn.Module):
         self.own, self.sent, self.of_sender, self.of_receiver, self.of_edge = (
             nn.Linear(width, width) for _ in range(5)
         )
-        self.node_norm, self.edge_norm = nn.BatchNorm1d(width), nn.BatchNorm1d(width)
+        self.node_norm, self.edge_norm = BatchNorm(width), BatchNorm(width)
 
-    def forward(self, nodes: Tensor, edges: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, nodes: Tensor, edges: Tensor, index: Tensor, weights: Weights
+    ) -> tuple[Tensor, Tensor]:
         senders, receivers = index
         joined = self.of_edge(edges) + self.of_sender(nodes).index_select(0, senders)
         joined += self.of_receiver(nodes).index_select(0, receivers)
-        gates = joined.sigmoid()
+        gates = joined.sigmoid() * weights.messages[:, None]
         total = scatter(gates * self.sent(nodes).index_select(0, senders), receivers, 0, len(nodes))
         received = total / (scatter(gates, receivers, 0, len(nodes)) + 1e-6)
-        nodes = nodes + silu(self.node_norm(self.own(nodes) + received))
-        return nodes, edges + silu(self.edge_norm(joined))
+        nodes = nodes + silu(self.node_norm(self.own(nodes) + received, weights.nodes))
+        return nodes, edges + silu(self.edge_norm(joined, weights.edges))
 
 
-def _embedding(basis: GaussianBasis, widths: list[int]) -> nn.Sequential:
-    layers = [(nn.Linear(a, b), nn.BatchNorm1d(b), nn.SiLU()) for a, b in pairwise(widths)]
-    return nn.Sequential(basis, *(module for layer in layers for module in layer))
+class BatchNorm(WeightedBatchNorm):
+    """With the counter of `nn.BatchNorm1d`, which nothing reads but this model's files hold."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width)
+        self.register_buffer("num_batches_tracked", tensor(0))
+
+
+class Stack(nn.Sequential):
+    """Layers in turn, of which the batch norms also get the rows' weights."""
+
+    def forward(self, x: Tensor, weights: Tensor) -> Tensor:  # type: ignore[override]
+        for layer in self:
+            x = layer(x, weights) if isinstance(layer, BatchNorm) else layer(x)
+        return x
+
+
+def _embedding(basis: GaussianBasis, widths: list[int]) -> Stack:
+    layers = [(nn.Linear(a, b), BatchNorm(b), nn.SiLU()) for a, b in pairwise(widths)]
+    return Stack(basis, *(module for layer in layers for module in layer))

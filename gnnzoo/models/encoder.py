@@ -34,6 +34,8 @@ class Graph:
     edge_angles: Tensor | None = None  # [edges, 1 + 2 * angles]: see `graph.attributes`
     edge_harmonics: Tensor | None = None  # [edges, (harmonics + 1)^2 - 1]: see `moment_norms`
     triplet_index: Tensor | None = None  # [2, triplets]: the edges k -> j and j -> i
+    triplet_cosine: Tensor | None = None  # [triplets]: as built; see `triplet_cosines`
+    triplet_weight: Tensor | None = None  # [triplets]: how many into its j -> i each stands for
     # Of a graph with bonds; see `graph.paths`. Bonds apart, then order, aromatic, in a ring.
     edge_bond: Tensor | None = None  # [edges, 4], int8
     angle_index: Tensor | None = None  # [3, paths]: the edge between its ends, then its bonds
@@ -90,8 +92,11 @@ class Graph:
         return Moments(self.edge_harmonics * weights[:, None], self.receivers, len(self.z))
 
     def triplet_cosines(self) -> Tensor:
-        """[triplets]: the cosine of the angle k-j-i."""
-        assert self.edge_vector is not None and self.triplet_index is not None
+        """[triplets]: the cosine of the angle k-j-i; from the vectors, if there are any."""
+        if self.edge_vector is None:
+            assert self.triplet_cosine is not None, "cosines need graph.triplets"
+            return self.triplet_cosine
+        assert self.triplet_index is not None, "cosines need graph.triplets"
         directions = self.edge_vector / self.edge_length[:, None]
         incoming, outgoing = directions[self.triplet_index]
         return -torch.linalg.vecdot(incoming, outgoing)

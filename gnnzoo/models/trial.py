@@ -88,6 +88,8 @@ def _trial_graph(spec: GraphSpec) -> Graph:
     senders, receivers = np.array([1, 2, 0, 0, 4, 3]), np.array([0, 0, 1, 2, 3, 4])
     vectors = positions[senders] - positions[receivers]
     angles = torch.linspace(-0.2, 0.3, 6)[:, None].repeat(1, 1 + 2 * spec.angles)
+    triplets = torch.tensor(find_triplets(senders, receivers))
+    cosines = -torch.cosine_similarity(vectors[triplets[0]], vectors[triplets[1]])
     return Graph(
         z=torch.tensor([6, 8, 16, 11, 17]),
         batch=torch.tensor([0, 0, 0, 1, 1]),
@@ -100,7 +102,9 @@ def _trial_graph(spec: GraphSpec) -> Graph:
         edge_fade=torch.linspace(1, 0.5, 6) if spec.soft else None,
         edge_angles=angles if spec.angles else None,
         edge_harmonics=edge_harmonics(vectors, spec.harmonics) if spec.harmonics else None,
-        triplet_index=torch.tensor(find_triplets(senders, receivers)) if spec.triplets else None,
+        triplet_index=triplets if spec.triplets else None,
+        triplet_cosine=cosines if spec.triplets else None,
+        triplet_weight=torch.ones_like(cosines) if spec.triplets else None,
         edge_bond=torch.tensor([[1, 12, 0, 0]] * 6, dtype=torch.int8) if spec.bonds else None,
         angle_index=torch.tensor([[0], [2], [1]]) if spec.bonds else None,
         dihedral_index=torch.tensor([[0], [2], [1], [3]]) if spec.bonds else None,

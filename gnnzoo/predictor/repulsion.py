@@ -26,9 +26,7 @@ class CoreRepulsion(nn.Module):
     def forward(self, graph: Graph) -> Tensor:
         ends, lengths = graph.z[graph.edge_index], graph.edge_length
         reaches = self.reaches[ends].sum(dim=0)
-        if (
-            lengths.is_cpu and not (lengths < reaches).any()
-        ):  # a GPU would be waited on
+        if lengths.is_cpu and not (lengths < reaches).any():  # a GPU would be waited on
             return lengths.new_zeros(len(graph.z), 1)
         charges = ends.to(lengths.dtype)
         reduced = lengths * charges.pow(0.23).sum(dim=0) / 0.4685

@@ -17,6 +17,7 @@ from tests.samples import geometry, salts
 FOLDED = GraphSpec(cutoff=5.0, fold=True)
 SOFT = GraphSpec(cutoff=10, neighbors=12, soft=True, angles=6, fold=True)
 ORIGAMI = SOFT.model_copy(update={"neighbors": 24})
+TRIPLETS = GraphSpec(neighbors=12, triplets=True, fold=True)
 
 
 @pytest.mark.parametrize("repeats", [1, 3])
@@ -42,7 +43,9 @@ def test_chained_lengths_do_not_merge_past_the_tolerance():
     assert np.abs(merged - lengths).max() <= SPREAD * TOLERANCE
 
 
-@pytest.mark.parametrize("spec", [FOLDED, SOFT, GraphSpec(cutoff=4, vectors=True, triplets=True)])
+@pytest.mark.parametrize(
+    "spec", [FOLDED, SOFT, TRIPLETS, GraphSpec(cutoff=4, vectors=True, triplets=True)]
+)
 def test_a_graph_does_not_depend_on_those_built_with_it(spec):
     geometries = [*crystals.awkward_crystals(), *crystals.lone_atoms()]
     together, alone = build_graphs(geometries, spec), [build_graphs([g], spec) for g in geometries]
@@ -63,6 +66,21 @@ def test_edges_of_equal_length_stay_apart_where_their_angles_differ():
     angled = build_graphs([hexagonal], SOFT)
     assert plain["edge_weight"].tolist() == [12]
     assert angled["edge_weight"].tolist() == [6, 6]  # in the plane, and out of it
+
+
+def test_triplets_fold_to_one_for_each_angle():
+    graph = build_graphs([geometry(bulk("Cu", cubic=True))], TRIPLETS)
+    angles = sorted(zip(graph["triplet_cosine"].round(5), graph["triplet_weight"], strict=True))
+    assert angles == [(-1, 1), (-0.5, 4), (0, 2), (0.5, 4), (1, 1)]
+
+
+def test_triplets_part_atoms_that_only_an_angle_tells_apart():
+    straight, bent = [[0, 0, 0], [1, 0, 0], [-1, 0, 0]], [[0, 0, 5], [1, 0, 5], [0, 1, 5]]
+    pair = crystals.crystal([8, 1, 1] * 2, np.array(straight + bent) / 10, 10 * np.eye(3))
+    spec = GraphSpec(cutoff=1.2, fold=True)
+    assert build_graphs([pair], spec)["atom_class"].tolist() == [0, 1, 1, 0, 1, 1]
+    angled = build_graphs([pair], spec.model_copy(update={"triplets": True}))
+    assert angled["atom_class"].tolist() == [0, 1, 1, 2, 3, 3]
 
 
 def test_angle_summary_of_an_octahedron():

@@ -65,7 +65,7 @@ def test_folded_graphconv_equals_pygs_mean_aggregation_on_the_whole_cell():
     np.testing.assert_allclose(found, atoms.mean(0).detach(), atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["cgcnn", "origami", "schnet"])
+@pytest.mark.parametrize("name", ["alignn", "cgcnn", "origami", "schnet"])
 def test_folding_changes_no_output_on_real_structures(shared_data, name):
     task, config = TASKS["phonons"], gnnzoo.configure(name)
     materials = load_task(task, shared_data / "matbench" / task.file_name).materials[::25]
