@@ -20,6 +20,7 @@ from gnnzoo.workflows.md import BlowUpError
 from gnnzoo.workflows.potentials import load_potential
 from tests import copper as samples
 from tests.copper import copper
+from tests.data.structures.test_cif import cif
 from tests.samples import read_csv
 
 potential = samples.potential
@@ -253,6 +254,13 @@ def test_stored_masses_and_velocities_move_the_atoms(name, unplotted):
     np.testing.assert_allclose(run.atoms.get_masses(), masses)
     np.testing.assert_allclose(run.atoms.positions[:, 0], 0.1 * speeds[:, 0], atol=2e-5)
     assert run.log["kinetic_eV"][0] == pytest.approx(2.014 * 0.01**2 * 103.6427, rel=1e-4)
+
+
+def test_deuterium_of_a_cif_keeps_its_mass_at_every_site_that_symmetry_makes(unplotted):
+    Path("PdD.cif").write_text(cif(["Pd1 Pd 0 0 0 1", "D1 D .5 .5 .5 1"]))
+    atoms = gnnzoo.md(EMT(), "PdD.cif", "run", steps=1).atoms
+    np.testing.assert_allclose(atoms.get_masses()[atoms.numbers == 1], [2.014102] * 4)
+    np.testing.assert_allclose(atoms.get_masses()[atoms.numbers == 46], [106.42] * 4)
 
 
 def test_mistakes_get_one_message_and_claim_no_folder(cli, potential):

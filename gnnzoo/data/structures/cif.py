@@ -90,7 +90,9 @@ def _build(rows: Rows, cell: np.ndarray, symmetry: Symmetry, contents: _Contents
     if len(symmetry.operations) > 1 and len(set(source.tolist())) < len(rows.numbers):
         notes += ("a site is listed twice, by symmetry, and read once",)
     shares = None if (rows.shares == 1).all() else rows.shares[source]
-    listed = Material(Geometry(rows.numbers[source], fractional @ cell, cell), shares, notes)
+    sites = Geometry(rows.numbers[source], fractional @ cell, cell)
+    columns = {name: values[source] for name, values in rows.columns.items()}
+    listed = Material(sites, shares, notes, site_properties=columns)
     material = checked(listed)
     if rows.bare_group:
         cause = f"hydrogens are missing: those of site {rows.bare_group} have no positions"

@@ -9,6 +9,7 @@ from gemmi.cif import as_number, as_string
 
 from gnnzoo.data.structures.cif_blocks import Items
 from gnnzoo.data.structures.limits import MAX_LENGTH, check_site_count
+from gnnzoo.data.structures.motion import isotope_masses
 from gnnzoo.data.structures.symbols import (
     HYDROGEN_GROUP,
     element_of,
@@ -29,6 +30,7 @@ class Rows(NamedTuple):
     shares: np.ndarray  # [rows]
     notes: tuple[str, ...]
     bare_group: str  # a site that is said to carry hydrogens, in a file that places none
+    columns: dict[str, np.ndarray]  # of masses, if a site is D or T
 
 
 def read_rows(items: Items, expected: Collection[int]) -> Rows:
@@ -61,7 +63,8 @@ def read_rows(items: Items, expected: Collection[int]) -> Rows:
             if as_number(hydrogens) > 0 or (6 <= number <= 8 and HYDROGEN_GROUP.match(name)):
                 bare_group = label or name
     notes = isotope_notes(names) if 1 in numbers else ()
-    return Rows(np.array(numbers), values[:3].T, values[3], notes, bare_group)
+    masses = isotope_masses(names, np.array(numbers)) if notes else {}
+    return Rows(np.array(numbers), values[:3].T, values[3], notes, bare_group, masses)
 
 
 def _strings(texts: list[str]) -> list[str]:
