@@ -39,6 +39,23 @@ def test_a_label_that_does_not_grow_is_not_extensive(rule):
     assert not only_target({"structure": cells, "y": list(map(rule, cells))}).extensive
 
 
+@pytest.mark.parametrize(
+    ("name", "extensive"),
+    [
+        ("copper_energy", True),
+        ("super_cell_volume", True),
+        ("volume_per_cell", True),
+        ("volume per unit cell", True),
+        ("volume_per_atom", False),
+        ("per-site volume", False),
+    ],
+)
+def test_only_a_name_that_says_per_atom_overrules_the_labels(name, extensive):
+    cells = supercells()
+    table = {"structure": cells, name: [atoms.get_volume() for atoms in cells]}
+    assert only_target(table).extensive == extensive
+
+
 def test_the_energy_of_frames_is_extensive_unless_it_is_clearly_per_atom():
     assert only_target(copper(), "energy").extensive
     cells = supercells()

@@ -10,7 +10,10 @@ from gnnzoo.elements import SYMBOLS
 
 SAMPLE = 4000  # rows
 CLEARLY_BETTER = 0.6  # a ratio of errors
-_PER_SOMETHING = re.compile(r"per[ _-]|/\s*(atom|at\b|site|f\.?u\b)", re.I)
+# "Per" as a word, and not as in "copper"; a value per cell is a total.
+_PER_SOMETHING = re.compile(
+    r"(?<![a-z])per[ _-](?!(\w+[ _-]?)?cell|molecule|structure)|/\s*(atom|at\b|site|f\.?u\b)", re.I
+)
 
 
 def is_extensive(
