@@ -87,6 +87,17 @@ def test_another_convention_is_refused_with_the_settings_that_mend_it(factors, s
     assert_true_labels({t.name: values for t, values in found.data.labels.items()}, copper())
 
 
+def test_atomic_units_are_not_taken_for_ev_over_bohr():
+    frames = copper(energy=1 / units.Ha, forces=units.Bohr / units.Ha, stress=1 / units.Ha)
+    with pytest.raises(GnnzooError, match=r"energy\.unit=Hartree .*forces\.unit=Hartree/Bohr"):
+        read(frames)
+
+
+def test_energies_per_atom_are_named_as_a_cause():
+    with pytest.raises(GnnzooError, match="given per atom"):
+        read(copper(energy=1 / 4))
+
+
 def test_a_wrong_setting_is_refused_too_and_the_check_can_be_turned_off():
     with pytest.raises(GnnzooError, match=r"targets\.stress\.sign=1"):
         read(copper(), None, {"targets.stress.sign": -1})

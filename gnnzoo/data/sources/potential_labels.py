@@ -200,11 +200,18 @@ def _disagreement(
     if role not in given:
         return f"{text}. Correct it in the file, since the settings are those of the other key"
     options = [f"targets.{name}.sign={-(given[role].sign or 1)}"] if wrong_sign else []
+    likely = _likely_unit(role, abs(factor), given)
+    if likely == "eV/Bohr" and not given["energy"].unit:
+        # The ratio fits any energy unit over Bohr, and programs that use Bohr do not use eV.
+        options += ["targets.energy.unit=Hartree", "targets.forces.unit=Hartree/Bohr"]
+        return f"{text}. State its convention with --set {' --set '.join(options)}, or with Ry"
     if wrong_size:
-        options.append(f"targets.{name}.unit={_likely_unit(role, abs(factor), given) or 'UNIT'}")
+        options.append(f"targets.{name}.unit={likely or 'UNIT'}")
     text += f". State its convention with --set {' --set '.join(options)}"
     if wrong_size and (unit := _likely_unit("energy", 1 / abs(factor), given)):
         text += f", unless it is the energy that needs --set targets.energy.unit={unit}"
+    elif wrong_size and abs(factor) < 1:
+        text += ", unless the energy is given per atom: it must be that of the whole cell"
     return text
 
 
