@@ -15,7 +15,6 @@ from gnnzoo.data.structures.material import Material
 from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
 from gnnzoo.parallel import available_cores
-from gnnzoo.predictor.domain import unseen_elements
 from gnnzoo.predictor.inference import Prediction, infer
 from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load
 from gnnzoo.predictor.scores import score_rows
@@ -52,8 +51,7 @@ def evaluate(
     def objection(material: Material) -> str:
         if material.pairs and (foreign := set(material.pairs.types) - set(card.pair_types)):
             return f"the model does not know the type {min(foreign)}"
-        reason = "" if allow_unseen else unseen_elements(material, card.elements)
-        return reason and f"{reason} (--allow-unseen scores it anyway)"
+        return ""
 
     labelled, _ = labelled_rows(source, columns, card.graph, None, skip_invalid, objection)
     dataset = StructureDataset(labelled.materials, card.graph, labelled.labels, workers=workers)
@@ -64,7 +62,7 @@ def evaluate(
     for row in np.flatnonzero(inside).tolist():
         if not predictions[row].finite:
             raise GnnzooError(f"{labelled.ids[row]}: {NOT_FINITE}")
-    refuse_other_unit(columns, labelled, predictions)
+    refuse_other_unit(columns, labelled, predictions, inside)
 
     if not card.learned and card.data:
         log.warning(

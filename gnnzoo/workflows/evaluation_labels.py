@@ -41,16 +41,22 @@ def labels_to_score(
 
 
 def refuse_other_unit(
-    columns: Sequence[Labels], data: LabelledData, predictions: Sequence[Prediction]
+    columns: Sequence[Labels],
+    data: LabelledData,
+    predictions: Sequence[Prediction],
+    inside: np.ndarray,
 ) -> None:
-    """Refuse labels of no stated unit that follow the predictions closely, on another scale."""
+    """Refuse labels of no stated unit that follow the predictions closely, on another scale.
+
+    Only the rows `inside` the model's domain count.
+    """
     for column in columns:
         target = column.target
         if column.has_unit or not column.check or target.classes or target.level != "structure":
             continue
         labels = target.encode(data.labels[target]).ravel()
         predicted = np.ravel([prediction.values[target.name] for prediction in predictions])
-        both = np.stack([labels, predicted])[:, np.isfinite(labels + predicted)]
+        both = np.stack([labels, predicted])[:, np.isfinite(labels + predicted) & inside]
         if both.shape[1] < 10 or not both.std(axis=1).all() or np.corrcoef(both)[0, 1] < 0.9:
             continue
         # A weak model's predictions vary too little, but their size is still right.

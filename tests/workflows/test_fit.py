@@ -264,5 +264,6 @@ def test_evaluate_scores_what_predict_gives(trained):
     with pytest.raises(gnnzoo.GnnzooError, match="give one --target"):
         gnnzoo.evaluate(trained, renamed)
     table["structure"][3].numbers[0] = 37
-    with pytest.raises(gnnzoo.GnnzooError, match=r"row 3 .*never saw Rb"):
-        gnnzoo.evaluate(trained, table)
+    scores = gnnzoo.evaluate(trained, table)["y"]
+    assert (scores["count"], scores["outside_domain"]) == (14, 1)
+    assert scores["mae"] == pytest.approx(np.abs(np.delete(errors, 3)).mean())
