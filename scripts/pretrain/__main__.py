@@ -19,7 +19,6 @@ from gnnzoo.data.learned import remember
 from gnnzoo.files import read_json
 from gnnzoo.parallel import available_cores
 from gnnzoo.predictor.locating import PRETRAINED
-from gnnzoo.predictor.predictor import read_card
 from gnnzoo.train.config_files import parse_assignments
 from gnnzoo.train.configure import user_settings
 from gnnzoo.train.creation import covered_by
@@ -46,7 +45,7 @@ def with_only(model: gnnzoo.Predictor, names: list[str]) -> gnnzoo.Predictor:
 
 def describe_from_rows(model: gnnzoo.Predictor, run: dict[str, Any], rows: Rows) -> None:
     """Set the model's domain, learned rows, intervals and scores, from the rows of its `run`."""
-    parent = read_card(run["parent"]) if "parent" in run else None
+    parent = gnnzoo.load(run["parent"]) if "parent" in run else None
     data = read_training_data(
         rows.train,
         run.get("targets"),
@@ -71,7 +70,7 @@ def describe_from_rows(model: gnnzoo.Predictor, run: dict[str, Any], rows: Rows)
 
     # Its encoder has also learned the labels of the heads that it did not keep.
     train_set, _ = split([target.name for target in data.labels])
-    learned = remember(parent.learned if parent else (), train_set)
+    learned = remember(parent.card.learned if parent else (), train_set)
     model.card = model.card.model_copy(update=covered_by(train_set) | {"learned": learned})
     gnnzoo.calibrate(model, *split([target.name for target in model.card.targets]))
     model.card = model.card.model_copy(update={"scores": held_out_scores(model, rows)})
