@@ -69,6 +69,7 @@ def _elements_text(elements: Sequence[str]) -> str:
 def _domain_text(domain: Domain) -> str:
     parts = [
         " and ".join(PLURALS[count] for count in reversed(domain.dimensions)),
+        domain.lone_atoms and "lone atoms",
         domain.volume and "{:g} to {:g} times their elements' volume".format(*domain.volume),
         "contacts of {:g} to {:g} bond lengths".format(*domain.contacts),
         f"coordination up to {domain.coordination:g}",

@@ -27,6 +27,7 @@ NARROWEST_VACUUM, WIDEST_LAYER = 5.0, 8.0
 FIRST_SHELL = 1.3  # times an atom's nearest distance
 LONE = 3.0  # the contact of an atom that has no neighbour within this many bond lengths
 OUTLIERS = 0.001  # of the rows, at each end: large databases hold oddities that teach nothing
+ENOUGH_OF_A_SHAPE = 50  # rows; a dozen slabs among thousands of crystals do not teach slabs
 GRAPHS_AT_ONCE = 512
 
 _RADII = np.nan_to_num(element_property("covalent_radius"), nan=1.7).astype(np.float32)
@@ -50,6 +51,7 @@ class Measures:
     longest: np.ndarray  # contact, at most LONE
     coordination: np.ndarray  # the mean size of an atom's first shell, and at least 1
     charge: np.ndarray  # whole numbers
+    sites: np.ndarray  # how many
 
     @classmethod
     def of(cls, structures: GraphedStructures) -> Self:
@@ -60,7 +62,12 @@ class Measures:
         ]
         vacuum, volume = (np.concatenate(column) for column in zip(*parts, strict=True))
         charge = np.clip([material.charge for material in materials], -1e6, 1e6).round()
-        return cls(vacuum, volume, *_of_graphs(structures), charge)
+        sites = np.array([len(material.sites) for material in materials])
+        return cls(vacuum, volume, *_of_graphs(structures), charge, sites)
+
+    @property
+    def is_lone_atom(self) -> np.ndarray:
+        return (self.sites == 1) & (self.dimensions(VACUUM) == 0)
 
     def dimensions(self, vacuum: float) -> np.ndarray:
         """Along how many directions each repeats, if a gap of `vacuum` angstroms ends that."""
@@ -75,6 +82,7 @@ class Domain(Settings):
     contacts: tuple[PositiveFloat, PositiveFloat]
     coordination: PositiveFloat  # the highest
     charges: tuple[int, ...] | None  # None where the charge is what it predicts
+    lone_atoms: bool = False  # whether it also learned single atoms in vacuum
 
     @classmethod
     def fit(
@@ -83,23 +91,27 @@ class Domain(Settings):
         """The domain of a model that learns the `targets` from these `rows` of `structures`.
 
         A `potential` is led by its own errors, so its margin of volume is narrow; and its rarest
-        frames, such as a lone atom, were put there on purpose, so none is an outlier.
+        frames, such as a dimer, were put there on purpose, so none is an outlier. Lone atoms give
+        the zero of energy, and teach nothing of clusters, so they widen no range.
         """
         seen, outliers = Measures.of(structures), 0 if potential else OUTLIERS
+        charges, is_lone = np.unique(seen.charge[rows]), seen.is_lone_atom[rows]
+        rows = rows if is_lone.all() else rows[~is_lone]
         dimensions = seen.dimensions(VACUUM)[rows]
         volumes = seen.volume[rows][dimensions == 3]
-        is_common = np.bincount(dimensions) > 2 * outliers * len(rows)
+        few = np.clip(ENOUGH_OF_A_SHAPE, 2 * outliers * len(rows), 10 * outliers * len(rows))
         margin = 1.12 if potential else 1.5
         is_label = any(name.casefold().endswith("charge") for name in targets)
         return cls(
-            dimensions=tuple(np.flatnonzero(is_common).tolist()),
+            dimensions=tuple(np.flatnonzero(np.bincount(dimensions) > few).tolist()),
             volume=_limits(volumes, margin, outliers) if len(volumes) else None,
             contacts=(
                 _limits(seen.shortest[rows], 1.25, outliers)[0],
                 _limits(seen.longest[rows], 1.25, outliers)[1],
             ),
             coordination=_limits(seen.coordination[rows], 1.5, outliers)[1],
-            charges=None if is_label else tuple(map(int, np.unique(seen.charge[rows]))),
+            charges=None if is_label else tuple(map(int, charges)),
+            lone_atoms=bool(is_lone.any()),
         )
 
     def objections(self, found: Measures) -> list[str]:
@@ -135,9 +147,11 @@ class Domain(Settings):
             ),
         }
         table, reasons = np.array(list(broken.values())), [""] * len(most)
+        table[1:, found.is_lone_atom & self.lone_atoms] = False  # only its charge can be new
+        between = found.dimensions(VACUUM)
         for row in np.flatnonzero(table.any(axis=0)):
             values = {name: column[row] for name, column in vars(found).items()}
-            shape = _shape_text(most[row], found.vacuum[row])
+            shape = _shape_text(between[row], found.vacuum[row])
             reasons[row] = list(broken)[table[:, row].argmax()].format(shape=shape, **values)
         return reasons
 
@@ -159,7 +173,7 @@ def _limits(values: np.ndarray, margin: float, outliers: float) -> tuple[float, 
 def _shape_text(dimensions: int, vacuum: np.ndarray) -> str:
     if np.isinf(vacuum).all():
         return f"{SHAPES[0]} (it has no periodic cell; a crystal needs a format that keeps one)"
-    gaps = vacuum[np.isfinite(vacuum) & (vacuum >= WIDEST_LAYER)]
+    gaps = vacuum[np.isfinite(vacuum) & (vacuum >= VACUUM)]
     return SHAPES[dimensions] + (f" (with {gaps[0]:.0f} A of vacuum)" if len(gaps) else "")
 
 

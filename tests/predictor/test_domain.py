@@ -88,6 +88,27 @@ def test_a_model_of_molecules_takes_them_in_a_box_and_with_the_charges_that_it_s
     assert "far more alone" in found[4]
 
 
+def test_lone_atoms_in_training_admit_lone_atoms_and_nothing_else():
+    crystals, atoms = [salt(a) for a in (5.4, 5.6, 5.8)], [Atoms("Na"), Atoms("Cl")]
+    plain, model = untrained(crystals), untrained([*crystals, *atoms])
+    assert model.card.domain == plain.card.domain.model_copy(update={"lone_atoms": True})
+    boxed = Atoms("Na", cell=[12, 13, 14], pbc=True)
+    found = reasons(model, [boxed, charged(boxed, 1), molecule("NaCl")])
+    assert not found[0] and "charge of +1" in found[1] and "molecule or cluster" in found[2]
+    assert reasons(plain, [boxed]) != [""] and reasons(untrained(atoms), [boxed]) == [""]
+
+
+@pytest.mark.parametrize(("count", "dimensions"), [(2, (3,)), (5, (2, 3))])
+def test_a_few_stray_slabs_among_crystals_do_not_admit_slabs(count, dimensions):
+    slabs = [fcc111("Cu", (1, 1, 2), vacuum=6, periodic=True)] * count
+    assert untrained([bulk("Cu")] * 300 + slabs).card.domain.dimensions == dimensions
+
+
+def test_a_molecule_in_a_tight_box_is_called_a_molecule():
+    boxed = molecule("NaCl", cell=[9, 9, 9], pbc=True)
+    assert "a molecule or cluster (with 9 A" in reasons(untrained(salts(12)), [boxed])[0]
+
+
 def test_a_charge_that_is_the_label_limits_nothing():
     model = untrained([charged(salt(5.6), 0.2), charged(salt(5.5), 1.1)], target="charge")
     assert reasons(model, [charged(salt(5.6), 3)]) == [""]

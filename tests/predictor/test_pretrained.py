@@ -7,13 +7,15 @@ import tomllib
 import numpy as np
 import pytest
 from ase import Atoms, units
-from ase.build import bulk, diamond111, fcc111, molecule
+from ase.build import bulk, diamond111, fcc111, molecule, mx2
 
 import gnnzoo
 from benchmarks.tables import ROOT
 from gnnzoo.predictor.locating import PRETRAINED
+from scripts.pretrain import __main__ as pretrain
+from scripts.pretrain.data import Rows
 from scripts.record_pretrained import RECORD, predictions
-from tests.samples import write_task
+from tests.samples import salt_table, write_task
 
 SALT, COPPER, DIAMOND, LEAD = (
     bulk("NaCl", "rocksalt", a=5.69),
@@ -115,6 +117,11 @@ def test_rare_gas_solids_and_layered_crystals_have_one():
     assert value("formation-energy", crystals) == pytest.approx(0, abs=0.2)
 
 
+def test_a_monolayer_has_no_refractive_index():
+    with pytest.raises(gnnzoo.GnnzooError, match="it is a slab"):
+        value("refractive-index", mx2("MoS2", vacuum=10))
+
+
 def test_an_element_that_only_the_parent_saw_has_no_number():
     urania = bulk("UO2", "fluorite", a=5.47)
     assert value("formation-energy", urania) < -3
@@ -200,3 +207,15 @@ def test_a_users_own_run_of_the_same_name_comes_first(trained, cli):
     shutil.copytree(trained, "band-gap")
     outcome = cli("predict", "band-gap", ROOT / "demo" / "NaCl.cif")
     assert "y" in outcome.rows[0] and "not the pretrained model" in outcome.err
+
+
+def test_the_retraining_script_describes_a_fine_tuned_model(trained, monkeypatch):
+    model, rows = gnnzoo.load(trained), Rows(salt_table(20, seed=5), salt_table(8, seed=6))
+    inherited = model.card.learned
+    model.card = model.card.model_copy(update={"split": {"rows": {"train": 10}}})
+    monkeypatch.setattr(pretrain, "is_held_out", lambda *_: np.arange(20) >= 10)
+    monkeypatch.setattr(pretrain, "held_out_scores", lambda *_: {})
+    run = {"parent": trained, "data": "salts", "targets": ["y"], "settings": {}}
+    pretrain.describe_from_rows(model, run, rows)
+    assert model.card.learned[:-1] == inherited and model.card.learned[-1].count == 10
+    assert model.card.intervals["y"].rows == 10
