@@ -7,6 +7,7 @@ import signal
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import Mock
 
 import numba.core.caching
 import pytest
@@ -53,7 +54,7 @@ def test_a_run_with_a_damaged_checkpoint_starts_afresh(monkeypatch, capsys):
         return gnnzoo.fit(salt_table(12), "y", "cgcnn", out=out, settings=TINY).state_dict()
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Recorder, "on_train_end", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr(Recorder, "on_train_end", Mock(side_effect=KeyboardInterrupt))
         fit("run")
     Path("run/last.ckpt").write_bytes(Path("run/last.ckpt").read_bytes()[:-500])
     torch.testing.assert_close(fit("run"), fit("whole"), rtol=0, atol=0)

@@ -212,6 +212,6 @@ def _padded(edges: Edges, sizes: np.ndarray, spec: GraphSpec) -> Edges:
     receivers = np.repeat(np.arange(sizes.sum()), missing)
     senders = np.repeat(np.cumsum(sizes) - sizes, sizes)[receivers]
     lengths = np.full(len(receivers), spec.cutoff + 1)
-    padding = Edges(senders, receivers, lengths, np.zeros((len(receivers), 0)))
+    padding = Edges(senders, receivers, lengths, np.zeros((len(receivers), edges.vectors.shape[1])))
     edges = Edges._make(np.concatenate(pair) for pair in zip(edges, padding, strict=True))
     return edges.select(np.argsort(edges.receivers, kind="stable"))

@@ -21,7 +21,7 @@ def test_cross_validation_of_several_kinds_of_target(tmp_path):
     table["kind"] = ["-low" if y < 5 else "high" for y in table["y"]]
     table["q"] = [[y, -y] for y in table["y"]]
     table["y"][:3] = [None] * 3
-    settings = QUICK | {"split.folds": 2}
+    settings = QUICK | {"split.folds": 2, "targets.q.kind": "per_atom"}
     model = gnnzoo.fit(table, ["y", "kind", "q"], "cgcnn", out=tmp_path, settings=settings)
     stored, run = model.card.scores["cross-validation"], read_run(tmp_path)
     assert [len(outcome.values) for outcome in run.outcomes.values()] == [21, 24, 48]

@@ -67,8 +67,11 @@ def test_bad_files_are_named(text, message):
         configure(config="c.yaml")
 
 
-def test_the_default_networks_epochs_follow_the_data():
-    assert [configure().sized_for(n).train.epochs for n in (636, 10_987, 10**5)] == [60, 73, 130]
+def test_the_default_networks_epochs_and_members_follow_the_data():
+    recipes = [configure().sized_for(n).train for n in (636, 4764, 10_987, 18_928, 10**5)]
+    assert [recipe.epochs for recipe in recipes] == [60, 20, 21, 37, 40]
+    assert [recipe.members for recipe in recipes] == [4, 4, 3, 2, 1]
+    assert configure("schnet").sized_for(636).train.members == 1
 
 
 def test_the_batch_size_follows_the_data_unless_it_is_set():
