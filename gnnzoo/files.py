@@ -15,7 +15,7 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -175,7 +175,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def naming_write_errors(path: Path, codes: Iterable[int] | None = None) -> Iterator[None]:
+def naming_write_errors(path: Path, codes: Collection[int] | None = None) -> Iterator[None]:
     """Turn an OSError, or one with an errno among `codes`, into a WriteError that names `path`."""
     try:
         yield

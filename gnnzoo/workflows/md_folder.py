@@ -4,7 +4,6 @@ Frames and log rows are appended. A checkpoint records how long both files were,
 cuts them back to that, so a kill at any moment leaves nothing doubled or half-written.
 """
 
-import errno
 import io
 import os
 import re
@@ -20,7 +19,7 @@ import numpy as np
 from ase import Atoms
 
 from gnnzoo.errors import GnnzooError
-from gnnzoo.files import naming_write_errors, replacing, write_text
+from gnnzoo.files import NO_ROOM, naming_write_errors, replacing, write_text
 from gnnzoo.workflows.md_integrator import Integrator, State
 
 TRAJECTORY_FILE = "trajectory.extxyz"
@@ -93,7 +92,7 @@ def ends_in_rows(size: int, log: Path) -> bool:
 @contextmanager
 def recording(folder: Path, integrator: Integrator, sizes: list[int]) -> Iterator[Recorder]:
     with (
-        naming_write_errors(folder / TRAJECTORY_FILE, [errno.ENOSPC, errno.EDQUOT, errno.EFBIG]),
+        naming_write_errors(folder / TRAJECTORY_FILE, NO_ROOM),
         (folder / TRAJECTORY_FILE).open("ab") as frames,
         (folder / LOG_FILE).open("ab") as log,
     ):

@@ -35,7 +35,8 @@ class Potential:
             raise StructureError(f"the model never saw {', '.join(sorted(unseen))} in training")
         if isinstance(self.calculator, PotentialCalculator):  # which makes the checks below itself
             self.calculator.calculate(atoms)
-            return self.calculator.results["energy"], self.calculator.results["forces"].copy()
+            results: dict[str, Any] = self.calculator.results
+            return results["energy"], results["forces"].copy()
         material = checked(Material(geometry_of(atoms)))  # refuses overlaps, but merges repeats
         if len(material.sites) != len(atoms):
             raise StructureError(SHARED_PLACE, material.formula)
