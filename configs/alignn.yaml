@@ -1,5 +1,5 @@
-# ALIGNN as entered in Matbench: 4,026,753 parameters, which need a GPU. Its one cycle of the
-# learning rate is linear here.
+# ALIGNN as entered in Matbench: 4,026,753 parameters. Its one cycle of the learning rate is
+# linear here.
 model: {name: alignn, width: 256, depth: 4, plain_depth: 4, input_width: 64}
 graph: {cutoff: null, neighbors: 12, both_ways: true}
 readout: {depth: 0}

@@ -25,7 +25,7 @@ class ALIGNN(Encoder):
 
     def __init__(
         self,
-        width: PositiveInt = 32,  # 256 as published, which needs a GPU
+        width: PositiveInt = 32,  # 256 as published
         depth: NonNegativeInt = 2,  # layers that also update angles
         plain_depth: NonNegativeInt = 2,  # layers on the atoms' graph alone, after those
         input_width: PositiveInt = 32,
