@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.functional import softplus
 
-from gnnzoo.nn.layers import EdgeLinear
+from gnnzoo.nn.layers import EdgeLinear, edge_linear
 from gnnzoo.nn.norm import WeightedBatchNorm
 from gnnzoo.nn.reductions import weighted_sum
 
@@ -33,8 +33,13 @@ class GatedConvolution(nn.Module):
     ) -> Tensor:
         """The definition, which the fused kernels must equal."""
         receivers = index[1]
-        joined = self.linear(atoms, edges, index)
-        gate, core = self.edge_norm(joined, edge_weight * atom_weight[receivers]).chunk(2, dim=1)
+        if self.edge_norm.training:
+            joined = self.linear(atoms, edges, index)
+            gate, core = self.edge_norm(joined, edge_weight * atom_weight[receivers]).chunk(2, 1)
+        else:  # the norm is then part of the linear map, and each half stays in the cache
+            weight, bias = self.edge_norm.after(self.linear.weight, self.linear.bias)
+            halves = zip(weight.chunk(2), bias.chunk(2), strict=True)
+            gate, core = (edge_linear(atoms, edges, index, *half) for half in halves)
         received = weighted_sum(gate.sigmoid() * softplus(core), edge_weight, receivers, len(atoms))
         return softplus(atoms + self.atom_norm(received, atom_weight))
 

@@ -43,13 +43,20 @@ class EdgeLinear(nn.Linear):
 
     def __init__(self, atom_width: int, edge_width: int, width: int) -> None:
         super().__init__(2 * atom_width + edge_width, width)
-        self.sections = (atom_width, atom_width, edge_width)
 
     def forward(self, atoms: Tensor, edges: Tensor, edge_index: Tensor) -> Tensor:  # type: ignore[override]
         """[atoms, atom_width], [edges, edge_width], [2, edges] -> [edges, width]"""
-        of_receiver, of_sender, of_edge = self.weight.split(self.sections, dim=1)
-        senders, receivers = edge_index
-        joined = linear(edges, of_edge)
-        joined += linear(atoms, of_receiver, self.bias).index_select(0, receivers)
-        joined += linear(atoms, of_sender).index_select(0, senders)
-        return joined
+        return edge_linear(atoms, edges, edge_index, self.weight, self.bias)
+
+
+def edge_linear(
+    atoms: Tensor, edges: Tensor, edge_index: Tensor, weight: Tensor, bias: Tensor
+) -> Tensor:
+    """What an `EdgeLinear` with this weight and bias returns."""
+    sections = atoms.shape[1], atoms.shape[1], edges.shape[1]
+    of_receiver, of_sender, of_edge = weight.split(sections, dim=1)
+    senders, receivers = edge_index
+    joined = linear(edges, of_edge)
+    joined += linear(atoms, of_receiver, bias).index_select(0, receivers)
+    joined += linear(atoms, of_sender).index_select(0, senders)
+    return joined

@@ -34,6 +34,11 @@ class WeightedBatchNorm(nn.Module):
             return functional.batch_norm(x, *running, self.weight, self.bias, eps=EPSILON)
         return _Normalise.apply(x, weights, self.weight, self.bias, *running)
 
+    def after(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        """The weight and bias of a linear map and then this norm, in evaluation mode."""
+        scale = self.weight * (self.running_var + EPSILON).rsqrt()
+        return weight * scale[:, None], (bias - self.running_mean) * scale + self.bias
+
 
 class _Normalise(torch.autograd.Function):
     """Written out because autograd's version passes over the rows three times as often."""
