@@ -179,9 +179,13 @@ def _write_inputs(bench: Bench, crystals: list[ase.Atoms], size: str) -> None:
     shutil.copy(next(bench.data.glob(f"matbench*/matbench_{TASKS[size]}.json.gz")), ".")
 
 
+class _WallClock:
+    now = property(lambda _: time.monotonic())
+
+
 @contextmanager
 def _mock_materials_project() -> Iterator[None]:
-    server = MockService(time)
+    server = MockService(_WallClock())
     threading.Thread(target=server.serve_forever, daemon=True).start()
     settings = {"MP_API_ENDPOINT": server.address, "MP_API_KEY": KEY, "no_proxy": "127.0.0.1"}
     try:
