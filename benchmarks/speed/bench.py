@@ -78,16 +78,23 @@ class Bench:
                 subprocess.run([self.peers / "bin" / "pip", "install", "-q", *packages], check=True)
         return self.peers / "bin" / name
 
-    def run(self, *command: object, threads: int = 1, checkout: Path = ROOT) -> tuple[float, float]:
+    def run(
+        self, *command: object, threads: int | None = 1, checkout: Path = ROOT
+    ) -> tuple[float, float]:
         return measured(command, self.scratch, threads, checkout)
 
 
 def measured(
-    command: Sequence[object], folder: Path, threads: int = 1, checkout: Path = ROOT
+    command: Sequence[object], folder: Path, threads: int | None = 1, checkout: Path = ROOT
 ) -> tuple[float, float]:
-    """A whole process's seconds, and its peak memory in GB, with the gnnzoo of `checkout`."""
+    """A whole process's seconds, and its peak memory in GB, with the gnnzoo of `checkout`.
+
+    With `threads` None, their number is left to the process.
+    """
     launch = [sys.executable, "-c", LAUNCHER, *map(str, command)]
     env = os.environ | {"OMP_NUM_THREADS": str(threads), "PYTHONPATH": str(checkout)}
+    if threads is None:
+        del env["OMP_NUM_THREADS"]
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is not compiled at each start
     done = subprocess.run(launch, cwd=folder, env=env, capture_output=True, text=True)
     if done.returncode:

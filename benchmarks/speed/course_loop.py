@@ -3,7 +3,9 @@
 Whole cells, one-hot atoms, stored Gaussians, PyG's DataLoader and a plain loop.
 """
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Sequence
+from types import SimpleNamespace
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +19,8 @@ from gnnzoo.graph.neighbors import find_edges
 from gnnzoo.graph.spec import GraphSpec
 
 CUTOFF, GAUSSIANS, ELEMENTS, WIDTH, DEPTH = 4.0, 40, 119, 64, 3
+
+_run = SimpleNamespace()
 
 
 class Convolution(nn.Module):
@@ -59,19 +63,20 @@ def course_data(material: Material, label: float) -> Data:
     )
 
 
-def course_epoch(materials: Sequence[Material], labels: Sequence[float]) -> Callable[[], None]:
-    """A function that trains for one epoch."""
+def prepare(materials: Sequence[Material], labels: Sequence[float]) -> None:
+    """Set up the run of this process, which `timed_epoch` continues."""
     graphs = [course_data(*pair) for pair in zip(materials, labels, strict=True)]
-    loader = DataLoader(graphs, batch_size=32, shuffle=True)
-    model = CourseCGCNN()
-    optimizer = torch.optim.AdamW(model.parameters())
+    _run.loader, _run.model = DataLoader(graphs, batch_size=32, shuffle=True), CourseCGCNN()
+    _run.optimizer = torch.optim.AdamW(_run.model.parameters())
 
-    def epoch() -> None:
-        for data in loader:
-            optimizer.zero_grad()
-            loss = functional.mse_loss(model(data), data.y)
-            loss.backward()
-            optimizer.step()
-            loss.item()
 
-    return epoch
+def timed_epoch() -> float:
+    """Train for one epoch, and return its seconds."""
+    start = time.perf_counter()
+    for data in _run.loader:
+        _run.optimizer.zero_grad()
+        loss = functional.mse_loss(_run.model(data), data.y)
+        loss.backward()
+        _run.optimizer.step()
+        loss.item()
+    return time.perf_counter() - start
