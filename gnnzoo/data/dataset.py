@@ -13,8 +13,6 @@ from gnnzoo.data.graph_data import GraphData
 from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.inputs import one_material
 from gnnzoo.data.labelled import encoded
-from gnnzoo.data.pairs import with_pairs
-from gnnzoo.data.structures.disorder import orderings
 from gnnzoo.data.targets import Target, pair_types
 from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.fields import LABEL_FIELDS
@@ -43,16 +41,16 @@ class StructureDataset(InMemoryDataset):
         super().__init__(transform=transform)
         self.graph, self.cache, self.workers = graph, cache, workers
         targets = [Target(name=key) if isinstance(key, str) else key for key in labels or {}]
-        types = pair_types(targets)
-        materials = [with_pairs(one_material(structure), types) for structure in structures]
+        materials = list(map(one_material, structures))
         if not materials:
             raise GnnzooError("a dataset needs at least one structure")
+        self.structures = GraphedStructures.of(
+            materials, graph, cache, workers, pair_types(targets)
+        )
         self.labels: dict[Target, Any] = {
-            target: encoded(target, list(values), materials)
+            target: encoded(target, list(values), self.structures.materials)
             for target, values in zip(targets, (labels or {}).values(), strict=True)
         }
-        ordered = [orderings(material) for material in materials]
-        self.structures = GraphedStructures.build(materials, ordered, graph, cache, workers, types)
         names = tuple(target.name for target in self.labels)
         self.store = GraphStore(self.structures.packed | self._label_fields(), Origin(graph, names))
 

@@ -1,14 +1,14 @@
 """Structures together with their graphs. Free of torch, so that worker processes can make them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from gnnzoo.data.cache import cached_graphs
-from gnnzoo.data.pairs import pair_fields
-from gnnzoo.data.structures.disorder import Ordering
+from gnnzoo.data.pairs import pair_fields, with_pairs
+from gnnzoo.data.structures.disorder import Ordering, orderings
 from gnnzoo.data.structures.material import NOT_WHOLE_ATOMS, Material
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.building import build_graphs
@@ -24,6 +24,19 @@ class GraphedStructures:
     graph_rows: np.ndarray  # [graphs]: the row of each graph, ascending
     graph_sites: Sequence[np.ndarray]  # [graphs][atoms]: the site that each atom stems from
     packed: Packed
+
+    @classmethod
+    def of(
+        cls,
+        materials: Iterable[Material],
+        spec: GraphSpec,
+        cache: bool = False,
+        workers: int = 1,
+        pair_types: Sequence[str] = (),
+    ) -> Self:
+        """The graphs of materials as they were read, whose pairs and orderings it finds."""
+        paired = [with_pairs(material, pair_types) for material in materials]
+        return cls.build(paired, list(map(orderings, paired)), spec, cache, workers, pair_types)
 
     @classmethod
     def build(

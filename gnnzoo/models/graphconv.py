@@ -3,7 +3,6 @@
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import silu
-from torch_geometric.nn import GraphConv
 
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Encoder, Graph, Readout
@@ -27,6 +26,8 @@ class GraphConvNet(Encoder):
         depth: NonNegativeInt = 3,
         activate: bool = True,  # the published network has no activation between its layers
     ) -> None:
+        from torch_geometric.nn import GraphConv  # slow to import, and `gnnzoo list` builds nothing
+
         super().__init__()
         self.cutoff, self.activate = cutoff, activate
         self.embedding = ElementEmbedding(width)

@@ -1,26 +1,25 @@
 """How good predictions are, in the target's own unit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from gnnzoo.data.dataset import StructureDataset
+from gnnzoo.data.structures.material import Material
 from gnnzoo.data.targets import Target
 from gnnzoo.predictor.inference import Prediction
 
 
 def score_rows(
-    dataset: StructureDataset,
+    all_materials: Sequence[Material],
+    labels_by_target: Mapping[Target, Any],
     rows: Sequence[int],
     predictions: Sequence[Prediction],
-    targets: Sequence[Target] = (),
 ) -> dict[str, dict[str, Any]]:
-    """The scores of `targets`, by default of all, over the rows that have each one's label."""
-    materials = [dataset.structures.materials[row] for row in rows]
+    """Each target's scores over those of `rows` that have its label, encoded as in a dataset."""
+    materials = [all_materials[row] for row in rows]
     scores = {}
-    for target in targets or dataset.targets:
-        all_labels = dataset.labels[target]
+    for target, all_labels in labels_by_target.items():
         join = np.stack if target.level == "structure" else np.concatenate
         labels = join([all_labels[row] for row in rows])
         columns = [join([prediction.values[target.name] for prediction in predictions])]

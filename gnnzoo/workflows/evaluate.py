@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gnnzoo.data.dataset import StructureDataset
-from gnnzoo.data.labelled import LabelledData
+from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.data.labelled import LabelledData, encoded
 from gnnzoo.data.learned import seen_labels
 from gnnzoo.data.sources.labelling import column_names, labelled_rows
 from gnnzoo.data.sources.reading import read_source
 from gnnzoo.data.structures.material import Material
-from gnnzoo.data.targets import Target
+from gnnzoo.data.targets import Target, pair_types
 from gnnzoo.errors import GnnzooError
 from gnnzoo.parallel import available_cores
 from gnnzoo.predictor.inference import Prediction, infer
@@ -54,11 +54,13 @@ def evaluate(
         return ""
 
     labelled, _ = labelled_rows(source, columns, card.graph, None, skip_invalid, objection)
-    dataset = StructureDataset(labelled.materials, card.graph, labelled.labels, workers=workers)
+    # No dataset, since importing PyG would double the time for a small file.
+    types = pair_types(list(labelled.labels))
+    graphed = GraphedStructures.of(labelled.materials, card.graph, True, workers, types)
     inside = np.ones(len(labelled.ids), dtype=bool)
     if not allow_unseen:
-        inside = _inside_domain(card.why_unseen(dataset.structures), labelled)
-    predictions = infer(predictor, dataset.structures)
+        inside = _inside_domain(card.why_unseen(graphed), labelled)
+    predictions = infer(predictor, graphed)
     for row in np.flatnonzero(inside).tolist():
         if not predictions[row].finite:
             raise GnnzooError(f"{labelled.ids[row]}: {NOT_FINITE}")
@@ -71,8 +73,10 @@ def evaluate(
         )  # fmt: skip
     seen = seen_labels(card.learned, labelled, workers)
     return {
-        target.name: _scores_apart(dataset, target, predictions, inside, seen[target])
-        for target in dataset.targets
+        target.name: _scores_apart(
+            graphed.materials, target, labels, predictions, inside, seen[target]
+        )
+        for target, labels in labelled.labels.items()
     }
 
 
@@ -92,19 +96,21 @@ def _inside_domain(reasons: Sequence[str], data: LabelledData) -> np.ndarray:
 
 
 def _scores_apart(
-    dataset: StructureDataset,
+    materials: Sequence[Material],
     target: Target,
+    labels: Sequence[Any],
     predictions: Sequence[Prediction],
     inside: np.ndarray,
     seen: np.ndarray,
 ) -> dict[str, Any]:
     """The target's scores over the unseen rows, with those over the seen rows under "seen"."""
+    by_target = {target: encoded(target, list(labels), materials)}
 
     def scores_of(chosen: np.ndarray) -> dict[str, Any]:
         rows = np.flatnonzero(chosen & inside).tolist()
         if not rows:
             return {"count": 0}
-        return score_rows(dataset, rows, [predictions[row] for row in rows], [target])[target.name]
+        return score_rows(materials, by_target, rows, [predictions[r] for r in rows])[target.name]
 
     scores, of_seen = scores_of(~seen), scores_of(seen)
     if of_seen["count"] and not scores["count"]:

@@ -128,7 +128,7 @@ class Experiment:
         calibrate(model, self.dataset.rows(split.train), self.dataset.rows(split.validation))
         parts = {name: rows.tolist() for name, rows in split._asdict().items() if len(rows)}
         predictions = {name: self._predict(model, rows) for name, rows in parts.items()}
-        scores = {name: score_rows(self.dataset, parts[name], predictions[name]) for name in parts}
+        scores = {name: self._scores(parts[name], predictions[name]) for name in parts}
         remarks = dict(remarks)
         if "cross_validation" in remarks:
             scores["cross-validation"] = remarks.pop("cross_validation")
@@ -187,10 +187,13 @@ class Experiment:
             return {}
         alone, held_out = model.first_member(), parts.keys() - {"train"}
         scores = {
-            name: score_rows(self.dataset, parts[name], self._predict(alone, parts[name]))
+            name: self._scores(parts[name], self._predict(alone, parts[name]))
             for name in sorted(held_out)
         }
         return {"one_member_scores": scores}
+
+    def _scores(self, rows: list[int], predictions: list[Prediction]) -> dict[str, Any]:
+        return score_rows(self.dataset.structures.materials, self.dataset.labels, rows, predictions)
 
     def _predict(self, model: Network, rows: list[int]) -> list[Prediction]:
         predictions = infer(model, self.dataset.structures, self.dataset.rows(rows).graph_indices)

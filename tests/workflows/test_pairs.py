@@ -64,7 +64,8 @@ def test_each_type_has_intervals_calibrated_on_its_own_errors(home):
     gnnzoo.calibrate(model, dataset.rows(range(48)), dataset.rows(range(48, 240)))
     model.save("calibrated.safetensors")
     predictions = infer(gnnzoo.load("calibrated.safetensors"), dataset.structures)
-    by_type = score_rows(dataset, range(240, 384), predictions[240:])[J]["types"]
+    materials, rows = dataset.structures.materials, range(240, 384)
+    by_type = score_rows(materials, dataset.labels, rows, predictions[240:])[J]["types"]
     for name in ("1JHC", "2JHH", "3JHH"):
         assert 0.86 < by_type[name]["coverage"] < 0.96
 
