@@ -105,14 +105,17 @@ class Layer(nn.Module):
         def messages(part: int) -> Tensor:
             return sent[part].index_select(0, graph.senders) * linear(radial, filters[part])
 
-        scalars = scalars.index_add(0, graph.receivers, messages(PLAIN))
+        def plus_received(own: Tensor, messages: Tensor) -> Tensor:
+            return own.index_add(0, graph.receivers, messages.to(own.dtype))  # for mixed precision
+
+        scalars = plus_received(scalars, messages(PLAIN))
         arrows = directed[0](messages(ARROWS)).transpose(0, 1).contiguous()
         if vectors is None:
             vectors = arrows
         else:
             kept = (vectors * sent[KEPT][:, None]).index_select(0, graph.senders)
             kept = kept * linear(radial, filters[KEPT])[:, None]
-            vectors = (vectors + arrows).index_add(0, graph.receivers, kept)
+            vectors = plus_received(vectors + arrows, kept)
 
         left, right = self.mix(vectors).chunk(2, dim=2)
         # The 1 keeps the norm smooth where a vector passes through zero.

@@ -73,3 +73,14 @@ def test_folding_changes_no_output_on_real_structures(shared_data, name):
     whole, folded = (respond(make_model(config, fold), geometries) for fold in (False, True))
     error = np.abs(whole.structures - folded.structures).max()
     assert error < 1e-4 * np.ptp(whole.structures, axis=0).max()
+
+
+@pytest.mark.parametrize("name", gnnzoo.architectures())
+def test_both_passes_run_in_mixed_precision(name):
+    config = gnnzoo.configure(name)
+    model = make_model(config, config.graph.fold).train()
+    with torch.autocast("cpu", torch.bfloat16):
+        outputs = model(make_batch(model, crystals.samples(config.graph))).heads[0]
+    outputs.sum().backward()
+    gradients = [p.grad for p in model.encoder.parameters() if p.grad is not None]
+    assert gradients and all(gradient.isfinite().all() for gradient in gradients)
