@@ -52,4 +52,5 @@ class _Fused(torch.autograd.Function):
         grad_of_atoms = product(grad_ends.T, atoms).view(len(of_edges), -1)
         grad_weight = torch.cat([grad_of_atoms, product(grad_joined.T, edges)], dim=1)
         grad_edges = product(grad_joined, of_edges) if ctx.needs_input_grad[2] else None
-        return None, grad_atoms.addmm_(grad_ends, of_atoms), grad_edges, grad_weight, *grad_vectors
+        grad_atoms += product(grad_ends, of_atoms)
+        return None, grad_atoms, grad_edges, grad_weight, *grad_vectors

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from gnnzoo.nn.cpu import numpy_multiplies_faster
 
-LEAST_WORK = 2**21  # multiplications; in a smaller product, the detour costs more than it saves
+LEAST_WORK = 2**20  # multiplications; in a smaller product, the detour costs more than it saves
 
 
 class Linear(nn.Linear):

@@ -108,6 +108,13 @@ class PropertyModule(LightningModule):
         pairs = zip(member_losses, slopes, strict=True)
         list(self._threads.map(lambda pair: torch.autograd.backward(*pair), pairs))
 
+    def optimizer_zero_grad(
+        self, epoch: int, batch_idx: int, optimizer: torch.optim.Optimizer
+    ) -> None:
+        for group in optimizer.param_groups:  # as `zero_grad`, whose wrappers take far longer
+            for parameter in group["params"]:
+                parameter.grad = None
+
     def on_train_epoch_end(self) -> None:
         loss = self.trainer.strategy.reduce(torch.stack(self._losses).mean())
         self._losses.clear()
