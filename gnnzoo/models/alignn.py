@@ -6,7 +6,6 @@ from typing import NamedTuple
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn, tensor
 from torch.nn.functional import silu
-from torch_geometric.utils import scatter
 
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Encoder, Graph, Readout
@@ -80,8 +79,11 @@ class EdgeGated(nn.Module):
         joined = self.of_edge(edges) + self.of_sender(nodes).index_select(0, senders)
         joined += self.of_receiver(nodes).index_select(0, receivers)
         gates = joined.sigmoid() * weights.messages[:, None]
-        total = scatter(gates * self.sent(nodes).index_select(0, senders), receivers, 0, len(nodes))
-        received = total / (scatter(gates, receivers, 0, len(nodes)) + 1e-6)
+        total, gate_total = (
+            x.new_zeros(nodes.shape).index_add_(0, receivers, x)
+            for x in (gates * self.sent(nodes).index_select(0, senders), gates)
+        )
+        received = total / (gate_total + 1e-6)
         nodes = nodes + silu(self.node_norm(self.own(nodes) + received, weights.nodes))
         return nodes, edges + silu(self.edge_norm(joined, weights.edges))
 

@@ -5,13 +5,13 @@ import math
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, cat, nn
-from torch_geometric.utils import scatter, softmax
 
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Encoder, Features, Graph, Readout
 from gnnzoo.models.registry import register
 from gnnzoo.nn import GaussianBasis, ShiftedSoftplus, mlp
+from gnnzoo.nn.reductions import maximum, weighted_mean
 
 Triple = tuple[Tensor, ...]  # the features of atoms, edges and structures
 
@@ -87,7 +87,8 @@ class Set2Set(nn.Module):
         pooled, memory = x.new_zeros(size, 2 * x.shape[1]), None
         for _ in range(3):
             memory = self.lstm(pooled, memory)
-            scores = (x * memory[0].index_select(0, batch)).sum(dim=1) + weights.log()
-            attended = x * softmax(scores, batch, num_nodes=size)[:, None]
-            pooled = cat([memory[0], scatter(attended, batch, 0, size)], dim=1)
+            scores = (x * memory[0].index_select(0, batch)).sum(dim=1)
+            # A softmax, shifted by each structure's highest score so that it cannot overflow.
+            attention = weights * (scores - maximum(scores.detach(), batch, size)[batch]).exp()
+            pooled = cat([memory[0], weighted_mean(x, attention, batch, size)], dim=1)
         return pooled
