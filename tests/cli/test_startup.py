@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import gnnzoo
 
@@ -31,3 +32,15 @@ def test_a_shell_gets_completions():
 
 def test_a_usage_error_has_status_2(cli):
     assert cli("predict").status == 2
+
+
+def test_listing_and_scoring_import_no_pyg():
+    Path("a.xyz").write_text(
+        '2\nLattice="0 2.7 2.7 2.7 0 2.7 2.7 2.7 0" energy=-10.8\nSi 0 0 0\nSi 1.35 1.35 1.35\n'
+    )
+    program = (
+        "import sys, gnnzoo.cli; gnnzoo.cli.models.list_architectures(); "
+        "gnnzoo.evaluate('silicon-potential', 'a.xyz'); print('torch_geometric' in sys.modules)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "graphconv" in output and output.split()[-1] == "False"
