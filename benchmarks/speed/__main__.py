@@ -9,7 +9,16 @@ from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
-from benchmarks.speed import baseline, commands, epochs, graphs, networks, scale
+from benchmarks.speed import (
+    accuracy,
+    baseline,
+    commands,
+    epochs,
+    everything,
+    graphs,
+    networks,
+    scale,
+)
 from benchmarks.speed.bench import Bench
 from gnnzoo.files import write_json
 from gnnzoo.predictor.card import library_versions
@@ -39,6 +48,8 @@ MEASUREMENTS = {
     "baseline-step": networks.training_steps,
     "baseline-error": networks.time_to_error,
     "busy": networks.beside_a_busy_process,
+    "equal-time": accuracy.in_equal_time,
+    "everything": everything.everything,
     "scale": scale.training,
     "stream": scale.predicting,
 }
@@ -47,7 +58,7 @@ MEASUREMENTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "data", type=Path, help="holds matbench-rebuilt/, mp-35k/, mp-114k/, cgcnn-original/"
+        "data", type=Path, help="holds matbench*/, mp-35k/, mp-114k/, cgcnn-original/"
     )
     parser.add_argument("--only", nargs="+", choices=MEASUREMENTS, default=list(MEASUREMENTS))
     parser.add_argument("--rounds", type=int, default=3)

@@ -44,6 +44,12 @@ def cpu_settings() -> Iterator[None]:
                 _limits.close()
 
 
+def release_freed_memory() -> None:
+    """Hand back to the system the memory that was kept for the next step."""
+    if libc := _glibc():
+        libc.malloc_trim(0)
+
+
 def operation_threads() -> int:
     """The threads that share one operation within `cpu_settings`."""
     return torch.get_num_threads() if os.environ.get("OMP_NUM_THREADS") else 1
@@ -71,7 +77,11 @@ def _thread_pools() -> ThreadpoolController:
 @cache
 def _keep_freed_memory() -> None:
     """glibc hands a step's tensors back to the system, and the next step faults them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
+    if libc := _glibc():
         libc.mallopt(M_MMAP_THRESHOLD, 2**25)
         libc.mallopt(M_TRIM_THRESHOLD, 2**29)
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None

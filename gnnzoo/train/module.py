@@ -14,7 +14,7 @@ from gnnzoo.data.batching import Fields
 from gnnzoo.data.graph_data import GraphData
 from gnnzoo.errors import DivergedError
 from gnnzoo.nn import WeightedBatchNorm
-from gnnzoo.nn.cpu import cpu_settings
+from gnnzoo.nn.cpu import cpu_settings, release_freed_memory
 from gnnzoo.predictor.heads import Head
 from gnnzoo.predictor.labels import labels_of
 from gnnzoo.predictor.network import Outputs
@@ -69,6 +69,7 @@ class PropertyModule(LightningModule):
 
     def teardown(self, stage: str) -> None:
         self._while_running.close()
+        release_freed_memory()
 
     def configure_callbacks(self) -> Callback:
         return _TeardownOnError()

@@ -159,7 +159,7 @@ class Experiment:
         save_csv(
             folder / "predictions.csv", self._columns(model.card.intervals), self._records(found)
         )
-        x, y = _on_a_plane(np.array([prediction.embedding for _, prediction in found.values()]))
+        x, y = _principal_components([prediction.embedding for _, prediction in found.values()])
         ids = [self.data.ids[row] for row in found]
         save_csv(folder / MAP_FILE, ["id", "x", "y"], [{"id": ids, "x": x, "y": y}])
         metrics = {
@@ -225,9 +225,12 @@ class Experiment:
             yield record | cells | {"split": name}
 
 
-def _on_a_plane(embeddings: np.ndarray) -> np.ndarray:
-    """The first two principal components. [rows, width] -> [2, rows]"""
-    centred = np.pad(embeddings - embeddings.mean(axis=0), ((0, 0), (0, 1)))
+def _principal_components(embeddings: Sequence[np.ndarray]) -> np.ndarray:
+    """The first two, as [2, rows]. The embeddings are copied once, as they may be many."""
+    # The spare column gives a second axis to embeddings of width 1.
+    centred = np.zeros((len(embeddings), len(embeddings[0]) + 1), np.float32)
+    np.stack(embeddings, out=centred[:, :-1])
+    centred -= centred.mean(axis=0, dtype=np.float64)
     axes = np.linalg.eigh(centred.T @ centred).eigenvectors[:, :-3:-1]
     return (centred @ axes).T.astype(np.float64).round(4)
 
