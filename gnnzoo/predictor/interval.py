@@ -12,6 +12,7 @@ CONFIDENCE = 0.9  # the share of calibrations after which the true coverage is a
 FEWEST_ROWS = 9  # with fewer, even the largest error is exceeded more than one time in ten
 PENALTIES = torch.logspace(0, 6, 13, dtype=torch.float64)
 SIGNAL_WEIGHT = 4  # distance and spread are two inputs among a hundred, and the surest: shrunk less
+LARGEST_OFFSET = 40  # of the regression, which has no intercept: float32 must hold its exponential
 NARROWEST = 1e-4  # in standard deviations of the labels; also the least spread that counts
 
 
@@ -142,7 +143,10 @@ def _ridge(inputs: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     projected = left.T @ values
     leverages = kept @ left.square().T + 1 / len(values)
     residuals = (values - (kept * projected) @ left.T) / (1 - leverages)
-    best = residuals.square().mean(dim=1).argmin()
-    slopes = right.T @ (singular / (singular**2 + PENALTIES[best]) * projected)
+    candidates = (singular / (singular**2 + PENALTIES[:, None]) * projected) @ right
+    # A steep slope on a signal that hardly varies gives a huge offset. The stiffest fit has none.
+    is_too_steep = ((candidates @ centre).abs() > LARGEST_OFFSET) & (PENALTIES[-1] > PENALTIES)
+    best = residuals.square().mean(dim=1).masked_fill(is_too_steep, math.inf).argmin()
+    slopes = candidates[best]
     # Leaving a row out also shifts the mean, which is no knowledge about that row.
     return slopes, values - residuals[best] + values / (len(values) - 1) + centre @ slopes
