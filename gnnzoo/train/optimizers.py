@@ -13,8 +13,11 @@ from gnnzoo.train.muon import Muon
 def make_optimizer(network: Network, recipe: TrainConfig, fused: bool) -> Optimizer:
     parameters = [p for p in network.parameters() if p.requires_grad]
     rate, decay = recipe.learning_rate, recipe.weight_decay
+    members = network.card.members  # the mean loss gives each only its share of its own gradient
     if recipe.optimizer == "sgd":
-        return SGD(parameters, rate, momentum=0.9, weight_decay=decay, fused=fused)
+        return SGD(parameters, rate * members, 0.9, weight_decay=decay / members, fused=fused)
+    if recipe.optimizer == "adam":  # it adds the decay to the gradient, as SGD does
+        return Adam(parameters, rate, weight_decay=decay / members, fused=fused)
     if recipe.optimizer == "muon":
         hidden = _hidden_matrices(network)
         groups: list[dict] = [
@@ -22,8 +25,7 @@ def make_optimizer(network: Network, recipe: TrainConfig, fused: bool) -> Optimi
             {"params": [p for p in parameters if p not in hidden]},
         ]
         return Muon(groups, rate, weight_decay=decay, fused=fused)
-    kind = AdamW if recipe.optimizer == "adamw" else Adam
-    return kind(parameters, rate, weight_decay=decay, fused=fused)
+    return AdamW(parameters, rate, weight_decay=decay, fused=fused)
 
 
 def rate_factor(recipe: TrainConfig, total_steps: int, step: int) -> float:
