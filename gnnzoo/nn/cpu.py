@@ -16,7 +16,8 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # the options of glibc's `mallopt`
 
 _lock = threading.Lock()
 _limits = ExitStack()
-_callers = 0
+_callers: list[int] = []  # the thread of each block that is under way
+_threads_before = 1
 
 
 @contextmanager
@@ -27,21 +28,24 @@ def cpu_settings() -> Iterator[None]:
     every one of a step's thousand small operations would wait for that core's turn. So gnnzoo
     fills the cores with work that needs no such waiting: folds, members and files.
     """
-    global _callers
-    with _lock:  # the settings are the whole process's, so the last caller to leave restores them
+    global _threads_before
+    caller = threading.get_ident()
+    with _lock:
         if not _callers:
             _keep_freed_memory()
-            _limits.callback(torch.set_num_threads, torch.get_num_threads())
+            _threads_before = torch.get_num_threads()
             _limits.enter_context(_thread_pools().limit(limits=operation_threads()))
-        _callers += 1
+        _callers.append(caller)
         torch.set_num_threads(operation_threads())
     try:
         yield
     finally:
         with _lock:
-            _callers -= 1
-            if not _callers:
+            _callers.remove(caller)
+            if not _callers:  # NumPy's limit is the whole process's
                 _limits.close()
+            if caller not in _callers:  # but OpenMP keeps torch's for each thread
+                torch.set_num_threads(_threads_before)
 
 
 def release_freed_memory() -> None:
