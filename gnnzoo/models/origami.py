@@ -28,12 +28,12 @@ class Origami(Encoder):
 
     Args:
         angles: The orders in each edge's summary of its angles, from the graph.
-        harmonics: The degrees of each atom's moments, from the graph; 0 for none.
         width: The features of an atom.
         depth: The number of blocks.
         edge_width: The features of an edge.
         gate: Whether an edge's geometry scales its message in every block.
         edge_sum: Whether the structure's features include the sum over an atom's edges.
+        harmonics: The degrees of each atom's moments, from the graph; 0 for none.
     """
 
     foldable = smooth = True
@@ -44,12 +44,12 @@ class Origami(Encoder):
     def __init__(
         self,
         angles: int,
-        harmonics: int,
         width: PositiveInt = 96,
         depth: NonNegativeInt = 3,
         edge_width: PositiveInt = 64,
         gate: bool = True,
         edge_sum: bool = True,
+        harmonics: int = 0,
     ) -> None:
         super().__init__()
         self.edge_sum = edge_sum

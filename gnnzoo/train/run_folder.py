@@ -23,6 +23,7 @@ from gnnzoo.files import (
 )
 from gnnzoo.models.arguments import resolve_arguments
 from gnnzoo.models.trial import same_fingerprint
+from gnnzoo.predictor.migrations import migrated_arguments
 from gnnzoo.settings import Settings
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.config_files import flatten, to_yaml
@@ -129,7 +130,8 @@ def verify(folder: Path, config: Settings, inputs: Mapping[str, Any]) -> None:
         parsed = config.model_validate(stored)
         stored = parsed.model_dump(mode="json")
         if isinstance(parsed, RunConfig):
-            stored["model"] |= resolve_arguments(parsed.architecture, parsed.arguments)
+            arguments = migrated_arguments(parsed.architecture, parsed.arguments)
+            stored["model"] |= resolve_arguments(parsed.architecture, arguments)
     there, here = flatten(stored), flatten(config.model_dump(mode="json"))
     differences = [
         f"{key} is {there.get(key)} there and {here.get(key)} here"
