@@ -48,6 +48,11 @@ class PropertyModule(LightningModule):
         self._while_running = ExitStack()
         self._threads = MemberThreads(1)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The state for a copy, which takes no part in a run that is under way."""
+        idle = {"_member_losses": [], "_while_running": ExitStack(), "_threads": MemberThreads(1)}
+        return super().__getstate__() | idle
+
     def __setattr__(self, name: str, value: Any) -> None:
         # Lightning sets this around every hook, and nn.Module's checks would add up.
         (object if name == "_current_fx_name" else LightningModule).__setattr__(self, name, value)
@@ -69,6 +74,7 @@ class PropertyModule(LightningModule):
 
     def teardown(self, stage: str) -> None:
         self._while_running.close()
+        self._threads = MemberThreads(1)
         release_freed_memory()
 
     def configure_callbacks(self) -> Callback:

@@ -1,13 +1,20 @@
+import copy
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from lightning import Trainer
+from lightning.pytorch.callbacks import LambdaCallback
 
 import gnnzoo
-from gnnzoo.files import read_json
-from gnnzoo.train import member_threads
+from gnnzoo.files import read_json, write_json
+from gnnzoo.models.origami import Origami
+from gnnzoo.nn.cpu import cpu_settings
+from gnnzoo.predictor.interval import Interval
+from gnnzoo.predictor.migrations import migrated_arguments
+from gnnzoo.train import member_threads, run_folder
 from tests.samples import TINY, salt_table
 
 SETTINGS = TINY | {"train.epochs": 3, "split.validation": 0.3}
@@ -86,3 +93,86 @@ def test_operations_run_on_one_thread_unless_more_are_asked_for(monkeypatch, ask
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(before)
+
+
+def trained_by_hand(settings, callbacks=None):
+    table, config = salt_table(40), gnnzoo.configure("schnet", TINY | settings)
+    dataset = gnnzoo.StructureDataset(table["structure"], config.graph, {"y": table["y"]})
+    model = gnnzoo.create(config, dataset)
+    options = {"accelerator": "cpu", "logger": False, "enable_checkpointing": False}
+    Trainer(max_epochs=1, callbacks=callbacks, **options).fit(
+        gnnzoo.PropertyModule(model, config.train), gnnzoo.GraphDataModule(dataset, batch_size=8)
+    )
+    return model
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_members_keep_the_rate_and_decay_of_one_alone(optimizer):
+    settings = {"train.optimizer": optimizer, "train.loss": "mse"}
+    alone, first = (trained_by_hand(settings | {"train.members": n}) for n in (1, 2))
+    torch.testing.assert_close(alone.own_parameters(), first.own_parameters(), atol=1e-4, rtol=0)
+
+
+def test_a_callback_can_copy_the_module_while_it_trains(monkeypatch):
+    monkeypatch.setattr(member_threads, "available_cores", lambda: 2)
+    kept = []
+    keep = LambdaCallback(on_train_epoch_end=lambda _, module: kept.append(copy.deepcopy(module)))
+    model = trained_by_hand({"train.members": 2}, [keep])
+    torch.testing.assert_close(kept[0].model.state_dict(), model.state_dict())
+
+
+def test_a_spread_that_hardly_varies_gives_a_finite_interval():
+    steps = torch.linspace(0, 1, 30)
+    evidence, spreads, errors = torch.ones(30, 64), 1e-3 * (1 + steps / 10), (3 * steps).exp()
+    interval = Interval.fit(evidence, evidence, errors[:, None], spreads=spreads)
+    widths = interval(evidence, None, spreads)[:, 0]
+    assert (widths >= errors).float().mean() >= 0.9 and widths.max() < 3 * errors.max()
+
+
+def test_a_thread_gets_its_setting_back_while_another_still_predicts(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    entered, done, before = threading.Event(), threading.Event(), torch.get_num_threads()
+
+    @cpu_settings()
+    def predict():
+        entered.set()
+        done.wait()
+
+    other = threading.Thread(target=predict)
+    torch.set_num_threads(2)
+    with cpu_settings():
+        other.start()
+        entered.wait()
+    restored = torch.get_num_threads()
+    done.set()
+    other.join()
+    torch.set_num_threads(before)
+    assert restored == 2
+
+
+def test_subclasses_of_the_former_origami_still_build(private_registry):
+    @gnnzoo.register("inheriting")
+    class Inheriting(Origami):
+        pass
+
+    @gnnzoo.register("narrow")
+    class Narrow(Origami):
+        def __init__(self, angles: int, width: int = 8):
+            super().__init__(angles, width, 1)
+
+    assert gnnzoo.configure("narrow").arguments == {"width": 8}
+    stored = {"width": 8}
+    assert migrated_arguments("inheriting", stored) == stored | {"gate": False, "edge_sum": False}
+    assert migrated_arguments("narrow", stored) == migrated_arguments("absent", stored) == stored
+
+
+def test_a_former_origami_run_is_known_by_the_settings_that_rebuild_it():
+    former = {"model.gate": False, "model.edge_sum": False, "graph.harmonics": 0}
+    config = gnnzoo.configure("origami", former | {"train.members": 1})
+    stored = config.model_dump(mode="json")
+    for section, key in (name.split(".") for name in (*former, "train.members")):
+        del stored[section][key]
+    write_json(Path("run.json"), {"config": stored, "inputs": {}})
+    run_folder.verify(Path(), config, {})
+    with pytest.raises(gnnzoo.GnnzooError, match="gate is False there and True here"):
+        run_folder.verify(Path(), gnnzoo.configure("origami"), {})
