@@ -31,6 +31,7 @@ class TrainConfig(Settings):
     clip: float | None = Field(default=1.0, gt=0)  # the largest norm of the gradient
     keep: Literal["last", "best"] = "last"  # "best" is the epoch of least validation loss
     freeze_norm: bool = False  # keep the batch norms' running statistics as they are
+    unrelaxed: bool = False  # labels are of relaxed structures, and inputs will be rough ones
     auxiliary_weight: float = Field(default=0.2, ge=0)  # of each file beside a table of pairs
     logger: Literal["csv", "tensorboard", "wandb", "mlflow", "comet"] | None = "csv"
 

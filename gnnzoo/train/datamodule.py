@@ -14,6 +14,7 @@ from gnnzoo.data.batching import GraphStore
 from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.data.graph_data import GraphData
 from gnnzoo.errors import GnnzooError
+from gnnzoo.train.unrelaxed import distorted_batch
 
 EVALUATION_BATCH = 128
 
@@ -44,10 +45,11 @@ class GraphDataModule(LightningDataModule):
         *,
         batch_size: int = 32,
         seed: int = 0,
+        unrelaxed: bool = False,
     ) -> None:
         super().__init__()
         self.train_set, self.validation_set, self.test_set = train, validation, test
-        self.batch_size, self.seed = batch_size, seed
+        self.batch_size, self.seed, self.unrelaxed = batch_size, seed, unrelaxed
         self._resident: dict[int, GraphStore] = {}
 
     def train_dataloader(self) -> Batches:
@@ -66,7 +68,13 @@ class GraphDataModule(LightningDataModule):
             shuffled = np.random.default_rng([self.seed, epoch]).permutation(graphs)
             return [batch[rank::world] for batch in np.array_split(shuffled, count)]
 
-        return Batches(self._collate(self.train_set), count, plan)
+        def distorted(plan: list[np.ndarray]) -> Iterator[GraphData]:
+            store, structures = self._store(self.train_set), self.train_set.structures
+            epoch = self.trainer.current_epoch if self.trainer else 0
+            rng = np.random.default_rng([self.seed, epoch, 1 + rank])
+            return (GraphData.of(distorted_batch(structures, store, x, rng)) for x in plan)
+
+        return Batches(distorted if self.unrelaxed else self._collate(self.train_set), count, plan)
 
     def val_dataloader(self) -> Batches | list[Batches]:
         return self._in_order(self.validation_set)
@@ -87,20 +95,23 @@ class GraphDataModule(LightningDataModule):
         return Batches(self._collate(dataset), len(batches), lambda: batches)
 
     def _collate(self, dataset: StructureDataset) -> Collate:
-        device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
         if dataset.transform is None:
-            store = self._store(dataset, device)
+            store = self._store(dataset)
             return lambda plan: map(GraphData.of, store.batches(plan))
 
         def transformed(plan: list[np.ndarray]) -> Iterator[GraphData]:
             for graphs in plan:  # one graph at a time, as PyG's loader does
                 batch = [dataset.transform(dataset.get(graph)) for graph in graphs]
-                yield Batch.from_data_list(batch).to(device)
+                yield Batch.from_data_list(batch).to(self._device)
 
         return transformed
 
-    def _store(self, dataset: StructureDataset, device: torch.device) -> GraphStore:
-        key = id(dataset.store)  # subsets of one dataset share their store
+    @property
+    def _device(self) -> torch.device:
+        return self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+
+    def _store(self, dataset: StructureDataset) -> GraphStore:
+        key, device = id(dataset.store), self._device  # subsets of one dataset share their store
         if key not in self._resident or self._resident[key].device != device:
             self._resident[key] = dataset.store.to(device)
         return self._resident[key]

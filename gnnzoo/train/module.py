@@ -23,6 +23,7 @@ from gnnzoo.train.calibration import forget_calibration
 from gnnzoo.train.config import TrainConfig
 from gnnzoo.train.member_threads import MemberThreads
 from gnnzoo.train.optimizers import make_optimizer, rate_factor
+from gnnzoo.train.unrelaxed import error_size_loss
 
 # Of the error in standard deviations of the target.
 LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
@@ -97,10 +98,10 @@ class PropertyModule(LightningModule):
     def training_step(self, batch: GraphData, batch_idx: int) -> Tensor:
         """The members' mean loss. Each has its own, so that their errors stay apart."""
         fields = batch.to_dict()
-        self._member_losses = [
-            self._training_loss(outputs, fields)
-            for outputs in self.model.member_outputs(fields, self._threads.map)
-        ]
+        by_member = self.model.member_outputs(fields, self._threads.map)
+        self._member_losses = [self._training_loss(outputs, fields) for outputs in by_member]
+        if self.recipe.unrelaxed:
+            self._member_losses[0] += self._error_size_loss(by_member[0], fields)
         first, *others = self._member_losses
         loss = torch.stack(self._member_losses).mean() if others else first
         self._losses.append(loss.detach())
@@ -178,6 +179,18 @@ class PropertyModule(LightningModule):
             for head, values, labels, weights in self._labelled(outputs, batch)
         ]
         return self._weighted_mean(terms) if len(terms) > 1 else terms[0]
+
+    def _error_size_loss(self, outputs: Outputs, batch: Fields) -> Tensor:
+        """Make the first member's hidden features, which intervals read, tell an error's size."""
+        terms = []
+        labelled = self._labelled(outputs, batch)
+        for (head, values, labels, weights), hidden in zip(labelled, outputs.evidence, strict=True):
+            if head.target.classes:
+                terms.append(values.new_zeros(()))
+                continue
+            errors = head.scaler.errors(values.detach(), labels, batch)
+            terms.append(error_size_loss(hidden.float(), errors, _shares(head, weights, batch)))
+        return self._weighted_mean(terms)
 
     def _labelled(
         self, outputs: Outputs, batch: Fields

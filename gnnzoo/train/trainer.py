@@ -55,7 +55,11 @@ def train_model(
     assert recipe.batch_size and recipe.epochs, "the config is sized before a run"
     module = PropertyModule(model, recipe)
     data = GraphDataModule(
-        train_set, validation_set, batch_size=recipe.batch_size, seed=recipe.seed
+        train_set,
+        validation_set,
+        batch_size=recipe.batch_size,
+        seed=recipe.seed,
+        unrelaxed=recipe.unrelaxed,
     )
     with (
         lightning_quiet(),

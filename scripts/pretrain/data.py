@@ -46,6 +46,32 @@ def materials_project(folder: Path) -> Rows:
     return Rows(subset(table | parts, np.flatnonzero(~test)), subset(table, np.flatnonzero(test)))
 
 
+def mp_114k(folder: Path) -> Rows:
+    """Return the crystals that `mp-114k/expand.py` wrote, in the split that is on record."""
+    source = read_source(folder / "mp-114k" / "crystals.extxyz.gz", id_column="material_id")
+    readable = [row for row, entry in enumerate(source.entries) if entry.material]
+    energies, gaps, hse_gaps = (
+        source.table.numbers(column)[0][readable]
+        for column in ("formation_energy_per_atom", "band_gap", "band_gap_hse")
+    )
+    materials = [source.entries[row].material for row in readable]
+    table = {
+        "id": [source.entries[row].id for row in readable],
+        "structure": materials,
+        "formation_energy": np.where(energies > LOWEST_FORMATION_ENERGY, energies, np.nan).tolist(),
+        "band_gap": gaps.tolist(),
+        "is_metal": [None if np.isnan(gap) else bool(gap == 0) for gap in gaps],
+        "hse_band_gap": hse_gaps.tolist(),
+        "relaxed_volume": [abs(np.linalg.det(material.sites.cell)) for material in materials],
+    }
+    validation, test, prototypes = (
+        is_held_out("mp-114k", part, table["id"]) for part in ("validation", "test", "prototypes")
+    )
+    parts = {"split": np.where(validation, "validation", "train").tolist()}
+    train = subset(table | parts, np.flatnonzero(~test & ~prototypes))
+    return Rows(train, subset(table, np.flatnonzero(test)))
+
+
 def matbench(folder: Path, name: str, target: str) -> Rows:
     """The test rows are those of fold 0, so the score compares with that fold's."""
     task = TASKS[name]
@@ -60,6 +86,8 @@ def matbench(folder: Path, name: str, target: str) -> Rows:
 def rows_for(folder: Path, data: str, target: str) -> Rows:
     if data == "mp-35k":
         return materials_project(folder)
+    if data == "mp-114k":
+        return mp_114k(folder)
     if data == "mlearn-Si":
         return Rows._make(folder / "forces" / f"Si-{part}.extxyz.gz" for part in Rows._fields)
     if data == "DFT8K":

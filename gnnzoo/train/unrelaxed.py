@@ -1,0 +1,123 @@
+"""`train.unrelaxed`: distort structures under their relaxed labels, so a model takes rough cells.
+
+A cell from a prototype has the wrong volume, the wrong axes and displaced atoms. Each pass over the
+data gives half of the structures another volume, and a few a strain and displacements as well.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gnnzoo.data.batching import Fields, GraphStore
+from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.data.structures.disorder import orderings
+from gnnzoo.graph.building import build_graphs
+from gnnzoo.graph.fields import FIELDS
+from gnnzoo.graph.geometry import Geometry
+
+SCALE_SPREADS = (0.0, 0.0, 0.06, 0.16)  # of the lengths' logarithm; each is as likely
+LARGEST_SCALE = 0.42  # of that logarithm: an iodide in an oxide's cell
+STRAIN = 0.03  # the spread of each axis's
+DISPLACEMENTS = (0.01, 0.1)  # A; the range of a coordinate's spread
+# A reshaped cell needs a new graph, which may not fold, so large cells are drawn less often.
+RESHAPED_SHARE, RESHAPED_ATOMS = 0.14, 16
+ERROR_SIZE_WEIGHT = 0.03  # small, so that the predictions themselves lose nothing
+
+
+class Distortion(NamedTuple):
+    """How far to take each of some structures from its relaxed geometry."""
+
+    scale: np.ndarray  # the factor on all lengths
+    strain: np.ndarray  # the spread of each axis's strain
+    displacement: np.ndarray  # the spread of each coordinate, in A
+
+    @classmethod
+    def draw(cls, reshaped_share: np.ndarray, rng: np.random.Generator) -> Self:
+        """Draw one for each structure, given its chance of being strained."""
+        count = len(reshaped_share)
+        logarithms = rng.normal(0, rng.choice(SCALE_SPREADS, count))
+        is_reshaped = rng.random(count) < reshaped_share
+        is_displaced = is_reshaped & (rng.random(count) < 0.5)
+        return cls(
+            np.exp(logarithms.clip(-LARGEST_SCALE, LARGEST_SCALE)),
+            np.where(is_reshaped, STRAIN * rng.uniform(0, 1.5, count), 0),
+            np.where(is_displaced, rng.uniform(*DISPLACEMENTS, count), 0),
+        )
+
+
+def distorted(
+    geometry: Geometry, scale: float, strain: float, displacement: float, rng: np.random.Generator
+) -> Geometry:
+    """Return the geometry scaled, strained along each axis of its cell, and rattled."""
+    axes = np.linalg.qr(geometry.cell.T).Q
+    stretch = scale * (axes * np.exp(rng.normal(0, strain, 3))) @ axes.T
+    positions = rng.normal(geometry.positions @ stretch, displacement)
+    return replace(geometry, positions=positions, cell=geometry.cell @ stretch)
+
+
+def distorted_batch(
+    structures: GraphedStructures, store: GraphStore, graphs: np.ndarray, rng: np.random.Generator
+) -> Fields:
+    """Return a training batch of these graphs, in another order, with most of them distorted."""
+    atoms = store.packed["cell_atom_counts"][graphs]
+    drawn = Distortion.draw(RESHAPED_SHARE * np.minimum(1, RESHAPED_ATOMS / atoms), rng)
+    is_rebuilt = drawn.strain > 0
+    # An atom's nearest neighbours stay the same at any scale, but those within a radius do not.
+    if store.origin.graph.neighbors is None:
+        is_rebuilt |= drawn.scale != 1
+    parts = []
+    if not is_rebuilt.all():
+        parts.append(_scaled(store.batch(graphs[~is_rebuilt]), drawn.scale[~is_rebuilt]))
+    if is_rebuilt.any():
+        amounts = np.column_stack(drawn)[is_rebuilt].tolist()
+        geometries = [
+            distorted(_geometry(structures, graph), scale, strain, displacement, rng)
+            for graph, (scale, strain, displacement) in zip(graphs[is_rebuilt], amounts, strict=True)
+        ]
+        new = GraphStore(build_graphs(geometries, store.origin.graph), store.origin, store.device)
+        parts.append(store.batch(graphs[is_rebuilt]) | new.batch(np.arange(len(new))))
+    return _joined(*parts) if len(parts) > 1 else parts[0]
+
+
+def error_size_loss(hidden: Tensor, errors: Tensor, shares: Tensor) -> Tensor:
+    """Return a loss that makes a head's `hidden` features [rows, width] tell the size of its errors.
+
+    A network that has learned to overlook distortions would otherwise keep no trace of them, and
+    its intervals could not widen. The probe is fixed, so the model gains no weights.
+    """
+    sizes = errors.abs().mean(dim=1)
+    logarithms = (sizes + 0.2 * sizes.dot(shares) + 1e-6).log()
+    first = hidden[:, :8]
+    probe = (first[:, ::2].sum(dim=1) - first[:, 1::2].sum(dim=1)) / 4
+    return ERROR_SIZE_WEIGHT * (probe - logarithms + logarithms.dot(shares)).square().dot(shares)
+
+
+def _geometry(structures: GraphedStructures, graph: int) -> Geometry:
+    row = structures.graph_rows[graph]
+    first = np.searchsorted(structures.graph_rows, row)
+    return orderings(structures.materials[row])[graph - first].geometry
+
+
+def _scaled(batch: Fields, scales: np.ndarray) -> Fields:
+    lengths = batch["edge_length"]
+    factors = lengths.new_tensor(scales)[batch["batch"][batch["edge_index"][1]]]
+    batch["edge_length"] = lengths * factors
+    if "edge_vector" in batch:
+        batch["edge_vector"] = batch["edge_vector"] * factors[:, None]
+    return batch
+
+
+def _joined(first: Fields, second: Fields) -> Fields:
+    counts = {"atom": len(first["z"]), "edge": len(first["edge_length"])}
+    joined = {"origin": first["origin"] + second["origin"]}
+    for name in first.keys() & FIELDS.keys():
+        field, values = FIELDS[name], second[name]
+        if name == "batch":
+            values = values + len(first["origin"])
+        elif field.points_to:
+            values = values + counts[field.points_to]
+        joined[name] = torch.cat([first[name], values], field.axis)
+    return joined
