@@ -15,7 +15,7 @@ from pathlib import Path
 
 from pymatgen.core import Structure
 
-from gnnzoo.data.structures.reading import read_entries
+from gnnzoo.formats.paths import read_entries
 
 
 def files_a_second(read: Callable[[Path], object], paths: list[Path], passes: int) -> float:

@@ -12,10 +12,10 @@ import pandas as pd
 
 import gnnzoo
 from benchmarks.model_tables import RESULTS
-from gnnzoo.data.sources.pair_table import COUPLING
+from gnnzoo.data.champs.pair_table import COUPLING
 from gnnzoo.files import write_json
+from gnnzoo.runs.run import is_finished, read_metrics
 from gnnzoo.train.config_files import parse_assignments
-from gnnzoo.workflows.run import is_finished, read_metrics
 
 RECIPES = {"shifts": {}, "no-shifts": {"train.auxiliary_weight": 0}}
 SEEDS = (0, 1, 2)

@@ -19,7 +19,7 @@ from gnnzoo.files import write_json
 from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.domain import WIDEST_LAYER, Measures
 from gnnzoo.predictor.predictor import read_card
-from gnnzoo.workflows.hardware import hardware
+from gnnzoo.runs.run import hardware
 
 MODELS = ("formation-energy", "band-gap", "is-metal")
 SHARE = 0.1  # of the file's frames

@@ -16,10 +16,10 @@ from gnnzoo.data.splits import Split
 from gnnzoo.files import write_json
 from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.tasks import TASKS
+from gnnzoo.runs.parent import Parent
+from gnnzoo.runs.run import Experiment, read_metrics
 from gnnzoo.train.config_files import parse_assignments
 from gnnzoo.train.configure import configure
-from gnnzoo.workflows.parent import Parent
-from gnnzoo.workflows.run import Experiment, read_metrics
 
 
 def main() -> None:

@@ -15,10 +15,10 @@ import pandas as pd
 
 from benchmarks.model_tables import RESULTS
 from benchmarks.speed.bench import GNNZOO, measured
-from gnnzoo.data.sources.pair_table import COUPLING
+from gnnzoo.data.champs.pair_table import COUPLING
 from gnnzoo.files import write_json
 from gnnzoo.predictor.card import library_versions
-from gnnzoo.workflows.hardware import hardware
+from gnnzoo.runs.run import hardware
 
 ROWS, MOLECULES, MOLECULES_WITH_TEST = 4_658_147, 85_003, 130_775
 NAME = "dsgdb9nsd_{:06}"

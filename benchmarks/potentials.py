@@ -9,7 +9,7 @@ from pathlib import Path
 import gnnzoo
 from benchmarks.model_tables import RESULTS
 from gnnzoo.files import read_json, write_json
-from gnnzoo.workflows.run import is_finished, read_metrics
+from gnnzoo.runs.run import is_finished, read_metrics
 
 RESULT = RESULTS / "potentials.json"
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 import gnnzoo
-from gnnzoo.data.structures.material import Material
 from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.tasks import TASKS
+from gnnzoo.structures.material import Material
 
 
 def rattled(material: Material, rng: np.random.Generator) -> Material:

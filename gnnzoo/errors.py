@@ -39,6 +39,15 @@ def prefixed(name: object, kind: type[GnnzooError] = GnnzooError) -> Iterator[No
         raise
 
 
+def option(name: str, flag: str | None = None) -> str:
+    """Return an option's name for a message that both the command line and Python may show.
+
+    `option("id_column")` is "--id-column (id_column= in Python)". Give `flag` where it is not
+    the keyword's own spelling, as in `option("parent", "--from")`.
+    """
+    return f"{flag or '--' + name.replace('_', '-')} ({name}= in Python)"
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> GnnzooError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     by_lower_case = {option.lower(): option for option in known}
@@ -46,3 +55,6 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> GnnzooError:
     if nearest:
         return GnnzooError(f"unknown {kind} {name!r}; did you mean {by_lower_case[nearest[0]]!r}?")
     return GnnzooError(f"unknown {kind} {name!r}; choose from: {', '.join(by_lower_case.values())}")
+
+
+NEEDS_RDKIT = 'need RDKit, the molecules extra: pip install ".[molecules]"'

@@ -12,7 +12,7 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from pymatgen.io.ase import AseAtomsAdaptor
 
 from gnnzoo.data.pairs import with_pairs
-from gnnzoo.data.structures.objects import as_material
+from gnnzoo.formats.objects import as_material
 
 CATIONS, ANIONS = ("Li", "Na", "K", "Mg"), ("O", "F", "Cl")
 TINY = {"model.width": 8, "model.depth": 1, "readout.width": 8, "train.epochs": 2}

@@ -17,10 +17,10 @@ import gnnzoo
 from gnnzoo import GnnzooError
 from gnnzoo.files import read_json, replacing, write_text
 from gnnzoo.jit import cached_njit
+from gnnzoo.runs.folder import remove_leftovers
 from gnnzoo.train import trainer
 from gnnzoo.train.config_files import parse_assignments, read_config_file
 from gnnzoo.train.recorder import AtomicCheckpointIO, Recorder, usable_checkpoint
-from gnnzoo.train.run_folder import remove_leftovers
 from tests.samples import TINY, salt_table
 
 

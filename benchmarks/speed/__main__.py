@@ -22,7 +22,7 @@ from benchmarks.speed import (
 from benchmarks.speed.bench import Bench
 from gnnzoo.files import write_json
 from gnnzoo.predictor.card import library_versions
-from gnnzoo.workflows.hardware import hardware
+from gnnzoo.runs.run import hardware
 
 RESULTS = Path(__file__).parents[1] / "results" / "speed.json"
 MEASUREMENTS = {

@@ -14,9 +14,9 @@ from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader
 from torch_geometric.utils import scatter
 
-from gnnzoo.data.structures.material import Material
 from gnnzoo.graph.neighbors import find_edges
 from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.structures.material import Material
 
 CUTOFF, GAUSSIANS, ELEMENTS, WIDTH, DEPTH = 4.0, 40, 119, 64, 3
 

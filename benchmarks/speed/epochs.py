@@ -17,7 +17,7 @@ from lightning import Callback
 import gnnzoo
 from benchmarks.speed import course_loop
 from benchmarks.speed.bench import Bench, comparison, to_ase
-from gnnzoo.data.structures.material import Material
+from gnnzoo.structures.material import Material
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.recorder import Recorder
 from gnnzoo.train.trainer import lightning_quiet, make_trainer

@@ -23,7 +23,7 @@ TASKS = {"small": "jdft2d", "large": "dielectric"}
 BRIEF = {"train.epochs": 1, "train.members": 1}
 BRIEFLY = " ".join(f"--set {key}={value}" for key, value in BRIEF.items())
 PLUGIN = """import gnnzoo
-from gnnzoo.models.schnet import SchNet
+from gnnzoo.models.zoo.schnet import SchNet
 
 gnnzoo.register("mine")(type("Mine", (SchNet,), {}))
 """

@@ -40,8 +40,7 @@ def relax(
     plugin: options.Plugins = None,
 ) -> None:
     """Relax a structure's atoms and cell. The exit status is 1 if it does not converge."""
-    from gnnzoo.workflows.relax import relax
-    from gnnzoo.workflows.relaxed_file import default_out
+    from gnnzoo.workflows.relax import default_out, relax
 
     out = out or default_out(structure)
     result = relax(
@@ -88,7 +87,7 @@ def md(
     plugin: options.Plugins = None,
 ) -> None:
     """Run molecular dynamics, or resume it. The exit status is 1 if it blows up."""
-    from gnnzoo.data.movable import short_name
+    from gnnzoo.formats.movable import short_name
     from gnnzoo.workflows.md import BlowUpError, md
 
     repeats = [int(n) if re.fullmatch(r"\d{1,9}", n) else 0 for n in re.split("[,x ]+", supercell)]

@@ -9,7 +9,7 @@ from gnnzoo.cli import options
 from gnnzoo.cli.tables import print_table
 
 if TYPE_CHECKING:
-    from gnnzoo.workflows.sweep_results import SweepResult
+    from gnnzoo.workflows.sweep.results import SweepResult
 
 
 def sweep(
@@ -50,7 +50,7 @@ def sweep(
 
     from gnnzoo.train.config_files import parse_assignments
     from gnnzoo.workflows.sweep import sweep as run_sweep
-    from gnnzoo.workflows.sweep_space import parse_grid, parse_ranges
+    from gnnzoo.workflows.sweep.space import parse_grid, parse_ranges
 
     result = run_sweep(
         data,
@@ -76,9 +76,9 @@ def sweep(
 
 
 def _print_points(result: "SweepResult") -> None:
-    from gnnzoo.report.sweep_plot import as_word
-    from gnnzoo.workflows.sweep_results import BEST_FILE
-    from gnnzoo.workflows.sweep_runs import describe
+    from gnnzoo.report.figures.sweep import as_word
+    from gnnzoo.workflows.sweep.results import BEST_FILE
+    from gnnzoo.workflows.sweep.runs import describe
 
     rows = []
     for point in result.points:

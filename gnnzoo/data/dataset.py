@@ -7,16 +7,16 @@ from typing import Any, Self
 import numpy as np
 from torch_geometric.data import InMemoryDataset
 
-from gnnzoo.data.batching import GraphStore, Origin
 from gnnzoo.data.fingerprints import Fingerprints, fingerprints
 from gnnzoo.data.graph_data import GraphData
 from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.data.inputs import one_material
 from gnnzoo.data.labelled import encoded
-from gnnzoo.data.targets import Target, pair_types
+from gnnzoo.data.store import GraphStore, Origin
 from gnnzoo.errors import GnnzooError
+from gnnzoo.formats.objects import one_material
 from gnnzoo.graph.fields import LABEL_FIELDS
 from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.targets.target import Target, pair_types
 
 
 class StructureDataset(InMemoryDataset):

@@ -1,4 +1,4 @@
-"""Fetch a published data file: verified by its hash, then renamed into the cache."""
+"""Published data files, such as matminer's: verified by their hash, then put into the cache."""
 
 import logging
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gnnzoo.errors import GnnzooError, WriteError
-from gnnzoo.files import cache_folder, file_sha256
+from gnnzoo.files import cache_folder, file_sha256, read_json
 from gnnzoo.progress import log, progress_bar
 
 TIMEOUT = 30  # seconds without an answer
@@ -81,3 +81,15 @@ def _matminer_caches() -> Iterator[Path]:
         yield Path(folder).expanduser()
     if package := matminer_folder():
         yield package
+
+
+def matminer_sets() -> dict[str, Any]:
+    folder = matminer_folder()
+    return read_json(folder / "dataset_metadata.json") if folder else {}
+
+
+def matminer_file(name: str) -> Path:
+    description = matminer_sets()[name]
+    if not any("structure" in column for column in description["columns"]):
+        raise GnnzooError(f"matminer's {name} has no structures")
+    return fetch_file(f"{name}.{description['file_type']}", description["url"], description["hash"])

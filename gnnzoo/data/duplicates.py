@@ -6,8 +6,8 @@ import numpy as np
 
 from gnnzoo.data.fingerprints import NEAR, Fingerprints, are_near, fingerprints, search_points
 from gnnzoo.data.splits import SplitConfig
-from gnnzoo.data.structures.material import Material
 from gnnzoo.data.trajectories import NO_LINKS, Links, frame_links
+from gnnzoo.structures.material import Material
 
 SAME = 0.5  # mA of shape: about what a strain of 0.03%, or rounding in a file, changes
 NEIGHBOURS = 6  # the nearest rows that each is compared with

@@ -13,12 +13,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gnnzoo.data.cache import cached_arrays
-from gnnzoo.data.structures.material import Material
-from gnnzoo.data.targets import Target
 from gnnzoo.graph.building import atom_chunks
 from gnnzoo.graph.fields import Packed, join
-from gnnzoo.graph.lattice import unsheared
 from gnnzoo.parallel import map_in_order
+from gnnzoo.structures.geometry import unsheared
+from gnnzoo.structures.material import Material
+from gnnzoo.targets.target import Target
 
 REACH = 6.0  # A
 # A pair of atoms gives cos(k * distance + a * (Z1 + Z2) + b * Z1 * Z2), for each row (k, a, b).

@@ -8,12 +8,12 @@ import numpy as np
 
 from gnnzoo.data.cache import cached_graphs
 from gnnzoo.data.pairs import pair_fields, with_pairs
-from gnnzoo.data.structures.disorder import Ordering, orderings
-from gnnzoo.data.structures.material import NOT_WHOLE_ATOMS, Material
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.building import build_graphs
 from gnnzoo.graph.fields import Packed
 from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.structures.disorder import Ordering, orderings
+from gnnzoo.structures.material import NOT_WHOLE_ATOMS, Material
 
 
 @dataclass(frozen=True)

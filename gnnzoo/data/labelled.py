@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gnnzoo.data.structures.material import Material
-from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
+from gnnzoo.structures.material import Material
+from gnnzoo.targets.target import Target
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,10 @@ from gnnzoo.data.fingerprints import (
     tightening_for,
 )
 from gnnzoo.data.labelled import LabelledData, encoded
-from gnnzoo.data.structures.material import Material
-from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
 from gnnzoo.settings import Settings
+from gnnzoo.structures.material import Material
+from gnnzoo.targets.target import Target
 
 if TYPE_CHECKING:
     from gnnzoo.data.dataset import StructureDataset

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from gnnzoo.data.structures.material import Material, Pairs
 from gnnzoo.elements import ATOMIC_NUMBERS
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.bonds import FARTHEST, find_bonds
 from gnnzoo.graph.fields import Packed
+from gnnzoo.structures.material import Material, Pairs
 
 ONLY_TYPE = "pair"  # of a table that has no column of types
 _COUPLING = re.compile(rf"([1-{FARTHEST - 1}])J([A-Z][a-z]?)([A-Z][a-z]?)")

@@ -6,22 +6,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from gnnzoo.data.champs.atom_table import is_atom_table, molecules_of
+from gnnzoo.data.champs.pair_table import is_pair_table
 from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.data.json_table import is_json_table
 from gnnzoo.data.pairs import with_pairs
-from gnnzoo.data.sources.atom_table import is_atom_table, molecules_of
-from gnnzoo.data.sources.finders import FileLink
-from gnnzoo.data.sources.linking import link_rows, read_links
-from gnnzoo.data.sources.pair_table import is_pair_table
+from gnnzoo.data.sources.linking import FileLink, link_rows, read_links
 from gnnzoo.data.sources.reading import Linker, read_source
-from gnnzoo.data.structures.disorder import orderings
-from gnnzoo.data.structures.material import Entry
-from gnnzoo.data.structures.reading import find_structure_files, read_entries
-from gnnzoo.data.tables.reading import is_table_file, read_table
-from gnnzoo.data.tables.table import Table
 from gnnzoo.errors import GnnzooError
+from gnnzoo.formats.json_table import is_json_table
+from gnnzoo.formats.paths import find_structure_files, read_entries
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.parallel import map_in_order
+from gnnzoo.structures.disorder import orderings
+from gnnzoo.structures.material import Entry
+from gnnzoo.tables.reading import is_table_file, read_table
+from gnnzoo.tables.table import Table
 
 Input = Path | FileLink | Entry
 Change = Callable[[Entry], Entry]

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from gnnzoo.graph.geometry import Geometry
+from gnnzoo.structures.geometry import Geometry
 
 MAX_STEP = 0.5  # A: the root mean square move of atoms from a frame to its neighbour
 WINDOW = 128  # frames that are judged together

@@ -1,14 +1,39 @@
-"""What edges carry besides their length: a fade, and angles. All of it is continuous."""
+"""What edges carry besides their length: a fade, angles and the line graph."""
 
 import math
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.polynomial.legendre import leg2poly
 
 from gnnzoo.graph.neighbors import Edges
+
+
+class Triplets(NamedTuple):
+    """Sorted by their second edge."""
+
+    edges: np.ndarray  # [2, triplets]: the edges k -> j and j -> i
+    cosines: np.ndarray  # [triplets], of the angle k-j-i
+    counts: np.ndarray  # [triplets]: how many that end in one edge each stands for
+
+    @classmethod
+    def of(cls, edges: Edges) -> Self:
+        """Return all triplets of these edges, which must have vectors."""
+        incoming, outgoing = pairs = find_triplets(edges.senders, edges.receivers)
+        cosines = -np.sum([axis[incoming] * axis[outgoing] for axis in edges.directions()], axis=0)
+        return cls(pairs, cosines, np.ones_like(cosines))
+
+
+def find_triplets(senders: np.ndarray, receivers: np.ndarray) -> np.ndarray:
+    """Edge pairs (k -> j, j -> i), k = i included, for edges sorted by receiver. [2, triplets]"""
+    first = np.searchsorted(receivers, senders, side="left")
+    counts = np.searchsorted(receivers, senders, side="right") - first
+    outgoing = np.repeat(np.arange(len(senders)), counts)
+    incoming = np.arange(len(outgoing)) + (first - (np.cumsum(counts) - counts))[outgoing]
+    return np.stack([incoming, outgoing])
+
 
 FADING_PART = 0.25  # of the radius
 BOND_POWER = 8  # an edge a fifth longer than another is about a quarter as much of a bond

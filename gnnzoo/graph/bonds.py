@@ -1,13 +1,15 @@
-"""A molecule's bonds, which RDKit finds from its geometry alone."""
+"""A molecule's bonds, which RDKit finds from its geometry, and the paths along them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gnnzoo.errors import GnnzooError, StructureError
-from gnnzoo.graph.geometry import Geometry
+from gnnzoo.errors import NEEDS_RDKIT, GnnzooError, StructureError
+from gnnzoo.graph.fields import Packed
+from gnnzoo.graph.neighbors import Edges
+from gnnzoo.structures.geometry import Geometry
 
-NEEDS_RDKIT = 'need RDKit, the molecules extra: pip install ".[molecules]"'
 MAX_ATOMS = 1000  # all pairs of them are a million edges
 MAX_TRIALS = 10_000  # of bond orders, which can multiply with each further atom
 FARTHEST = 6  # atoms that are more bonds apart, or not connected, count as this many
@@ -81,3 +83,41 @@ def _assigned(chem: Any, geometry: Geometry) -> Bonds:
             alike
         ]
     return Bonds(chem.GetDistanceMatrix(skeleton).clip(max=FARTHEST).astype(np.int8), *table)
+
+
+BOND_STEPS = 12  # bond orders are stored as whole twelfths, in one byte
+
+
+def bond_fields(geometries: Sequence[Geometry], edges: Edges) -> Packed:
+    """For all pairs of several molecules, whose atoms are numbered on and sorted by receiver."""
+    starts = np.cumsum([0, *map(len, geometries)])
+    bounds = np.searchsorted(edges.receivers, starts)
+    columns, angles, dihedrals = [], [], []
+    for geometry, start, low, high in zip(geometries, starts, bounds, bounds[1:], strict=False):
+        bonds = find_bonds(geometry)
+        ends = edges.receivers[low:high] - start, edges.senders[low:high] - start
+        scaled = [np.rint(BOND_STEPS * values[ends]) for values in bonds[1:]]
+        columns.append(np.column_stack([bonds.apart[ends], *scaled]).astype(np.int8))
+        edge_between = np.zeros(bonds.apart.shape, np.int64)
+        edge_between[ends] = np.arange(low, high)
+        bonded = bonds.apart == 1
+        paths = _longer(np.array(np.nonzero(bonded)), bonded)
+        angles.append(_along(paths, edge_between))
+        dihedrals.append(_along(_longer(paths, bonded), edge_between))
+    return {
+        "edge_bond": np.concatenate(columns),
+        "angle_index": np.concatenate(angles, axis=1),
+        "dihedral_index": np.concatenate(dihedrals, axis=1),
+    }
+
+
+def _longer(paths: np.ndarray, bonded: np.ndarray) -> np.ndarray:
+    """Each way to add a bond to a path without meeting one of its atoms. [atoms along, paths]"""
+    which, following = np.nonzero(bonded[paths[-1]])
+    longer = np.vstack([paths[:, which], following])
+    return longer[:, (longer[:-1] != following).all(axis=0)]
+
+
+def _along(paths: np.ndarray, edge_between: np.ndarray) -> np.ndarray:
+    """The edge that joins each path's ends, then its bonds in order."""
+    return np.vstack([edge_between[paths[0], paths[-1]], edge_between[paths[:-1], paths[1:]]])

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from gnnzoo.graph.attributes import angle_summary, fade, spherical_harmonics
+from gnnzoo.graph.attributes import Triplets, angle_summary, fade, spherical_harmonics
+from gnnzoo.graph.bonds import bond_fields
 from gnnzoo.graph.fields import FIELDS, Packed, join
 from gnnzoo.graph.folding import fold, group_means
-from gnnzoo.graph.geometry import Geometry
 from gnnzoo.graph.neighbors import (
     Edges,
     find_edges,
@@ -16,11 +16,10 @@ from gnnzoo.graph.neighbors import (
     nearest_shares,
     shortest_first,
 )
-from gnnzoo.graph.paths import bond_fields
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.graph.triplets import Triplets
 from gnnzoo.parallel import map_in_order
 from gnnzoo.progress import progress_bar
+from gnnzoo.structures.geometry import Geometry
 
 CHUNK_ATOMS = 1024  # enough to hide NumPy's overhead, few enough to stay in the CPU's cache
 

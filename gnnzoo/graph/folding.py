@@ -5,18 +5,17 @@ is paid once for all of them. Edges are grouped at the gaps between their values
 bounds, so that the noise of rounded coordinates does not part equal ones.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
-from gnnzoo.graph.attributes import legendre_moments
-from gnnzoo.graph.geometry import Geometry
+from gnnzoo.graph.attributes import Triplets, legendre_moments
 from gnnzoo.graph.neighbors import Edges, shortest_first
-from gnnzoo.graph.rounding import tolerance_of
-from gnnzoo.graph.triplets import Triplets
+from gnnzoo.structures.geometry import Geometry, normals_and_volume
 
 SPREAD = 3  # tolerances: the farthest that an edge may lie from the first of its group
 # An edge at the very radius of a soft graph may be missing at an equal atom, and tells nothing.
@@ -267,3 +266,33 @@ def _scramble(values: np.ndarray) -> np.ndarray:
     values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
     values = (values ^ (values >> 27)) * 0x94D049BB133111EB
     return values ^ (values >> 31)
+
+
+# In A. They serve for fades and angles too, which change about as fast as lengths.
+TOLERANCE = 3e-4
+CARTESIAN_TOLERANCE = 6e-4  # where Cartesian coordinates have four decimals
+MAX_TOLERANCE = 3e-3  # four decimals of a fraction are worth more in a longer cell, up to this
+
+
+def tolerance_of(geometry: Geometry) -> float:
+    """Return the gap between two lengths that tells them apart."""
+    # In plain floats, since the first few coordinates settle it for nearly every structure.
+    positions, tolerance = geometry.positions.tolist(), TOLERANCE
+    if _have_four_decimals(x for position in positions for x in position):
+        tolerance = CARTESIAN_TOLERANCE
+    normals, volume = normals_and_volume(geometry.cell)
+    fractions = ((x * u + y * v + z * w) / volume for x, y, z in positions for u, v, w in normals)
+    if abs(volume) > 1e-9 and _have_four_decimals(fractions):
+        tolerance = max(tolerance, 1e-4 * math.hypot(*geometry.cell.flat))
+    return min(tolerance, MAX_TOLERANCE)
+
+
+def _have_four_decimals(coordinates: Iterable[float]) -> bool:
+    """Whether they need four, and no more. Those that need fewer are exact, such as 0.25."""
+    needs_four = False
+    for coordinate in coordinates:
+        steps = round(coordinate * 1e4)
+        if abs(coordinate * 1e4 - steps) > 0.02:
+            return False
+        needs_four |= steps % 10 != 0
+    return needs_four

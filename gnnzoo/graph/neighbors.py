@@ -12,9 +12,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gnnzoo.errors import StructureError
-from gnnzoo.graph.geometry import Geometry
-from gnnzoo.graph.lattice import normals_and_volume, unsheared
 from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.structures.geometry import Geometry, normals_and_volume, unsheared
 
 # In A. Without it, edges at the very cutoff, and members of the last shell, come and go as a
 # cell turns or as a file rounds its coordinates.

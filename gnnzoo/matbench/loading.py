@@ -4,12 +4,12 @@ import math
 from pathlib import Path
 
 from gnnzoo.data.download import fetch_file
-from gnnzoo.data.json_table import read_json_table
 from gnnzoo.data.labelled import LabelledData
-from gnnzoo.data.structures.material import Material
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import file_sha256
+from gnnzoo.formats.json_table import read_json_table
 from gnnzoo.matbench.tasks import ADDRESS, FOLDS, Task
+from gnnzoo.structures.material import Material
 
 
 def task_file(task: Task, data_dir: Path | None) -> Path:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gnnzoo.matbench.tasks import Task
-from gnnzoo.predictor.scores import score
+from gnnzoo.targets.scores import score
 
 
 def fold_scores(task: Task, labels: np.ndarray, predictions: np.ndarray) -> dict[str, Any]:

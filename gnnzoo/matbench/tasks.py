@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError, unknown
+from gnnzoo.targets.target import Target
 
 FOLDS = 5
 FOLD_SEED = 18012019

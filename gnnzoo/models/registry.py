@@ -37,7 +37,7 @@ def register(name: str) -> Callable[[EncoderClass], EncoderClass]:
         # The same module may register again, as when a notebook's cell is rerun.
         owner = _registry[name].__module__ if name in _registry else encoder.__module__
         if name in BUILT_IN:
-            owner = f"gnnzoo.models.{name}"
+            owner = f"gnnzoo.models.zoo.{name}"
         if owner != encoder.__module__:
             raise GnnzooError(f"the architecture name {name!r} is taken by {owner}")
         _registry[name] = encoder
@@ -53,7 +53,7 @@ def architectures() -> list[str]:
 
 def get_architecture(name: str) -> type[Encoder]:
     if name in BUILT_IN:
-        import_module(f"gnnzoo.models.{name}")
+        import_module(f"gnnzoo.models.zoo.{name}")
     elif name == "forest":
         raise GnnzooError("forest is a baseline for `bench --model forest`, and not a network")
     elif name not in architectures():

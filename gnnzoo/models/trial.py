@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from gnnzoo.errors import GnnzooError
+from gnnzoo.graph.attributes import find_triplets
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.graph.triplets import find_triplets
 from gnnzoo.models.encoder import Encoder, Features, Graph
 from gnnzoo.nn.harmonics import edge_harmonics
 

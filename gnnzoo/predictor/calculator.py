@@ -8,18 +8,17 @@ from ase import Atoms
 from ase.calculators.calculator import Calculator, PropertyNotImplementedError, all_changes
 
 from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.data.structures.disorder import Ordering
-from gnnzoo.data.structures.material import NOT_WHOLE_ATOMS, SHARED_PLACE
-from gnnzoo.data.structures.objects import as_material
-from gnnzoo.data.targets import POTENTIAL_TARGETS
 from gnnzoo.errors import GnnzooError, StructureError
+from gnnzoo.formats.objects import as_material
 from gnnzoo.predictor.card import Scaling
 from gnnzoo.predictor.domain import UnseenError
-from gnnzoo.predictor.inference import infer_lone
+from gnnzoo.predictor.inference import NOT_FINITE, infer_lone
 from gnnzoo.predictor.memory import check_memory
 from gnnzoo.predictor.network import Network
-from gnnzoo.predictor.predictor import NOT_FINITE
 from gnnzoo.progress import log
+from gnnzoo.structures.disorder import Ordering
+from gnnzoo.structures.material import NOT_WHOLE_ATOMS, SHARED_PLACE
+from gnnzoo.targets.target import POTENTIAL_TARGETS
 
 
 class PotentialCalculator(Calculator):

@@ -9,11 +9,11 @@ from pydantic import Field, model_validator
 from gnnzoo import __version__
 from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.learned import LearnedRows
-from gnnzoo.data.targets import Target, pair_types
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Readout
 from gnnzoo.predictor.domain import Domain, Measures, unseen_elements
 from gnnzoo.settings import Settings
+from gnnzoo.targets.target import Target, pair_types
 
 MAX_MEMBERS = 64
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from gnnzoo.data.targets import Target
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.domain import PLURALS, Domain
+from gnnzoo.targets.target import Target
 
 SCORE_HEADINGS = {
     "count": "Values",

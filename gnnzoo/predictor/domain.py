@@ -12,13 +12,13 @@ from typing import Self
 import numpy as np
 from pydantic import PositiveFloat
 
-from gnnzoo.data.graph_file import release_pages
+from gnnzoo.data.cache import release_pages
 from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.data.structures.material import Material
-from gnnzoo.data.structures.vacuum import VACUUM, vacuum_widths
 from gnnzoo.elements import SYMBOLS, element_property
 from gnnzoo.errors import StructureError
 from gnnzoo.settings import Settings
+from gnnzoo.structures.material import Material
+from gnnzoo.structures.vacuum import VACUUM, vacuum_widths
 
 SHAPES = ("a molecule or cluster", "a wire", "a slab", "a bulk crystal")  # by repeating directions
 PLURALS = ("molecules", "wires", "slabs", "bulk crystals")

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from gnnzoo.data.batching import Fields, GraphStore, Origin
 from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.data.store import Fields, GraphStore, Origin
 from gnnzoo.graph.fields import FIELDS, Packed
 from gnnzoo.nn.cpu import cpu_settings
+from gnnzoo.predictor.domain import unseen_elements as unseen_elements
 from gnnzoo.predictor.network import Network, Outputs
 
 BATCH_ITEMS = {"cpu": 16_384, "cuda": 131_072}  # atoms, edges and triplets together
@@ -116,7 +117,7 @@ def _by_graph(
             ends = [outputs.heads[index].cpu().double()]
             if interval := intervals.get(head.target.name):
                 types, spreads = batch.get("pair_type"), outputs.spreads[index]
-                half = interval(outputs.evidence[index], types, spreads).cpu()
+                half = interval(outputs.hidden[index], types, spreads).cpu()
                 # Around an output far below the minimum, both ends would be cut back to it.
                 centre = head.scaler.raised(ends[0], batch)
                 ends += [centre - half, centre + half]
@@ -140,3 +141,6 @@ def _mean_by_site(values: np.ndarray, sites: np.ndarray, size: int) -> np.ndarra
     np.add.at(totals, sites, values)
     with np.errstate(invalid="ignore"):
         return (totals.T / np.bincount(sites, minlength=size)).T
+
+
+NOT_FINITE = "the model's output is not a finite number"

@@ -42,9 +42,9 @@ class Interval(nn.Module):
             self.register_buffer(name, torch.zeros(shape))
 
     def forward(
-        self, evidence: Tensor, row_types: Tensor | None = None, spreads: Tensor | None = None
+        self, hidden: Tensor, row_types: Tensor | None = None, spreads: Tensor | None = None
     ) -> Tensor:
-        inputs, signals = self._inputs(evidence, spreads)
+        inputs, signals = self._inputs(hidden, spreads)
         factors = self.factor[row_types] if self.factor.dim() else self.factor
         return (factors * self._sizes(inputs @ self.slopes, signals)).clamp(min=NARROWEST)[:, None]
 
@@ -52,7 +52,7 @@ class Interval(nn.Module):
     def fit(
         cls,
         trained_on: Tensor,
-        evidence: Tensor,
+        hidden: Tensor,
         errors: Tensor,
         by_type: Sequence[Tensor] = (),
         spreads: Tensor | None = None,
@@ -60,17 +60,17 @@ class Interval(nn.Module):
     ) -> Self:
         """The interval for `errors` [rows, components] of rows that training never saw.
 
-        `trained_on` and `evidence` are the features of training rows and of those rows.
+        `trained_on` and `hidden` are the features of training rows and of those rows.
         `by_type` holds a mask of the rows for each type; a type with too few goes by all rows.
         `structures` [rows] numbers the structure of each atom or pair.
         """
-        interval = cls(evidence.shape[1]).double()
+        interval = cls(hidden.shape[1]).double()
         trained_on, errors = trained_on.double(), errors.double().abs()
         interval.centre = trained_on.mean(dim=0)
         variances, axes = torch.linalg.eigh(torch.atleast_2d(trained_on.T.cov(correction=0)))
         # The floor keeps rounding, in a direction that training never used, from looking strange.
         interval.whitening = axes * (variances + 1e-3 * variances.mean() + 1e-12).rsqrt()
-        inputs, signals = interval._inputs(evidence.double(), spreads)
+        inputs, signals = interval._inputs(hidden.double(), spreads)
 
         sizes = errors.mean(dim=1)
         interval.slopes, left_out = _ridge(inputs, (sizes + 0.1 * sizes.mean() + 1e-12).log())
@@ -86,9 +86,9 @@ class Interval(nn.Module):
         interval.factor = torch.stack(own) if own else usual
         return interval.float()
 
-    def _inputs(self, evidence: Tensor, spreads: Tensor | None) -> tuple[Tensor, Tensor]:
+    def _inputs(self, hidden: Tensor, spreads: Tensor | None) -> tuple[Tensor, Tensor]:
         """The regression's inputs, and the signals [rows, 1 or 2]: distance and any spread."""
-        whitened = (evidence.to(self.centre.dtype) - self.centre) @ self.whitening
+        whitened = (hidden.to(self.centre.dtype) - self.centre) @ self.whitening
         signals = distances = (whitened.square().mean(dim=1, keepdim=True) + 1e-3).sqrt()
         if spreads is not None:
             signals = torch.column_stack([distances, spreads.to(distances.dtype) + NARROWEST])

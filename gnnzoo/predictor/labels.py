@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from gnnzoo.data.batching import Fields, origins_of
-from gnnzoo.data.targets import Target
+from gnnzoo.data.store import Fields, origins_of
 from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.fields import LABEL_FIELDS
+from gnnzoo.targets.target import Target
 
 
 def labels_of(targets: Sequence[Target], batch: Fields) -> Iterator[tuple[Tensor, Tensor]]:

@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from gnnzoo.data.batching import Fields, origins_of
+from gnnzoo.data.store import Fields, origins_of
 from gnnzoo.errors import GnnzooError
 from gnnzoo.models.arguments import build_encoder
 from gnnzoo.models.encoder import Graph
 from gnnzoo.models.trial import encode, trial_run
 from gnnzoo.nn.linear import use_fast_linear
 from gnnzoo.predictor.card import Card
-from gnnzoo.predictor.derivatives import differentiable
 from gnnzoo.predictor.heads import Encoded, Head, make_head
+from gnnzoo.predictor.heads.derivatives import differentiable
 from gnnzoo.predictor.interval import Interval
 
 
 class Outputs(NamedTuple):
     heads: list[Tensor]  # for each target, [structures, cell atoms or pairs, columns]
-    evidence: list[Tensor]  # for each target, the features that its outputs were read from
+    hidden: list[Tensor]  # for each target, the features that its outputs were read from
     embedding: Tensor  # [structures, width]
     spreads: list[Tensor | None]  # for each target, [rows]: the deviation among several members
 
@@ -61,8 +61,8 @@ class Member(nn.Module):
         encoded, heads = self.encoded(batch, graph, will_backpropagate), self.heads
         for head in sorted(heads, key=lambda head: head.is_derived):
             encoded.readings[head] = head(encoded)
-        outputs, evidence = zip(*(encoded.readings[head] for head in heads), strict=True)
-        return Outputs(list(outputs), list(evidence), encoded.embedding, [None] * len(heads))
+        outputs, hidden = zip(*(encoded.readings[head] for head in heads), strict=True)
+        return Outputs(list(outputs), list(hidden), encoded.embedding, [None] * len(heads))
 
 
 class Network(Member):
@@ -145,8 +145,8 @@ class Network(Member):
 
 
 def _detached(outputs: Outputs) -> Outputs:
-    heads, evidence = ([x.detach() for x in part] for part in outputs[:2])
-    return Outputs(heads, evidence, outputs.embedding.detach(), outputs.spreads)
+    heads, hidden = ([x.detach() for x in part] for part in outputs[:2])
+    return Outputs(heads, hidden, outputs.embedding.detach(), outputs.spreads)
 
 
 def _is_inference(value: Any) -> bool:

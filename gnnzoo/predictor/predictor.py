@@ -9,19 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.data.inputs import one_material
 from gnnzoo.data.pairs import with_pairs
-from gnnzoo.data.structures.disorder import orderings
-from gnnzoo.data.structures.material import Material
-from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError, StructureError, prefixed
 from gnnzoo.files import WriteGuard
+from gnnzoo.formats.objects import one_material
 from gnnzoo.models.registry import BUILT_IN
 from gnnzoo.models.trial import fingerprint, same_fingerprint
 from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.domain import UnseenError
 from gnnzoo.predictor.domain import unseen_elements as unseen_elements
-from gnnzoo.predictor.inference import Prediction, infer
+from gnnzoo.predictor.inference import NOT_FINITE, Prediction, infer
 from gnnzoo.predictor.interval import FEWEST_ROWS
 from gnnzoo.predictor.locating import locate
 from gnnzoo.predictor.memory import check_memory
@@ -32,12 +29,15 @@ from gnnzoo.predictor.model_file import (
     write_model_file,
 )
 from gnnzoo.predictor.network import Network
+from gnnzoo.structures.disorder import orderings
+from gnnzoo.structures.material import Material
+from gnnzoo.targets.columns import value_of
+from gnnzoo.targets.target import Target
 
 if TYPE_CHECKING:
     from gnnzoo.predictor.calculator import PotentialCalculator
 
 CHUNK = 256  # structures whose graphs are held at once
-NOT_FINITE = "the model's output is not a finite number"
 
 
 class Predictor(Network):
@@ -188,13 +188,6 @@ def read_card(path: str | os.PathLike[str]) -> Card:
     """A model's card alone, which needs no plug-in."""
     with prefixed(file := locate(path)):
         return read_model_file(file)[0]
-
-
-def value_of(target: Target, values: np.ndarray) -> np.ndarray:
-    """Numbers as they are; probabilities as the likeliest class, or "" where there are none."""
-    if not target.classes:
-        return values
-    return np.where(np.isnan(values[..., 0]), "", np.array(target.classes)[values.argmax(axis=-1)])
 
 
 def _is_single(structures: Any) -> bool:

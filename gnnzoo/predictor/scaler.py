@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from gnnzoo.data.batching import Fields
-from gnnzoo.data.targets import Target
+from gnnzoo.data.store import Fields
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.predictor.card import Scaling
+from gnnzoo.targets.target import Target
 
 
 class Scaler:

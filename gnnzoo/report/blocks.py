@@ -10,7 +10,7 @@ from typing import Any
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from gnnzoo.report.canvas import SIZE, number
+from gnnzoo.report.figures.canvas import SIZE, number
 
 # Text is left to the browser, which has fonts for every script. The salt makes a page repeatable.
 PAGE_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "gnnzoo"}

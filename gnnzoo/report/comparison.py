@@ -7,9 +7,7 @@ from typing import Any
 
 from gnnzoo.report import figures, tables
 from gnnzoo.report.blocks import Picture, Row, Section, Table
-from gnnzoo.report.curves import has_curve, validation_column
-from gnnzoo.report.records import Summary
-from gnnzoo.report.results import Run
+from gnnzoo.report.figures.curves import has_curve, validation_column
 from gnnzoo.report.sections import (
     MOST_DRAWN_TARGETS,
     best_on_board,
@@ -17,6 +15,8 @@ from gnnzoo.report.sections import (
     run_warnings,
     training_warnings,
 )
+from gnnzoo.runs.records import Summary
+from gnnzoo.runs.results import Run
 
 
 def comparison_sections(runs: Sequence[Run]) -> list[Section]:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import PathLike
-from gnnzoo.report.records import METRICS_FILE, SUMMARY_FILE
-from gnnzoo.report.results import Outcome, Run
-from gnnzoo.report.task_folder import read_task
-from gnnzoo.report.training_folder import read_training
+from gnnzoo.matbench.task_folder import read_task
+from gnnzoo.runs.records import METRICS_FILE, SUMMARY_FILE
+from gnnzoo.runs.results import Outcome, Run
+from gnnzoo.runs.training_folder import read_training
 
 RunLike = Run | PathLike
 

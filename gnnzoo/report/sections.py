@@ -5,15 +5,15 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
+from gnnzoo.matbench.task_folder import board_by_fold
 from gnnzoo.report import figures, tables
 from gnnzoo.report.blocks import Picture, Section, Tile
-from gnnzoo.report.canvas import MOST_POINTS, number
-from gnnzoo.report.curves import has_curve, validation_column
-from gnnzoo.report.periodic_table import FEW
-from gnnzoo.report.records import Metrics, Summary
-from gnnzoo.report.results import Outcome, Run
-from gnnzoo.report.task_folder import board_by_fold
-from gnnzoo.report.values import composition
+from gnnzoo.report.figures.canvas import MOST_POINTS, number
+from gnnzoo.report.figures.curves import has_curve, validation_column
+from gnnzoo.report.figures.periodic_table import FEW
+from gnnzoo.runs.predictions import composition
+from gnnzoo.runs.records import Metrics, Summary
+from gnnzoo.runs.results import Outcome, Run
 
 MOST_DRAWN_TARGETS = 12  # each takes about a second
 

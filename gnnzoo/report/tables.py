@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from gnnzoo.data.targets import COMPONENTS
 from gnnzoo.elements import SYMBOLS
+from gnnzoo.matbench.task_folder import board_by_fold
 from gnnzoo.matbench.tasks import get_task
-from gnnzoo.report.baseline import baseline_name
 from gnnzoo.report.blocks import Row, Table
-from gnnzoo.report.canvas import number
-from gnnzoo.report.records import Metrics, Scores, Summary
-from gnnzoo.report.results import Outcome, Run, is_single
-from gnnzoo.report.task_folder import board_by_fold
+from gnnzoo.report.figures.canvas import number
+from gnnzoo.runs.baseline import baseline_name
+from gnnzoo.runs.records import Metrics, Scores, Summary
+from gnnzoo.runs.results import Outcome, Run, is_single
+from gnnzoo.targets.target import COMPONENTS
 
 WORST = 10
 SCORE_NAMES = {

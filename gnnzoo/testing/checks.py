@@ -11,11 +11,11 @@ import numpy as np
 import torch
 
 from gnnzoo.errors import GnnzooError
-from gnnzoo.graph.geometry import Geometry
 from gnnzoo.models.arguments import build_encoder
 from gnnzoo.models.trial import locate
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.predictor import load
+from gnnzoo.structures.geometry import Geometry
 from gnnzoo.testing import crystals
 from gnnzoo.testing.forces import FORCE_CHECKS
 from gnnzoo.testing.probe import (

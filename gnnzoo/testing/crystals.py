@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gnnzoo.graph.geometry import Geometry
 from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.structures.geometry import Geometry
 
 
 def crystal(numbers: list[int], fractional: list[list[float]], cell: np.ndarray) -> Geometry:

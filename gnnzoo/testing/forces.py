@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from gnnzoo.data.targets import POTENTIAL_TARGETS
-from gnnzoo.graph.geometry import Geometry
 from gnnzoo.predictor.predictor import Predictor
+from gnnzoo.structures.geometry import Geometry
+from gnnzoo.targets.target import POTENTIAL_TARGETS
 from gnnzoo.testing import crystals
 from gnnzoo.testing.probe import Mismatch, make_batch, make_model, require_equal
 from gnnzoo.train.config import RunConfig

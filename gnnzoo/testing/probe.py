@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from gnnzoo.data.batching import Fields, GraphStore, Origin
-from gnnzoo.data.targets import Target
+from gnnzoo.data.store import Fields, GraphStore, Origin
 from gnnzoo.graph.building import build_graphs
-from gnnzoo.graph.geometry import Geometry
 from gnnzoo.predictor.card import Card, Scaling
 from gnnzoo.predictor.predictor import Predictor
+from gnnzoo.structures.geometry import Geometry
+from gnnzoo.targets.target import Target
 from gnnzoo.train.config import RunConfig
 
 TOLERANCE = 1e-4  # of the largest value compared; float32 rounding stays well below it

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from gnnzoo.data.dataset import StructureDataset
-from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.card import Calibration
@@ -16,6 +15,7 @@ from gnnzoo.predictor.interval import FEWEST_ROWS, Interval
 from gnnzoo.predictor.labels import graph_of_each, labels_of
 from gnnzoo.predictor.network import Network
 from gnnzoo.progress import log
+from gnnzoo.targets.target import Target
 
 # Of each kind of value. More would cost time and memory, and change little.
 ENOUGH = {"structure": 5000, "atom": 60_000, "pair": 60_000}
@@ -24,7 +24,7 @@ ENOUGH = {"structure": 5000, "atom": 60_000, "pair": 60_000}
 class _Sample(NamedTuple):
     """What calibration knows of some structures, atoms or pairs that have a label."""
 
-    evidence: Tensor  # [rows, width]
+    hidden: Tensor  # [rows, width]
     errors: Tensor  # [rows, components], on the network's scale
     types: Tensor  # [rows], of pairs
     spreads: Tensor  # [rows], among the members
@@ -54,8 +54,8 @@ def calibrate(model: Network, train_set: StructureDataset, held_out: StructureDa
         sample = unseen[target]
         by_type = [sample.types == number for number in range(len(target.types or ()))]
         interval = Interval.fit(
-            seen[target].evidence,
-            sample.evidence,
+            seen[target].hidden,
+            sample.hidden,
             sample.errors,
             by_type,
             sample.spreads if has_spread else None,
@@ -64,7 +64,7 @@ def calibrate(model: Network, train_set: StructureDataset, held_out: StructureDa
         model.intervals.append(interval.to(model.device))
         found[target.name] = Calibration(
             rows=counts[target.name],
-            width=sample.evidence.shape[1],
+            width=sample.hidden.shape[1],
             types=len(by_type),
             spread=has_spread,
         )
@@ -92,7 +92,7 @@ def _samples(
                 continue
             known, spreads = weights > 0, outputs.spreads[index]
             sample = _Sample(
-                outputs.evidence[index].cpu(),
+                outputs.hidden[index].cpu(),
                 scaler.errors(scaler.raised(outputs.heads[index].cpu(), batch), labels, batch),
                 batch["pair_type"] if target.types else torch.zeros(len(known)),
                 torch.zeros(len(known)) if spreads is None else spreads.cpu(),

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveInt
 
 from gnnzoo.data.splits import SplitConfig
-from gnnzoo.data.targets import TargetConfig
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Readout
 from gnnzoo.predictor.card import MAX_MEMBERS
 from gnnzoo.settings import Settings
+from gnnzoo.targets.target import TargetConfig
 
 
 class TrainConfig(Settings):

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from gnnzoo.data.splits import SplitConfig
-from gnnzoo.data.targets import TargetConfig
 from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.arguments import build_encoder, resolve_arguments
@@ -15,6 +14,7 @@ from gnnzoo.models.registry import DEFAULT_ARCHITECTURE, get_architecture
 from gnnzoo.models.trial import trial_run
 from gnnzoo.predictor.card import Card
 from gnnzoo.settings import Settings
+from gnnzoo.targets.target import TargetConfig
 from gnnzoo.train.config import RunConfig, TrainConfig
 from gnnzoo.train.config_files import flatten, read_config_file
 

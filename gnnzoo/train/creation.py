@@ -7,7 +7,6 @@ import torch
 
 from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.data.learned import remember
-from gnnzoo.data.targets import Target, pair_types
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
 from gnnzoo.predictor.card import Card, Scaling
@@ -16,6 +15,7 @@ from gnnzoo.predictor.inference import infer
 from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.predictor.scaler import Scaler
 from gnnzoo.progress import log
+from gnnzoo.targets.target import Target, pair_types
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.inheritance import inherited_head
 from gnnzoo.train.scalings import fit_scaling, labels_in, with_references

@@ -10,9 +10,9 @@ import torch
 from lightning.pytorch import LightningDataModule
 from torch_geometric.data import Batch
 
-from gnnzoo.data.batching import GraphStore
 from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.data.graph_data import GraphData
+from gnnzoo.data.store import GraphStore
 from gnnzoo.errors import GnnzooError
 from gnnzoo.train.unrelaxed import distorted_batch
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from gnnzoo.data.dataset import StructureDataset
-from gnnzoo.data.structures.material import Material
-from gnnzoo.data.targets import Target
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
 from gnnzoo.predictor.heads import Head
 from gnnzoo.predictor.inference import infer
 from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.progress import log
+from gnnzoo.structures.material import Material
+from gnnzoo.targets.target import Target
 
 SAMPLE = 32  # rows
 RELATIVE_ERROR = 0.4  # HSE's gaps are within this of PBE's; a label in twice the unit is not

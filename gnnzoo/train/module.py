@@ -10,8 +10,8 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gnnzoo.data.batching import Fields
 from gnnzoo.data.graph_data import GraphData
+from gnnzoo.data.store import Fields
 from gnnzoo.errors import DivergedError
 from gnnzoo.nn import WeightedBatchNorm
 from gnnzoo.nn.cpu import cpu_settings, release_freed_memory
@@ -184,7 +184,7 @@ class PropertyModule(LightningModule):
         """Make the first member's hidden features, which intervals read, tell an error's size."""
         terms = []
         labelled = self._labelled(outputs, batch)
-        for (head, values, labels, weights), hidden in zip(labelled, outputs.evidence, strict=True):
+        for (head, values, labels, weights), hidden in zip(labelled, outputs.hidden, strict=True):
             if head.target.classes:
                 terms.append(values.new_zeros(()))
                 continue

@@ -16,8 +16,8 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from gnnzoo.files import replacing
-from gnnzoo.predictor.columns import save_csv
 from gnnzoo.progress import log
+from gnnzoo.tables.writing import save_csv
 from gnnzoo.train.config import TrainConfig
 
 CHECKPOINT_FILE = "last.ckpt"

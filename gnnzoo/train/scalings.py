@@ -4,11 +4,11 @@ import numpy as np
 import torch
 
 from gnnzoo.data.dataset import StructureDataset
-from gnnzoo.data.targets import Target
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
 from gnnzoo.predictor.card import Scaling
 from gnnzoo.predictor.scaler import learned
+from gnnzoo.targets.target import Target
 
 
 def fit_scaling(target: Target, train_set: StructureDataset) -> Scaling:

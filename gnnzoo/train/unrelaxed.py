@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gnnzoo.data.batching import Fields, GraphStore
 from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.data.structures.disorder import orderings
+from gnnzoo.data.store import Fields, GraphStore
 from gnnzoo.graph.building import build_graphs
 from gnnzoo.graph.fields import FIELDS
-from gnnzoo.graph.geometry import Geometry
+from gnnzoo.structures.disorder import orderings
+from gnnzoo.structures.geometry import Geometry
 
 SCALE_SPREADS = (0.0, 0.0, 0.06, 0.16)  # of the lengths' logarithm; each is as likely
 LARGEST_SCALE = 0.42  # of that logarithm: an iodide in an oxide's cell
@@ -72,10 +72,9 @@ def distorted_batch(
     if not is_rebuilt.all():
         parts.append(_scaled(store.batch(graphs[~is_rebuilt]), drawn.scale[~is_rebuilt]))
     if is_rebuilt.any():
-        amounts = np.column_stack(drawn)[is_rebuilt].tolist()
         geometries = [
-            distorted(_geometry(structures, graph), scale, strain, displacement, rng)
-            for graph, (scale, strain, displacement) in zip(graphs[is_rebuilt], amounts, strict=True)
+            distorted(_geometry(structures, graphs[i]), *(part[i] for part in drawn), rng=rng)
+            for i in np.flatnonzero(is_rebuilt)
         ]
         new = GraphStore(build_graphs(geometries, store.origin.graph), store.origin, store.device)
         parts.append(store.batch(graphs[is_rebuilt]) | new.batch(np.arange(len(new))))
@@ -83,7 +82,7 @@ def distorted_batch(
 
 
 def error_size_loss(hidden: Tensor, errors: Tensor, shares: Tensor) -> Tensor:
-    """Return a loss that makes a head's `hidden` features [rows, width] tell the size of its errors.
+    """Return a loss that makes a head's `hidden` features [rows, width] tell its errors' size.
 
     A network that has learned to overlook distortions would otherwise keep no trace of them, and
     its intervals could not widen. The probe is fixed, so the model gains no weights.

@@ -14,14 +14,14 @@ from gnnzoo.matbench.tasks import FOLDS, TASKS, Task, get_task
 from gnnzoo.parallel import available_cores
 from gnnzoo.progress import log
 from gnnzoo.report.page import check_report, write_report
+from gnnzoo.runs.execute import run_jobs
+from gnnzoo.runs.folder import RUN_FILE, locked, released_on_failure
+from gnnzoo.runs.forest import FOREST, ForestConfig
+from gnnzoo.runs.parent import Parent
+from gnnzoo.runs.run import is_finished
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.configure import configure, user_settings
-from gnnzoo.train.run_folder import RUN_FILE, locked, released_on_failure
 from gnnzoo.train.trainer import is_first_process
-from gnnzoo.workflows.executors import run_jobs
-from gnnzoo.workflows.forest import FOREST, ForestConfig
-from gnnzoo.workflows.parent import Parent
-from gnnzoo.workflows.run import is_finished
 from gnnzoo.workflows.task_run import TaskRun, load_experiment
 
 PARALLEL_ROWS = 50_000  # past this, a copy of the data for each core would fill a laptop's memory

@@ -10,9 +10,9 @@ from typing import Any
 
 from gnnzoo.data.splits import Split
 from gnnzoo.files import write_text
+from gnnzoo.runs.execute import run_jobs
+from gnnzoo.runs.run import Experiment, read_metrics
 from gnnzoo.train.trainer import is_first_process
-from gnnzoo.workflows.executors import run_jobs
-from gnnzoo.workflows.run import Experiment, read_metrics
 
 FOLDS_FILE = "cross_validation.csv"
 

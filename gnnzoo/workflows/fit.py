@@ -15,15 +15,15 @@ from gnnzoo.data.splits import Split, SplitConfig, column_split, random_splits
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.parallel import available_cores
-from gnnzoo.predictor.columns import save_csv
 from gnnzoo.predictor.predictor import Predictor, load
 from gnnzoo.progress import log
 from gnnzoo.report.page import check_report, write_report
+from gnnzoo.runs.parent import Parent
+from gnnzoo.runs.run import Experiment
+from gnnzoo.tables.writing import save_csv
 from gnnzoo.train.configure import user_settings
 from gnnzoo.train.trainer import is_first_process
 from gnnzoo.workflows.cross_validation import FOLDS_FILE, cross_validate
-from gnnzoo.workflows.parent import Parent
-from gnnzoo.workflows.run import Experiment
 from gnnzoo.workflows.training_data import TargetNames, read_training_data
 
 SKIPPED_FILE = "skipped.csv"

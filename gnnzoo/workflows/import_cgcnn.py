@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gnnzoo.data.targets import Target
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import PathLike, WriteGuard, file_sha256, read_json
@@ -18,6 +17,7 @@ from gnnzoo.models.arguments import resolve_arguments
 from gnnzoo.models.encoder import Readout
 from gnnzoo.predictor.card import Card, Scaling
 from gnnzoo.predictor.predictor import Predictor
+from gnnzoo.targets.target import Target
 
 GAUSSIAN_STEP = 0.2  # A
 RENAMED = {

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from gnnzoo.data.champs.pair_table import is_pair_table
 from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.data.sources.pair_table import is_pair_table
 from gnnzoo.data.sources.reading import Linker
 from gnnzoo.data.sources.source import PairRows
 from gnnzoo.data.stream import (
@@ -24,20 +24,21 @@ from gnnzoo.data.stream import (
     table_inputs,
     useful_workers,
 )
-from gnnzoo.data.structures.material import Material
-from gnnzoo.data.structures.names import is_structure_file
-from gnnzoo.data.tables.reading import is_table_file, read_table
-from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import PathLike, WriteGuard
+from gnnzoo.formats.paths import is_structure_file
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.parallel import available_cores
-from gnnzoo.predictor.columns import by_column, open_csv, target_cells, target_columns, write_csv
-from gnnzoo.predictor.inference import Prediction, infer
+from gnnzoo.predictor.inference import NOT_FINITE, Prediction, infer
 from gnnzoo.predictor.memory import check_memory
-from gnnzoo.predictor.predictor import NOT_FINITE, Predictor, load
+from gnnzoo.predictor.predictor import Predictor, load
 from gnnzoo.progress import log, progress_bar
+from gnnzoo.structures.material import Material
+from gnnzoo.tables.reading import is_table_file, read_table
+from gnnzoo.tables.writing import open_csv, write_csv
+from gnnzoo.targets.columns import by_column, target_cells, target_columns
+from gnnzoo.targets.target import Target
 
 
 @cpu_settings()

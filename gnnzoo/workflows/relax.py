@@ -1,6 +1,7 @@
 """`gnnzoo relax`: move atoms and cell downhill until the forces vanish."""
 
 import math
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,32 +9,35 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import ase.io
 import numpy as np
 from ase import Atoms
 from ase.filters import FrechetCellFilter
 from ase.optimize import BFGS, LBFGS
 from pydantic import Field
 
-from gnnzoo.data.movable import (
+from gnnzoo.data.stream import reason_for
+from gnnzoo.errors import GnnzooError, StructureError
+from gnnzoo.files import PathLike, WriteGuard
+from gnnzoo.formats.movable import (
     errors_named,
     fixed_mask,
     geometry_of,
     movable_atoms,
     read_movable,
+    short_name,
+    structure_hash,
     with_results,
 )
-from gnnzoo.data.stream import reason_for
-from gnnzoo.data.structures.material import Entry
-from gnnzoo.data.structures.vacuum import repeating_directions
-from gnnzoo.errors import GnnzooError, StructureError
-from gnnzoo.files import PathLike, WriteGuard
+from gnnzoo.formats.paths import format_of
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.domain import UnseenError
-from gnnzoo.predictor.predictor import NOT_FINITE
+from gnnzoo.predictor.inference import NOT_FINITE
 from gnnzoo.progress import progress_bar
 from gnnzoo.settings import Settings
+from gnnzoo.structures.material import Entry
+from gnnzoo.structures.vacuum import repeating_directions
 from gnnzoo.workflows.potentials import Potential, load_potential
-from gnnzoo.workflows.relaxed_file import check_out, write_relaxed
 
 FMAX = 0.01
 STEPS = 500
@@ -228,3 +232,57 @@ def _remainder(last: Snapshot, fmax: float) -> str:
     if last.largest_force > fmax:
         return f"the largest force is {last.largest_force:.3g} eV/A, above {fmax:g}"
     return f"the force on the cell is {last.cell_force:.3g} eV/atom, above {fmax:g}"
+
+
+_SUFFIXES = {"cif": ".cif", "poscar": ".vasp", "xyz": ".extxyz"}
+_ORIGIN = "gnnzoo_relaxed_from"
+
+
+def default_out(structure: str) -> Path:
+    """In the working folder, and in the input's format where that can be written."""
+    suffix = _SUFFIXES.get(format_of(_without_index(structure)) or "", ".extxyz")
+    return Path(f"{short_name(structure)}-relaxed{suffix}")
+
+
+def check_out(out: Path, start: Atoms, guard: WriteGuard) -> None:
+    """Refuse now what would be refused after the relaxation."""
+    kind = format_of(out)
+    if kind not in _SUFFIXES or out.suffix.lower() == ".gz":
+        raise GnnzooError(f"--out {out}: name it .extxyz, .xyz, .cif, .vasp, POSCAR or CONTCAR")
+    if kind != "xyz" and not start.pbc.all():
+        raise GnnzooError(f"--out {out}: that format repeats along every axis; name it .extxyz")
+    if kind == "cif" and start.constraints:
+        raise GnnzooError(f"--out {out}: a CIF cannot hold fixed atoms; name it .vasp or .extxyz")
+    guard.check(out, _origin(start))
+
+
+def write_relaxed(
+    out: Path, atoms: Atoms, start: Atoms, converged: bool, guard: WriteGuard
+) -> None:
+    atoms = with_results(atoms, **atoms.calc.results)
+    title = f"{_origin(start)} converged={'T' if converged else 'F'}\n"
+    with guard.replacing(out, _origin(start)) as temporary:
+        if format_of(out) == "xyz":
+            atoms.info |= {_ORIGIN: _tag(start), "converged": converged}
+            ase.io.write(temporary, atoms, format="extxyz")
+        elif format_of(out) == "poscar":
+            ase.io.write(temporary, atoms, format="vasp", direct=True)
+            temporary.write_text(title + temporary.read_text().partition("\n")[2])
+        else:
+            # A CIF's cell is right-handed, so a left-handed one would come back mirrored.
+            atoms.set_cell(atoms.cell.array * atoms.cell.handedness)
+            ase.io.write(temporary, atoms, format="cif")
+            temporary.write_text(f"# {title}{temporary.read_text()}")
+
+
+def _origin(start: Atoms) -> str:
+    return f"{_ORIGIN}={_tag(start)}"
+
+
+def _tag(start: Atoms) -> str:
+    return f"sha256:{structure_hash(start)}"  # bare digits would be read as a number
+
+
+def _without_index(structure: str | os.PathLike[str]) -> Path:
+    name = os.fspath(structure)
+    return Path(name if os.path.lexists(name) else name.rpartition("@")[0] or name)

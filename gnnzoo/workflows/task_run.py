@@ -13,18 +13,18 @@ import numpy as np
 from gnnzoo.data.cache import cached_graphs
 from gnnzoo.data.duplicates import near_copy_groups
 from gnnzoo.data.splits import Split, random_splits
-from gnnzoo.data.structures.disorder import orderings
 from gnnzoo.files import PathLike, WriteGuard, write_json
 from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.scores import fold_scores
 from gnnzoo.matbench.tasks import FOLDS, Task
-from gnnzoo.predictor.columns import save_csv
 from gnnzoo.progress import log
+from gnnzoo.runs.folder import RESULT_FORMAT, RUN_FILE, claim, locked, verify
+from gnnzoo.runs.forest import ForestConfig, ForestExperiment
+from gnnzoo.runs.parent import Parent
+from gnnzoo.runs.run import Experiment, is_finished, read_metrics
+from gnnzoo.structures.disorder import orderings
+from gnnzoo.tables.writing import save_csv
 from gnnzoo.train.config import RunConfig
-from gnnzoo.train.run_folder import RESULT_FORMAT, RUN_FILE, claim, locked, verify
-from gnnzoo.workflows.forest import ForestConfig, ForestExperiment
-from gnnzoo.workflows.parent import Parent
-from gnnzoo.workflows.run import Experiment, is_finished, read_metrics
 
 
 @dataclass(frozen=True)

@@ -4,23 +4,23 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from gnnzoo.data.champs.auxiliary import with_auxiliary
 from gnnzoo.data.labelled import LabelledData
-from gnnzoo.data.sources.auxiliary import with_auxiliary
-from gnnzoo.data.sources.columns import Labels, read_labels
-from gnnzoo.data.sources.extensive import is_extensive
 from gnnzoo.data.sources.labelling import BadRow, column_names, labelled_rows, only_label_column
-from gnnzoo.data.sources.potential_labels import with_usual_names
-from gnnzoo.data.sources.potentials import has_forces, is_energy_key, potential_keys
 from gnnzoo.data.sources.reading import read_source
 from gnnzoo.data.sources.source import Source
-from gnnzoo.data.structures.material import Material
-from gnnzoo.data.tables.table import folded
-from gnnzoo.data.targets import POTENTIAL_TARGETS, Target, TargetConfig
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import PathLike
 from gnnzoo.matbench.tasks import TASKS
 from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.progress import log
+from gnnzoo.structures.material import Material
+from gnnzoo.tables.table import folded
+from gnnzoo.targets.extensive import is_extensive
+from gnnzoo.targets.potential.keys import has_forces, is_energy_key, potential_keys
+from gnnzoo.targets.potential.labels import with_usual_names
+from gnnzoo.targets.reading import Labels, read_labels
+from gnnzoo.targets.target import POTENTIAL_TARGETS, Target, TargetConfig
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.configure import DEFAULT_ARCHITECTURES, Purpose, configure
 from gnnzoo.train.inheritance import predicts

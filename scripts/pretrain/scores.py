@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import gnnzoo
-from gnnzoo.data.structures.material import Material
 from gnnzoo.elements import ATOMIC_NUMBERS
+from gnnzoo.structures.material import Material
 from scripts.pretrain.data import Rows, Table, subset
 
 STRAIN = 0.02  # along each axis, up or down

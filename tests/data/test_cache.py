@@ -5,7 +5,8 @@ import pytest
 from safetensors.numpy import load_file
 
 from gnnzoo import GraphSpec, StructureDataset
-from gnnzoo.data import cache, graph_file
+from gnnzoo.data import cache
+from gnnzoo.data import cache as graph_file
 from gnnzoo.graph.building import build_graphs
 from tests.samples import geometry, salts
 

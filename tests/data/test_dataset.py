@@ -6,7 +6,7 @@ from torch_geometric.data import Data, InMemoryDataset
 from torch_geometric.loader import DataLoader
 
 from gnnzoo import GnnzooError, GraphDataModule, GraphSpec, StructureDataset, Target
-from gnnzoo.data.structures.material import Material
+from gnnzoo.structures.material import Material
 from gnnzoo.testing import crystals
 from tests.samples import salts
 

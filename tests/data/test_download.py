@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import gnnzoo
+from gnnzoo.data import download as matminer_sets
 from gnnzoo.data.download import fetch_file
-from gnnzoo.data.sources import matminer_sets
 from gnnzoo.matbench.tasks import TASKS
 from tests.samples import TINY, TINY_ARGUMENTS, write_task
 

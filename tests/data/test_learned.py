@@ -8,11 +8,11 @@ from pymatgen.core import Lattice, Structure
 
 from gnnzoo import GnnzooError, GraphSpec, StructureDataset, Target
 from gnnzoo.data.fingerprints import fingerprints
-from gnnzoo.data.inputs import one_material
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.learned import LearnedRows, remember, seen_labels
-from gnnzoo.data.structures.material import Material
-from gnnzoo.data.targets import POTENTIAL_TARGETS
+from gnnzoo.formats.objects import one_material
+from gnnzoo.structures.material import Material
+from gnnzoo.targets.target import POTENTIAL_TARGETS
 from gnnzoo.testing import crystals
 from tests.samples import geometry, metal_frames
 

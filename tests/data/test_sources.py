@@ -8,8 +8,8 @@ import pytest
 from ase.build import bulk
 
 from gnnzoo import GnnzooError, Target
-from gnnzoo.data.sources.columns import TargetConfig, read_labels
 from gnnzoo.data.sources.reading import read_source
+from gnnzoo.targets.reading import TargetConfig, read_labels
 from tests.samples import salts
 
 

@@ -6,9 +6,9 @@ from ase.build import bulk
 
 from gnnzoo import GnnzooError
 from gnnzoo.data.duplicates import near_copy_groups, structure_groups
-from gnnzoo.data.inputs import one_material
 from gnnzoo.data.splits import SplitConfig, random_splits
-from gnnzoo.data.structures.material import Material
+from gnnzoo.formats.objects import one_material
+from gnnzoo.structures.material import Material
 from gnnzoo.testing import crystals
 from tests.samples import geometry
 

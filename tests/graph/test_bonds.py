@@ -7,7 +7,7 @@ import gnnzoo
 from gnnzoo.data.cache import cached_graphs
 from gnnzoo.graph.bonds import find_bonds
 from gnnzoo.graph.building import build_graphs
-from gnnzoo.models.pairnet import path_shapes
+from gnnzoo.models.zoo.pairnet import path_shapes
 from gnnzoo.testing import crystals
 from gnnzoo.testing.probe import make_batch, make_model
 from tests.samples import geometry

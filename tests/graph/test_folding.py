@@ -8,9 +8,8 @@ from numpy.polynomial import Legendre
 from gnnzoo import GraphSpec
 from gnnzoo.graph.attributes import legendre_moments, spherical_harmonics
 from gnnzoo.graph.building import build_graphs
-from gnnzoo.graph.folding import SPREAD, fold
+from gnnzoo.graph.folding import SPREAD, TOLERANCE, fold
 from gnnzoo.graph.neighbors import Edges, find_edges
-from gnnzoo.graph.rounding import TOLERANCE
 from gnnzoo.testing import crystals
 from tests.samples import geometry, salts
 

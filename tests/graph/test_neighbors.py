@@ -8,8 +8,8 @@ from ase.build import bulk, molecule
 from gnnzoo import GnnzooError, GraphSpec
 from gnnzoo.graph import neighbors
 from gnnzoo.graph.building import build_graphs
-from gnnzoo.graph.geometry import Geometry
 from gnnzoo.graph.neighbors import EDGE_TOLERANCE, find_soft_edges
+from gnnzoo.structures.geometry import Geometry
 from gnnzoo.testing import crystals
 from tests.samples import geometry
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gnnzoo import GnnzooError
-from gnnzoo.data.sources.matminer_sets import matminer_sets
+from gnnzoo.data.download import matminer_sets
 from gnnzoo.matbench.leaderboard import leaderboard
 from gnnzoo.matbench.tasks import ADDRESS, TASKS, get_task
 

@@ -10,7 +10,7 @@ import torch
 
 import gnnzoo
 from gnnzoo.models import registry
-from gnnzoo.models.schnet import SchNet
+from gnnzoo.models.zoo.schnet import SchNet
 from tests.samples import TINY, salt_table, salts, write_task
 
 GUIDE = Path(__file__).parents[2] / "docs" / "new-architecture.md"

@@ -10,8 +10,8 @@ from ase.io import read, write
 
 import gnnzoo
 from gnnzoo.data.sources.reading import read_source
-from gnnzoo.data.structures.vacuum import vacuum_widths
 from gnnzoo.predictor.domain import UnseenError
+from gnnzoo.structures.vacuum import vacuum_widths
 from gnnzoo.train.configure import configure
 from gnnzoo.train.creation import create
 from tests.samples import TINY, geometry, salts

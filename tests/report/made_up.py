@@ -8,10 +8,10 @@ from xml.etree import ElementTree
 import numpy as np
 from matplotlib.text import Text
 
-from gnnzoo.data.targets import Target
 from gnnzoo.files import write_json
-from gnnzoo.predictor.columns import save_csv
-from gnnzoo.predictor.scores import score
+from gnnzoo.tables.writing import save_csv
+from gnnzoo.targets.scores import score
+from gnnzoo.targets.target import Target
 
 GAP = Target(name="gap", unit="eV")
 HOSTILE_IDS = [

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from matplotlib.collections import QuadMesh
 
-from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
 from gnnzoo.report import figures
+from gnnzoo.targets.target import Target
 from tests.report.made_up import small_run, texts, write_run
 
 

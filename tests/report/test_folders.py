@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
-from gnnzoo.report import values
+from gnnzoo.report.figures.periodic_table import element_errors
 from gnnzoo.report.folders import read_run, read_runs
-from gnnzoo.report.periodic_table import element_errors
+from gnnzoo.runs import predictions as values
+from gnnzoo.targets.target import Target
 from tests.report.made_up import HOSTILE_IDS, edit_json, small_run, write_run, write_task
 
 KIND = Target(name="kind", classes=("-a", "b", "c"))

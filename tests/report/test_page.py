@@ -11,12 +11,12 @@ import typer
 from typer.testing import CliRunner
 
 from gnnzoo.cli.reporting import report
-from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
 from gnnzoo.matbench.leaderboard import leaderboard
 from gnnzoo.report.folders import read_run
 from gnnzoo.report.page import write_report
 from gnnzoo.report.tables import leaderboard_table
+from gnnzoo.targets.target import Target
 from tests.report.made_up import HOSTILE_IDS, Page, small_run, write_run, write_task
 
 NAME = "</title><b>$x^$ _带隙😀"

@@ -10,11 +10,12 @@ from lightning.pytorch.callbacks import LambdaCallback
 
 import gnnzoo
 from gnnzoo.files import read_json, write_json
-from gnnzoo.models.origami import Origami
+from gnnzoo.models.zoo.origami import Origami
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.interval import Interval
 from gnnzoo.predictor.migrations import migrated_arguments
-from gnnzoo.train import member_threads, run_folder
+from gnnzoo.runs import folder as run_folder
+from gnnzoo.train import member_threads
 from tests.samples import TINY, salt_table
 
 SETTINGS = TINY | {"train.epochs": 3, "split.validation": 0.3}

@@ -6,8 +6,7 @@ from torch_geometric.loader import DataLoader
 
 import gnnzoo
 from gnnzoo.data.graph_data import GraphData
-from gnnzoo.train.muon import orthogonalised
-from gnnzoo.train.optimizers import make_optimizer
+from gnnzoo.train.optimizers import make_optimizer, orthogonalised
 from tests.samples import TINY, molecules, salt_table
 
 QUIET = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}

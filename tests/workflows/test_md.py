@@ -13,14 +13,14 @@ from matplotlib.figure import Figure
 
 import gnnzoo
 from gnnzoo.report import dynamics
-from gnnzoo.report.dynamics_rdf import radial_distribution
-from gnnzoo.train.run_folder import locked
-from gnnzoo.workflows import md_folder
+from gnnzoo.report.dynamics import radial_distribution
+from gnnzoo.runs.folder import locked
 from gnnzoo.workflows.md import BlowUpError
+from gnnzoo.workflows.md import folder as md_folder
 from gnnzoo.workflows.potentials import load_potential
 from tests import copper as samples
 from tests.copper import copper
-from tests.data.structures.test_cif import cif
+from tests.formats.test_cif import cif
 from tests.samples import read_csv
 
 potential = samples.potential

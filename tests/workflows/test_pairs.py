@@ -12,7 +12,7 @@ from ase.io import write
 import gnnzoo
 from gnnzoo.data.sources.reading import read_source
 from gnnzoo.predictor.inference import infer
-from gnnzoo.predictor.scores import score_rows
+from gnnzoo.targets.scores import score_rows
 from gnnzoo.workflows.training_data import read_training_data
 from tests.samples import COUPLING_TYPES, molecules, read_csv, write_couplings
 

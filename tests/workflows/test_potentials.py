@@ -16,7 +16,7 @@ from pymatgen.core import Structure
 from torch_geometric.loader import DataLoader
 
 import gnnzoo
-from gnnzoo.data.targets import POTENTIAL_TARGETS
+from gnnzoo.targets.target import POTENTIAL_TARGETS
 from gnnzoo.testing import crystals
 from gnnzoo.testing.probe import make_batch, make_model
 from gnnzoo.train.configure import user_settings

@@ -16,7 +16,7 @@ from pymatgen.io.ase import AseAtomsAdaptor
 from scipy.linalg import logm
 
 import gnnzoo
-from gnnzoo.data.structures.vacuum import repeating_directions
+from gnnzoo.structures.vacuum import repeating_directions
 from gnnzoo.workflows.relax import RelaxSettings
 from tests import copper as samples
 from tests.copper import EMT_LATTICE, copper

@@ -15,10 +15,10 @@ import gnnzoo
 from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Graph
-from gnnzoo.report.graph_picture import _scene
-from gnnzoo.report.graph_picture_cell import CellGraph
-from gnnzoo.report.smoothing import layer_features
 from gnnzoo.workflows.show import inspect
+from gnnzoo.workflows.show.cell import CellGraph
+from gnnzoo.workflows.show.oversmoothing import layer_features
+from gnnzoo.workflows.show.picture import _scene
 from tests.samples import geometry
 
 BIFEO3 = Path(__file__).parents[2] / "docs" / "BiFeO3.cif"

@@ -11,16 +11,16 @@ import pytest
 import yaml
 
 import gnnzoo
-from gnnzoo.data.targets import POTENTIAL_TARGETS, Target
 from gnnzoo.errors import GnnzooError
 from gnnzoo.matbench.tasks import TASKS
-from gnnzoo.report.sweep_plot import SweptPoint, sweep_figure
-from gnnzoo.workflows import sweep_search
-from gnnzoo.workflows.run import Experiment
+from gnnzoo.report.figures.sweep import SweptPoint, sweep_figure
+from gnnzoo.runs.run import Experiment
+from gnnzoo.targets.target import POTENTIAL_TARGETS, Target
 from gnnzoo.workflows.sweep import _Carrier
-from gnnzoo.workflows.sweep_criterion import Criterion
-from gnnzoo.workflows.sweep_runs import read_outcome, record
-from gnnzoo.workflows.sweep_space import parse_grid, parse_ranges
+from gnnzoo.workflows.sweep import search as sweep_search
+from gnnzoo.workflows.sweep.criterion import Criterion
+from gnnzoo.workflows.sweep.runs import read_outcome, record
+from gnnzoo.workflows.sweep.space import parse_grid, parse_ranges
 from tests.samples import (
     TINY,
     TINY_ARGUMENTS,

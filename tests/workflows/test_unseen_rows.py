@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import gnnzoo
-from gnnzoo.data.inputs import one_material
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import SplitConfig
+from gnnzoo.formats.objects import one_material
 from gnnzoo.workflows.fit import split_rows
 from tests.data.test_learned import GAPS, SALTS
 from tests.data.test_splits import strained

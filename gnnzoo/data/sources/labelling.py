@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gnnzoo.data.labelled import LabelledData
-from gnnzoo.data.sources.columns import Labels
 from gnnzoo.data.sources.repeats import refuse_further_input, repeated_rows
 from gnnzoo.data.sources.source import Source
 from gnnzoo.data.splits import PART_NAMES
-from gnnzoo.data.structures.disorder import orderings
-from gnnzoo.data.structures.material import NOT_WHOLE_ATOMS, Material
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.graph.bonds import find_bonds
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.progress import log
+from gnnzoo.structures.disorder import orderings
+from gnnzoo.structures.material import NOT_WHOLE_ATOMS, Material
+from gnnzoo.targets.reading import Labels
 
 NEVER_LABELS = (
     *("formula", "pretty_formula", "composition", "split", "note", "notes", "index"),

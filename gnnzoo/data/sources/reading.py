@@ -8,21 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gnnzoo.data.json_table import is_json_table, read_json_table
-from gnnzoo.data.sources.finders import ID_NAMES, Link
-from gnnzoo.data.sources.formulas import compare_formulas
-from gnnzoo.data.sources.linking import link_rows, read_links
-from gnnzoo.data.sources.matminer_sets import matminer_file, matminer_sets
-from gnnzoo.data.sources.pair_table import beside, is_pair_table, pair_source
+from gnnzoo.data.champs.pair_table import beside, is_pair_table, pair_source
+from gnnzoo.data.download import matminer_file, matminer_sets
+from gnnzoo.data.sources.linking import ID_NAMES, Link, compare_formulas, link_rows, read_links
 from gnnzoo.data.sources.source import Source, entry_of_file, entry_of_object, stored_columns
-from gnnzoo.data.structures.material import Entry, Material
-from gnnzoo.data.structures.names import is_structure_file
-from gnnzoo.data.structures.reading import find_structure_files, read_entries
-from gnnzoo.data.tables.reading import is_table_file, read_table
-from gnnzoo.data.tables.table import Table
 from gnnzoo.errors import GnnzooError
+from gnnzoo.formats.json_table import is_json_table, read_json_table
+from gnnzoo.formats.paths import find_structure_files, is_structure_file, read_entries
 from gnnzoo.parallel import map_in_order
 from gnnzoo.progress import progress_bar
+from gnnzoo.structures.material import Entry, Material
+from gnnzoo.tables.reading import is_table_file, read_table
+from gnnzoo.tables.table import Table
 
 FILES_PER_CHUNK = 128
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gnnzoo.data.sources.source import Source
-from gnnzoo.data.structures.material import Material
-from gnnzoo.data.tables.cells import cell_text
-from gnnzoo.data.tables.table import Table
-from gnnzoo.data.targets import Target
 from gnnzoo.errors import GnnzooError
+from gnnzoo.structures.material import Material
+from gnnzoo.tables.cells import cell_text
+from gnnzoo.tables.table import Table
+from gnnzoo.targets.target import Target
 
 MAX_ROWS = 5000  # of repeated structures; more tell nothing new
 MAX_LEVELS = 100  # of a column that is taken as categories

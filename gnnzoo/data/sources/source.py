@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gnnzoo.data.structures.material import Entry, Material
-from gnnzoo.data.structures.objects import as_material
-from gnnzoo.data.structures.reading import read_entries
-from gnnzoo.data.tables.table import Table
 from gnnzoo.errors import StructureError
+from gnnzoo.formats.objects import as_material
+from gnnzoo.formats.paths import read_entries
+from gnnzoo.structures.material import Entry, Material
+from gnnzoo.tables.table import Table
 
 
 class PairRows(NamedTuple):

@@ -1,0 +1,1 @@
+"""The files of CHAMPS, the Kaggle competition on NMR couplings."""

@@ -1,0 +1,106 @@
+"""Batches sliced out of flat arrays, with no Python loop over graphs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gnnzoo.data.cache import release_pages
+from gnnzoo.graph.fields import FIELDS, Packed
+from gnnzoo.graph.spec import GraphSpec
+
+Fields = dict[str, Any]  # a batch: the tensors of `FIELDS`, and an `origin` for each graph
+BLOCK_GRAPHS = 512
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Travels with every graph, so that a model can refuse those made for another."""
+
+    graph: GraphSpec
+    targets: tuple[str, ...] = ()
+
+
+def origins_of(batch: Fields) -> list[Origin]:
+    return batch["origin"] if isinstance(batch["origin"], list) else [batch["origin"]]
+
+
+class GraphStore:
+    """Packed graphs as tensors on one device."""
+
+    def __init__(self, packed: Packed, origin: Origin, device: torch.device | str = "cpu") -> None:
+        self.packed, self.origin, self.device = packed, origin, torch.device(device)
+        # For each batch, `index_select` would copy the whole of a column-major field.
+        self.tensors = {n: self._moved(packed[n]).contiguous() for n in FIELDS if n in packed}
+        self.items = sorted({FIELDS[name].item for name in self.tensors} - {"graph"})
+        self.counts = np.stack([packed[f"{item}_counts"] for item in self.items])  # [items, graphs]
+        self.starts = np.cumsum(self.counts, axis=1) - self.counts
+
+    def __len__(self) -> int:
+        return self.counts.shape[1]
+
+    def to(self, device: torch.device | str) -> Self:
+        return type(self)(self.packed, self.origin, device)
+
+    def batch(self, graphs: np.ndarray) -> Fields:
+        return next(self.batches([graphs]))
+
+    def batches(self, plan: Sequence[np.ndarray]) -> Iterator[Fields]:
+        """A batch for each array of graph indices."""
+        # Gathering many batches at once and slicing them apart shares the overhead among them.
+        per_block = max(1, BLOCK_GRAPHS // len(plan[0]))
+        for first in range(0, len(plan), per_block):
+            block = plan[first : first + per_block]
+            fields, sizes = self._gather(block)
+            pieces = {
+                name: values.split(sizes[FIELDS[name].item], FIELDS[name].axis)
+                for name, values in fields.items()
+            }
+            for index, graphs in enumerate(block):
+                batch = {name: parts[index].contiguous() for name, parts in pieces.items()}
+                yield batch | {"origin": [self.origin] * len(graphs)}
+
+    def _gather(
+        self, block: Sequence[np.ndarray]
+    ) -> tuple[dict[str, Tensor], dict[str, list[int]]]:
+        """The fields of several batches end to end, and each batch's count of each item."""
+        # Sizes come from the host's copy of the counts, so a GPU is never waited on.
+        graphs, lengths = np.concatenate(block), [len(batch) for batch in block]
+        firsts = np.cumsum(lengths) - lengths
+        first_of_batch = np.repeat(firsts, lengths)
+        rows, sizes, counts, offsets = {"graph": self._moved(graphs)}, {"graph": lengths}, {}, {}
+        for item, all_counts, starts in zip(self.items, self.counts, self.starts, strict=True):
+            counts[item] = count = all_counts[graphs]
+            before = np.cumsum(count) - count
+            offsets[item] = before - before[first_of_batch]
+            sizes[item] = np.add.reduceat(count, firsts).tolist()
+            rows[item] = self._moved(
+                np.arange(count.sum()) + np.repeat(starts[graphs] - before, count)
+            )
+
+        places = np.arange(len(graphs)) - first_of_batch
+        fields = {"batch": self._moved(np.repeat(places, counts["atom"]))}
+        for name, tensor in self.tensors.items():
+            item, points_to, axis = FIELDS[name]
+            fields[name] = tensor.index_select(axis, rows[item])
+            release_pages(self.packed[name])
+            if points_to:  # the sum also widens an index to int64
+                shifts = self._moved(np.repeat(offsets[points_to], counts[item]))
+                fields[name] = fields[name] + shifts
+        return fields, sizes
+
+    def batches_of_bounded_size(self, graphs: np.ndarray, size: int) -> Iterator[Fields]:
+        """Batches in the given order, of about `size` atoms, edges and triplets together."""
+        groups = np.cumsum(self.counts[:, graphs].sum(axis=0)) // size
+        for chunk in np.split(graphs, np.flatnonzero(np.diff(groups)) + 1):
+            yield self.batch(chunk)
+
+    def _moved(self, array: np.ndarray) -> Tensor:
+        if self.device.type == "mps" and array.dtype == np.float64:  # which it does not have
+            array = array.astype(np.float32)
+        if self.device.type == "cuda":  # only from pinned memory does a copy not wait for the GPU
+            return torch.from_numpy(array).pin_memory().to(self.device, non_blocking=True)
+        return torch.from_numpy(array).to(self.device)

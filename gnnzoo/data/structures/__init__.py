@@ -1,1 +1,0 @@
-"""Structures as users bring them: files and objects in, checked `Material`s out."""

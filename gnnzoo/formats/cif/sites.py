@@ -1,0 +1,94 @@
+"""The rows of a CIF's atom_site loop, before symmetry is applied."""
+
+from collections.abc import Collection
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+from gemmi.cif import as_number, as_string
+
+from gnnzoo.errors import StructureError
+from gnnzoo.formats.cif.blocks import Items
+from gnnzoo.structures.limits import MAX_LENGTH, check_site_count
+from gnnzoo.structures.motion import isotope_masses
+from gnnzoo.structures.symbols import HYDROGEN_GROUP, element_of, elements_of_labels, isotope_notes
+
+_COLUMNS = (
+    *("fract_x", "fract_y", "fract_z", "occupancy"),
+    *("label", "type_symbol", "calc_flag", "attached_hydrogens"),
+)
+
+
+class Rows(NamedTuple):
+    numbers: np.ndarray  # [rows]
+    fractional: np.ndarray  # [rows, 3]
+    shares: np.ndarray  # [rows]
+    notes: tuple[str, ...]
+    bare_group: str  # a site that is said to carry hydrogens, in a file that places none
+    columns: dict[str, np.ndarray]  # of masses, if a site is D or T
+
+
+def read_rows(items: Items, expected: Collection[int]) -> Rows:
+    """`expected` are the elements of the file's formula, which settle doubtful labels."""
+    columns = _columns(items)
+    count = len(columns["fract_x"])
+    symbols = _strings(columns.get("type_symbol", ["?"] * count))
+    labels = _strings(columns.get("label", ["?"] * count))
+    if all(symbols):
+        names, numbers = symbols, list(map(element_of, symbols))
+    else:
+        untyped = [label for label, symbol in zip(labels, symbols, strict=True) if not symbol]
+        from_labels = iter(elements_of_labels(untyped, expected))
+        numbers = [element_of(symbol) if symbol else next(from_labels) for symbol in symbols]
+        names = [symbol or label for symbol, label in zip(symbols, labels, strict=True)]
+
+    columns.setdefault("occupancy", ["1"] * count)
+    texts = [text for name in _COLUMNS[:4] for text in columns[name]]
+    values = np.fromiter(map(as_number, texts), float, 4 * count).reshape(4, count)
+    if not np.abs(values).max() < MAX_LENGTH:
+        sites = [label or name for label, name in zip(labels, names, strict=True)]
+        _reread(values, columns, sites, numbers)
+
+    bare_group = ""
+    if 1 not in numbers and (
+        "attached_hydrogens" in columns or any(map(HYDROGEN_GROUP.match, set(names)))
+    ):
+        attached = columns.get("attached_hydrogens", ["0"] * count)
+        for name, label, hydrogens, number in zip(names, labels, attached, numbers, strict=True):
+            if as_number(hydrogens) > 0 or (6 <= number <= 8 and HYDROGEN_GROUP.match(name)):
+                bare_group = label or name
+    notes = isotope_notes(names) if 1 in numbers else ()
+    masses = isotope_masses(names, np.array(numbers)) if notes else {}
+    return Rows(np.array(numbers), values[:3].T, values[3], notes, bare_group, masses)
+
+
+def _strings(texts: list[str]) -> list[str]:
+    """The values without their quotes, and '' for one that is unknown."""
+    return texts if "".join(texts).isalnum() else list(map(as_string, texts))
+
+
+def _reread(values: np.ndarray, columns: Items, sites: list[str], numbers: list[int]) -> None:
+    """Fill in each of `values` [4, rows] that was no plain number, or raise."""
+    for column, row in zip(*np.nonzero(~(np.abs(values) < MAX_LENGTH)), strict=True):
+        name = _COLUMNS[column]
+        text = columns[name][row]  # it may be in quotes
+        is_full = name == "occupancy" and text in ("?", ".")
+        values[column, row] = 1 if is_full else as_number(as_string(text))
+        if not abs(values[column, row]) < MAX_LENGTH:
+            cause = f"_atom_site_{name} of site {sites[row]} is {text[:20]}, not a number"
+            raise StructureError(f"hydrogens are missing: {cause}" if numbers[row] == 1 else cause)
+
+
+def _columns(items: Items) -> Items:
+    columns = {name: items[tag] for name in _COLUMNS if (tag := f"_atom_site_{name}") in items}
+    if not all(name in columns for name in _COLUMNS[:3]):
+        if "_atom_site_cartn_x" in items:
+            raise StructureError("it has Cartesian coordinates only; save it with fractional ones")
+        raise StructureError("it has no atoms: _atom_site_fract_x, _y or _z is missing")
+    if len({len(values) for values in columns.values()}) > 1:
+        raise StructureError("the CIF is malformed: its atom_site columns differ in length")
+    if "dum" in columns.get("calc_flag", ()):  # placeholders, whose coordinates mean nothing
+        real = [flag != "dum" for flag in columns["calc_flag"]]
+        columns = {name: list(compress(values, real)) for name, values in columns.items()}
+    check_site_count(len(columns["fract_x"]))
+    return columns

@@ -1,0 +1,110 @@
+"""Structures handed over from Python. Types are told by their attributes, without imports."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gnnzoo.errors import StructureError
+from gnnzoo.formats.ase_atoms import PER_ATOM_RESULTS, material_from_arrays
+from gnnzoo.formats.paths import read_entries
+from gnnzoo.formats.pymatgen_json import material_from_dict, material_from_record
+from gnnzoo.structures.checks import checked
+from gnnzoo.structures.geometry import Geometry
+from gnnzoo.structures.limits import check_site_count
+from gnnzoo.structures.material import Material
+
+
+def as_material(obj: Any) -> Material:
+    """A checked Material from a pymatgen structure, molecule or dictionary, or from ASE Atoms."""
+    with np.errstate(all="ignore"):  # infinities are refused by name, not warned about
+        if isinstance(obj, Material):
+            return checked(obj)
+        if isinstance(obj, Mapping):
+            return material_from_record(obj)
+        if hasattr(obj, "arrays") and hasattr(obj, "pbc"):
+            return _from_ase(obj)
+        if hasattr(obj, "sites") and hasattr(obj, "cart_coords"):
+            return _from_pymatgen(obj)
+    raise StructureError(
+        f"a {type(obj).__name__} is not a structure; pass a pymatgen Structure or ASE Atoms"
+    )
+
+
+def _from_pymatgen(structure: Any) -> Material:
+    check_site_count(len(structure))
+    # `as_dict` is several times slower, for the sake of much that is not needed here.
+    lattice = getattr(structure, "lattice", None)
+    sites = [
+        {
+            "species": [_species(kind, share) for kind, share in site.species.items()],
+            "properties": site.properties,
+            **({"xyz": site.coords} if lattice is None else {"abc": site.frac_coords}),
+        }
+        for site in structure
+    ]
+    record = {"sites": sites, "properties": getattr(structure, "properties", None)}
+    record["charge"] = getattr(structure, "_charge", None)  # `charge` warns where one was set
+    if lattice is not None:
+        record["lattice"] = {"matrix": lattice.matrix, "pbc": lattice.pbc}
+    return checked(material_from_dict(record))
+
+
+def _species(kind: Any, share: float) -> dict[str, Any]:
+    symbol = getattr(kind, "name", kind.symbol)  # the name of deuterium is D, its symbol H
+    return {"element": symbol, "occu": share, "oxidation_state": getattr(kind, "oxi_state", 0)}
+
+
+def _from_ase(atoms: Any) -> Material:
+    check_site_count(len(atoms))
+    a, b, c = (bool(flag) for flag in atoms.pbc)
+    sites = Geometry(
+        np.array(atoms.numbers, dtype=np.int64),
+        np.array(atoms.positions, dtype=np.float64),
+        np.array(atoms.cell, dtype=np.float64),
+        (a, b, c),
+    )
+    info = dict(atoms.info)
+    arrays = {k: v.copy() for k, v in atoms.arrays.items() if k not in ("numbers", "positions")}
+    for name, value in _stored_results(atoms).items():
+        (arrays if name in PER_ATOM_RESULTS else info)[name] = (
+            value.copy() if isinstance(value, np.ndarray) else value
+        )
+    # Only FixAtoms is asked for its content: not every constraint can give it.
+    constraints = [
+        c.todict() if (name := type(c).__name__) == "FixAtoms" else {"name": name}
+        for c in atoms.constraints
+    ]
+    return material_from_arrays(sites, info, arrays, (), constraints)
+
+
+def _stored_results(atoms: Any) -> Mapping[str, Any]:
+    """What the calculator already holds, unless it is of other atoms. Nothing is computed."""
+    results = getattr(atoms.calc, "results", None)
+    if not results or (hasattr(atoms.calc, "check_state") and atoms.calc.check_state(atoms)):
+        return {}
+    return results
+
+
+def read_structures(path: str | os.PathLike[str]) -> list[Material]:
+    """Every structure of a file, in a form that `predict` and `StructureDataset` take."""
+    materials = []
+    for entry in read_entries(os.fspath(path)):
+        if entry.material is None:
+            raise StructureError(f"{entry.id}: {entry.problem}", entry.formula)
+        materials.append(entry.material)
+    return materials
+
+
+def one_material(structure: Any) -> Material:
+    if isinstance(structure, Material):
+        return structure
+    if not isinstance(structure, str | os.PathLike):
+        return as_material(structure)
+    materials = read_structures(structure)
+    if len(materials) != 1:
+        raise StructureError(
+            f"{structure}: holds {len(materials)} structures; name one, as in {structure}@0"
+        )
+    return materials[0]

@@ -1,0 +1,116 @@
+"""VASP's POSCAR and CONTCAR."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from gnnzoo.elements import SYMBOLS
+from gnnzoo.errors import StructureError
+from gnnzoo.formats.text_numbers import leading_numbers
+from gnnzoo.structures.checks import checked
+from gnnzoo.structures.constraints import free_in_poscar
+from gnnzoo.structures.geometry import Geometry
+from gnnzoo.structures.limits import MAX_SITES, check_site_count, read_text
+from gnnzoo.structures.material import Material
+from gnnzoo.structures.motion import isotope_masses
+from gnnzoo.structures.symbols import NUMBERS, element_of, isotope_notes, letters
+
+
+class _Lines:
+    """The words of each line in turn, with errors that name the line."""
+
+    def __init__(self, text: str) -> None:
+        self.lines = text.rstrip().split("\n", 2 * MAX_SITES)[: 2 * MAX_SITES]
+        self.done = 1  # the title
+
+    def peek(self) -> list[str]:
+        line = self.lines[self.done] if self.done < len(self.lines) else ""
+        return re.split("[!#]", line, maxsplit=1)[0].split()
+
+    def take(self, what: str, numbers: int = 0) -> list[str]:
+        if self.done >= len(self.lines):
+            raise StructureError(f"the POSCAR is cut short: line {self.done + 1} should be {what}")
+        words = self.peek()
+        self.done += 1
+        if len(leading_numbers(words)) < numbers:
+            raise self.malformed(what)
+        return words
+
+    def malformed(self, what: str) -> StructureError:
+        line = self.lines[self.done - 1].strip()[:60]
+        return StructureError(f"line {self.done} of the POSCAR should be {what}, not {line!r}")
+
+
+def read_poscar(path: Path) -> Iterator[Callable[[], Material]]:
+    yield partial(_parse, _Lines(read_text(path)))
+
+
+def _parse(lines: _Lines) -> Material:
+    scale = np.array(leading_numbers(lines.take("the scale", 1))[:3])
+    if len(scale) == 2 or not scale.all() or (len(scale) == 3 and scale.min() < 0):
+        raise lines.malformed("one scale, three scales or a negative volume")
+    cell = np.array([leading_numbers(lines.take("a lattice vector", 3))[:3] for _ in range(3)])
+    if scale[0] < 0:
+        scale = np.cbrt(-scale / (abs(np.linalg.det(cell)) or 1))
+    cell *= scale
+
+    # Both lists run over several lines where there are more than twenty species.
+    species: list[str] = []
+    while (words := lines.peek()) and words[0][0].isalpha():
+        species += lines.take("the elements")
+    counts = _counts(lines)
+    while len(counts) < len(species) and (words := lines.peek()) and words[0].isdecimal():
+        counts += _counts(lines)
+    if species and len(species) != len(counts):
+        raise StructureError(f"the POSCAR names {len(species)} elements for {len(counts)} counts")
+    check_site_count(sum(counts))
+
+    mode = "".join(lines.take("Direct or Cartesian")).lower()
+    if is_selective := mode.startswith("s"):
+        mode = "".join(lines.take("Direct or Cartesian")).lower()
+    if not mode.startswith(("d", "f", "c", "k")):
+        raise lines.malformed("Direct or Cartesian")
+    rows = [lines.take("the coordinates of an atom", 3) for _ in range(sum(counts))]
+    # Velocities follow a blank line or a heading, never the coordinates directly.
+    if len(leading_numbers(lines.peek())) >= 3 or "configuration=" in lines.peek():
+        raise StructureError(f"the POSCAR has more coordinates than its {sum(counts)} atoms")
+    coordinates = np.array([leading_numbers(row[:3]) for row in rows])
+    positions = coordinates * scale if mode[0] in "ck" else coordinates @ cell
+
+    symbols = _symbols(species, counts, rows)
+    numbers = np.array([element_of(symbol) for symbol in symbols])
+    sites, free = Geometry(numbers, positions, cell), free_in_poscar(rows) if is_selective else None
+    notes, masses = isotope_notes(symbols), isotope_masses(symbols, numbers)
+    return checked(Material(sites, notes=notes, site_properties=masses, free=free))
+
+
+def _counts(lines: _Lines) -> list[int]:
+    counts = leading_numbers(lines.take("the counts of atoms", 1))
+    if not all(count >= 0 and count.is_integer() for count in counts):
+        raise lines.malformed("the counts of atoms")
+    return [int(count) for count in counts]
+
+
+def _symbols(species: list[str], counts: list[int], rows: list[list[str]]) -> list[str]:
+    """Each atom's symbol, from the line of elements or else from the end of its own line."""
+    # F alone is fluorine, but three of T and F are the flags of selective dynamics.
+    tails = [re.sub(r"^(\.?[TF]\S* ?){3}", "", " ".join(row[3:]), flags=re.I) for row in rows]
+    labelled = all(letters(tail) in NUMBERS for tail in tails)
+    if not species:
+        if not labelled:
+            # The title often lists the elements, but nothing keeps it in step with the counts.
+            raise StructureError(
+                "it is a VASP 4 file without element symbols; add a line of them above the counts"
+            )
+        return tails
+    symbols = [symbol for symbol, count in zip(species, counts, strict=True) for _ in range(count)]
+    for atom, (symbol, tail) in enumerate(zip(symbols, tails, strict=True)):
+        if labelled and (number := element_of(symbol)) != NUMBERS[letters(tail)]:
+            raise StructureError(
+                f"atom {atom + 1} is {SYMBOLS[number]} by the line of elements, "
+                f"but {letters(tail)} by its own line"
+            )
+    return symbols

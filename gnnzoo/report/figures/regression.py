@@ -1,0 +1,155 @@
+"""Figures for a target that is a number: parity, residuals and the coverage of intervals."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from gnnzoo.errors import GnnzooError
+from gnnzoo.report.figures import canvas
+from gnnzoo.report.figures.canvas import BLUE, INK, ORANGE, dress, limits, new_figure, number, plain
+from gnnzoo.report.folders import RunLike, labelled
+from gnnzoo.runs.records import Scores
+from gnnzoo.runs.results import Outcome, Run
+
+MOST_TYPES = 16
+PROMISED_COVERAGE = 0.9
+GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.8, "linestyle": "--", "alpha": 0.7}
+
+
+def parity(run: RunLike, target: str | None = None) -> Figure:
+    """Predictions against labels: points where they are few, and counts where they are many."""
+    run, outcome = labelled(run, target, classes=False)
+    if outcome.target.types:
+        return _parity_by_type(run, outcome)
+    figure = new_figure(outcome.title, run.marks)
+    axes = dress(figure.subplots(), outcome.with_unit("Label"), outcome.with_unit("Prediction"))
+    if counts := _draw_parity(axes, outcome.values, outcome.headline, outcome.target.log):
+        canvas.add_colour_bar(figure, counts, "Values in a bin", ax=axes)
+    return figure
+
+
+def residuals(run: RunLike, target: str | None = None) -> Figure:
+    """Prediction minus label against the prediction, or for pairs by type."""
+    run, outcome = labelled(run, target, classes=False)
+    figure = new_figure(outcome.title, run.marks)
+    labels, predicted = (outcome.values[name].to_numpy() for name in ("label", "predicted"))
+    name, is_log = outcome.with_unit("Prediction - label"), outcome.target.log
+    if outcome.target.types:
+        _draw_boxes(dress(figure.subplots(), name), outcome)
+        return figure
+    errors = np.log10(np.maximum(predicted / labels, 1e-300)) if is_log else predicted - labels
+    # A few outliers would flatten all the rest into a line; the parity plot shows them.
+    reach = 1.08 * min(np.abs(errors).max(), 2 * np.quantile(np.abs(errors), 0.99)) or 1.0
+    axes, side = figure.subplots(1, 2, width_ratios=(5, 1))
+    dress(axes, outcome.with_unit("Prediction"), "log10(prediction / label)" if is_log else name)
+    span = limits(predicted, log=is_log)
+    if is_log:
+        axes.set_xscale("log")
+        canvas.label_log_axis(axes.xaxis, *span)
+    axes.set(xlim=span, ylim=(-reach, reach))
+    canvas.draw_cloud(axes, predicted, errors)
+    bins = int(np.clip(2 * math.sqrt(len(errors)), 8, 60)) | 1
+    counts, edges = np.histogram(errors, bins, (-reach, reach))
+    side.stairs(counts, edges, orientation="horizontal", fill=True, color=BLUE, alpha=0.6)
+    side.set(ylim=(-reach, reach))
+    side.set_axis_off()
+    for panel in (axes, side):
+        panel.axhline(0, **GUIDE)
+    beyond = len(errors) - counts.sum()
+    note = f"mean {errors.mean():+.3g}" + (f"\n{beyond:,} beyond the axis" if beyond else "")
+    canvas.add_note(axes, note)
+    return figure
+
+
+def coverage(run: RunLike, target: str | None = None) -> Figure:
+    """The share of labels inside their 90% interval, from the narrowest intervals to the widest."""
+    run, outcome = labelled(run, target, classes=False)
+    if "width" not in outcome.values:
+        raise GnnzooError(f"{run.folder} holds no intervals of {outcome.target.name!r}")
+    widths, covered = (outcome.values[name].to_numpy() for name in ("width", "covered"))
+    groups = np.array_split(np.argsort(widths), int(np.clip(len(widths) // 20, 1, 5)))
+    shares = [covered[rows].mean() for rows in groups]
+    figure = new_figure(outcome.title, run.marks)
+    axes = dress(
+        figure.subplots(), outcome.with_unit("Median width of the interval"), "Labels inside"
+    )
+    axes.bar(range(len(groups)), shares, 0.7, color=BLUE, alpha=0.35)
+    for place, share in enumerate(shares):
+        axes.text(place, 0.04, f"{share:.0%}", ha="center", color=INK)
+    axes.set_xticks(range(len(groups)), [number(np.median(widths[rows]), 3) for rows in groups])
+    axes.set(ylim=(0, 1.12), xlim=(-0.7, len(groups) - 0.3), yticks=np.linspace(0, 1, 6))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    promise = axes.axhline(PROMISED_COVERAGE, color=ORANGE, linestyle="--")
+    canvas.add_legend(axes, [(promise, f"promised: {PROMISED_COVERAGE:.0%}")], loc="upper left")
+    return figure
+
+
+def by_type(outcome: Outcome) -> dict[str, pd.DataFrame]:
+    """The values of the commonest types of pair."""
+    types, codes = outcome.target.types or (), outcome.values["type"]
+    commonest = sorted(codes.value_counts().index[:MOST_TYPES])
+    return {types[k]: outcome.values.loc[codes == k, ["label", "predicted"]] for k in commonest}
+
+
+def _draw_parity(
+    axes: Axes, values: pd.DataFrame, scores: Scores, log: bool = False, bins: int = 90
+) -> ScalarMappable | None:
+    labels, predicted = values["label"].to_numpy(), values["predicted"].to_numpy()
+    span = limits(labels, predicted, log=log)
+    if log:
+        axes.set(xscale="log", yscale="log")
+        for axis in (axes.xaxis, axes.yaxis):
+            canvas.label_log_axis(axis, *span)
+    axes.set(xlim=span, ylim=span)
+    counts = canvas.draw_cloud(axes, labels, predicted, bins)
+    axes.plot(span, span, **GUIDE)
+    shown = {"MAE": scores.mae, "R²": scores.r2}
+    lines = [f"{name} = {number(value)}" for name, value in shown.items() if value is not None]
+    canvas.add_note(axes, "\n".join([*lines, f"n = {len(values):,}"]))
+    return counts
+
+
+def _parity_by_type(run: Run, outcome: Outcome) -> Figure:
+    types = by_type(outcome)
+    columns = min(len(types), 4)
+    rows = math.ceil(len(types) / columns)
+    size = (max(2.3 * columns, canvas.SIZE[0]), max(2.2 * rows + 0.6, canvas.SIZE[1]))
+    figure = new_figure(outcome.title, run.marks, size)
+    meshes = []
+    for index, (name, values) in enumerate(types.items()):
+        axes = dress(figure.add_subplot(rows, columns, index + 1), ticks=4)
+        axes.set_title(plain(name, 22), fontsize=10, color=INK)
+        scores = outcome.headline.types.get(name, Scores())
+        if counts := _draw_parity(axes, values, scores, bins=50):
+            meshes.append(counts)
+    if meshes:
+        shared = LogNorm(1, max(mesh.get_clim()[1] for mesh in meshes))
+        for mesh in meshes:
+            mesh.set_norm(shared)
+        canvas.add_colour_bar(figure, meshes[0], "Values in a bin", ax=figure.axes)
+    figure.supxlabel(plain(outcome.with_unit("Label")), fontsize=10, color=INK)
+    figure.supylabel(plain(outcome.with_unit("Prediction")), fontsize=10, color=INK)
+    return figure
+
+
+def _draw_boxes(axes: Axes, outcome: Outcome) -> None:
+    """The median, the middle half and the middle 90% of each type's residuals."""
+    types = by_type(outcome)
+    shares, places = (0.05, 0.25, 0.5, 0.75, 0.95), range(len(types))
+    errors = (values["predicted"] - values["label"] for values in types.values())
+    lowest, low, median, high, highest = np.array([e.quantile(shares) for e in errors]).T
+    whiskers = axes.hlines(places, lowest, highest, color=BLUE, linewidth=1)
+    boxes = axes.hlines(places, low, high, color=BLUE, linewidth=8)
+    axes.plot(median, places, "|", color="white", markersize=8)
+    axes.axvline(0, **GUIDE)
+    axes.set_yticks(places, [plain(name, 16) for name in types])
+    axes.set_ylim(len(types) - 0.5, -0.5)
+    entries = [(boxes, "middle half"), (whiskers, "middle 90%")]
+    canvas.add_legend(axes.figure, entries, loc="outside lower center", ncols=2)

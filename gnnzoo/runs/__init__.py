@@ -1,0 +1,1 @@
+"""Training runs: how they are carried out, and the records in their folders."""

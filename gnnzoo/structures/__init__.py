@@ -1,0 +1,1 @@
+"""A structure as it was read: `Material`, its checks, disorder and constraints."""

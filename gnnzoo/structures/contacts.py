@@ -1,0 +1,119 @@
+"""Pairs of sites that lie very close, through every periodic image.
+
+The graphs' neighbour search is not used here: it expects a sound structure.
+"""
+
+import math
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from gnnzoo.errors import StructureError
+from gnnzoo.structures.geometry import Geometry, normals_and_volume, reduced_basis
+
+SAME_POSITION = 0.03  # angstroms; coordinates of three decimals differ by this much
+_DENSE_SITES = 300  # up to here, a table of all distances is faster than a tree
+_DENSE_PAIRS = 500_000  # up to here, a tree does not repay the import of SciPy
+_MAX_CONTACTS = 200  # a site, on average; past it the list of pairs could fill the memory
+_SHORTEST_REPEAT = 0.5
+
+
+class Contacts(NamedTuple):
+    first: np.ndarray  # [pairs]; first <= second, and equal for a site and its own image
+    second: np.ndarray
+    distances: np.ndarray
+
+
+def overlap_distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """How near atoms of these atomic numbers may be. The shortest bond without H has 1.06 A."""
+    # Hydrogens are often placed roughly, by X-rays or by hand.
+    return np.where((first == 1) | (second == 1), 0.35, 0.8)
+
+
+def close_pairs(sites: Geometry, cutoff: float) -> Contacts:
+    """The pairs within `cutoff` angstroms. The cell's periodic rows must be independent."""
+    if all(sites.periodic) and len(sites) <= _DENSE_SITES:
+        cell = sites.cell
+        if (inverse := _inverse_if_thick(cell, cutoff)) is None:
+            cell = reduced_basis(cell)
+            inverse = _inverse_if_thick(cell, cutoff)
+        if inverse is not None:
+            return _pairs_from_table(inverse @ sites.positions.T, cell, cutoff)
+    return _pairs_from_images(sites, cutoff)
+
+
+def position_groups(count: int, contacts: Contacts) -> np.ndarray:
+    """For each site, the first site that shares its position. [count]"""
+    same = contacts.distances < SAME_POSITION
+    first, second = contacts.first[same], contacts.second[same]
+    groups = np.arange(count)
+    while (groups[first] != groups[second]).any():
+        np.minimum.at(groups, second, groups[first])
+        np.minimum.at(groups, first, groups[second])
+    return groups
+
+
+def _inverse_if_thick(cell: np.ndarray, cutoff: float) -> np.ndarray | None:
+    """The reciprocal vectors as rows, if the cell is thicker than twice the cutoff.
+
+    Rounding fractional coordinates then finds the one image in reach.
+    """
+    normals, volume = normals_and_volume(cell)
+    if not max(math.hypot(*normal) for normal in normals) * 2 * cutoff < abs(volume):
+        return None
+    return np.array(normals) / volume
+
+
+def _pairs_from_table(fractional: np.ndarray, cell: np.ndarray, cutoff: float) -> Contacts:
+    """`fractional` is [3, sites]."""
+    steps = (fractional[:, :, None] - fractional[:, None]).reshape(3, -1)
+    steps -= np.rint(steps)
+    x, y, z = np.square(cell.T @ steps)
+    squares = x + y + z
+    (close,) = (squares <= cutoff**2).nonzero()
+    if len(close) == fractional.shape[1]:  # each site with itself
+        return Contacts(close[:0], close[:0], squares[:0])
+    first, second = np.divmod(close, fractional.shape[1])
+    once = first < second
+    return Contacts(first[once], second[once], np.sqrt(squares[close[once]]))
+
+
+def _pairs_from_images(sites: Geometry, cutoff: float) -> Contacts:
+    home = points = sites.positions
+    owners = np.arange(len(sites))
+    if any(sites.periodic):
+        basis = reduced_basis(sites.cell[list(sites.periodic)])
+        if (repeat := np.linalg.norm(basis, axis=1).min()) < _SHORTEST_REPEAT:
+            raise StructureError(f"atoms overlap: the cell repeats every {repeat:.2g} A")
+        dual = np.linalg.pinv(basis)
+        home = home - np.floor(home @ dual) @ basis
+        reach = cutoff * np.linalg.norm(dual, axis=0) + 1e-9
+        shifts = np.array(list(product(*(range(-n, n + 1) for n in np.ceil(reach).astype(int)))))
+        images = home @ dual + shifts[:, None]
+        shift, owners = np.nonzero((np.abs(images - 0.5) <= 0.5 + reach).all(axis=2))
+        points = home[owners] + shifts[shift] @ basis
+    first, image, distances = _pairs_between(home, points, cutoff)
+    second = owners[image]
+    once = (first < second) | ((first == second) & (distances > SAME_POSITION))
+    return Contacts(first[once], second[once], distances[once])
+
+
+def _pairs_between(near: np.ndarray, far: np.ndarray, cutoff: float) -> tuple[np.ndarray, ...]:
+    """For the pairs within `cutoff`: the index in `near`, the index in `far`, and the distance."""
+    if len(near) * len(far) <= _DENSE_PAIRS:
+        squares = np.square(near.T[:, :, None] - far.T[:, None]).sum(axis=0)
+        first, second = np.nonzero(squares <= cutoff**2)
+        _check_crowding(len(first), len(near))
+        return first, second, np.sqrt(squares[first, second])
+    from scipy.spatial import KDTree
+
+    trees = KDTree(near), KDTree(far)
+    _check_crowding(trees[0].count_neighbors(trees[1], cutoff), len(near))
+    pairs = trees[0].sparse_distance_matrix(trees[1], cutoff, output_type="ndarray")
+    return pairs["i"], pairs["j"], pairs["v"]
+
+
+def _check_crowding(pairs: int, sites: int) -> None:
+    if pairs > _MAX_CONTACTS * sites:
+        raise StructureError("atoms overlap: hundreds of them lie at one place")

@@ -1,0 +1,86 @@
+"""Atoms in space as plain arrays, and the volume and reduced basis of their cell."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Geometry:
+    """Atoms with a cell that repeats along each periodic axis. Lengths are in angstroms."""
+
+    numbers: np.ndarray  # [atoms], int64
+    positions: np.ndarray  # [atoms, 3], float64, Cartesian
+    cell: np.ndarray  # [3, 3], float64, one lattice vector a row; unused rows may be zero
+    periodic: tuple[bool, bool, bool] = (True, True, True)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def volume(self) -> float:
+        """What a stress refers to: infinite for a molecule, or a cell that lacks an axis."""
+        return float(any(self.periodic) and abs(np.linalg.det(self.cell))) or np.inf
+
+    def to_bytes(self) -> bytes:
+        """Everything that a graph depends on, for hashing."""
+        header = np.array([len(self), *self.periodic], dtype=np.int64)
+        return b"".join(x.tobytes() for x in (header, self.numbers, self.positions, self.cell))
+
+
+MAX_SHEAR = 30.0  # the product of a cell's lengths over its volume; 1 for right angles
+
+
+def normals_and_volume(cell: np.ndarray) -> tuple[list[tuple[float, float, float]], float]:
+    """Return the cross products b x c, c x a and a x b of a cell's rows, and its signed volume.
+
+    In plain floats, since NumPy's overhead on one 3 x 3 matrix is most of checking a small crystal.
+    """
+    a, b, c = cell.tolist()
+    normals = [
+        (u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0])
+        for u, v in ((b, c), (c, a), (a, b))
+    ]
+    return normals, a[0] * normals[0][0] + a[1] * normals[0][1] + a[2] * normals[0][2]
+
+
+def reduced_basis(basis: np.ndarray) -> np.ndarray:
+    """Return short vectors of the lattice that the independent rows of `basis` span."""
+    basis = basis.copy()
+    while True:
+        before = (basis**2).sum(axis=1)
+        for i, j in permutations(range(len(basis)), 2):
+            others = np.delete(basis, i, axis=0)
+            for step in (basis[j], others.sum(axis=0), others[0] - others[-1]):
+                if step.any():
+                    basis[i] -= np.rint(basis[i] @ step / (step @ step)) * step
+        if not ((basis**2).sum(axis=1) < before * (1 - 1e-9)).any():
+            return basis
+
+
+def unsheared(geometries: Sequence[Geometry]) -> list[Geometry]:
+    """Return the same structures, each strongly sheared cell replaced by a reduced one.
+
+    A search through periodic images takes time in proportion to the shear.
+    """
+    return [_reduced(geometry) if _is_sheared(geometry) else geometry for geometry in geometries]
+
+
+def _is_sheared(geometry: Geometry) -> bool:
+    if all(geometry.periodic):
+        basis, volume = geometry.cell, abs(normals_and_volume(geometry.cell)[1])
+    elif sum(geometry.periodic) == 2:
+        basis = geometry.cell[list(geometry.periodic)]
+        volume = math.hypot(*np.cross(basis[0], basis[1]))
+    else:
+        return False
+    return math.prod(math.hypot(*row) for row in basis.tolist()) > MAX_SHEAR * volume
+
+
+def _reduced(geometry: Geometry) -> Geometry:
+    cell, axes = geometry.cell.copy(), list(geometry.periodic)
+    cell[axes] = reduced_basis(cell[axes])
+    return replace(geometry, cell=cell)

@@ -1,0 +1,100 @@
+"""A table of cells as the user gave them, read as text or as numbers on request."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+
+import numpy as np
+
+from gnnzoo.errors import GnnzooError, unknown
+from gnnzoo.tables.cells import cell_text, composed, is_missing
+from gnnzoo.tables.numbers import Notation, is_plain, read_number
+
+__all__ = ["Table", "is_missing"]
+
+
+def folded(name: str) -> str:
+    """A column's name without the differences that people do not mean: case, spacing, Unicode."""
+    return " ".join(composed(name.casefold()).split())
+
+
+@dataclass
+class Table:
+    """`source` names the file in messages, and `lines` gives each row's line in it."""
+
+    source: str
+    columns: dict[str, list[object]]
+    lines: Sequence[int]
+    separator: str | None = None  # Of a text file. A semicolon hints at decimal commas.
+    units: dict[str, str] = field(default_factory=dict)  # By column, from a row of units.
+
+    def has(self, name: str) -> bool:
+        return bool(self._matches(name))
+
+    def find(self, name: str) -> str:
+        """The column that `name` means, in the table's own spelling."""
+        matches = self._matches(name)
+        if not matches:
+            raise GnnzooError(f"{self.source}: {unknown('column', name, self.columns)}")
+        if len(matches) > 1:
+            options = " or ".join(map(repr, matches))
+            raise GnnzooError(
+                f"{self.source}: column {name!r} could be {options}; spell it exactly"
+            )
+        return matches[0]
+
+    def text(self, column: str) -> list[str]:
+        return [cell_text(cell) for cell in self.columns[self.find(column)]]
+
+    def numbers(self, column: str) -> tuple[np.ndarray, dict[int, str]]:
+        """float64 values [rows], and a reason for each row index that holds no number.
+
+        Missing cells are NaN without a reason; bad cells are NaN with one.
+        """
+        column = self.find(column)
+        cells = self.columns[column]
+        if is_plain(cells):
+            return np.array(cells, dtype=np.float64), {}
+        decimal = self._decimal_mark(column)
+        values = np.full(len(cells), np.nan)
+        reasons = {}
+        for row, cell in enumerate(cells):
+            number = read_number(cell, decimal)
+            if isinstance(number, str):
+                reasons[row] = number
+            else:
+                values[row] = number
+        return values, reasons
+
+    def _matches(self, name: str) -> list[str]:
+        if name in self.columns:
+            return [name]
+        return [column for column in self.columns if folded(column) == folded(name)]
+
+    def _decimal_mark(self, column: str) -> str:
+        notation = Notation(self.columns[column])
+        decimal = notation.commonest_mark()
+        if decimal is None and notation.doubtful_rows:
+            decimal = self._customary_mark(notation)
+        row = notation.unsettled_row(decimal)
+        if row is not None:
+            text = cell_text(self.columns[column][row])
+            whole, fraction = text[:-4], text[-3:]
+            raise GnnzooError(
+                f"{self.source}, line {self.lines[row]}: {text!r} in column {column!r} could be "
+                f"{whole}.{fraction} or {whole}{fraction}. Save the column without thousands "
+                "separators and, if it has decimals, with one mark and four decimal places"
+            )
+        return decimal or "."
+
+    def _customary_mark(self, notation: Notation) -> str | None:
+        """The mark that the rest of the file suggests, for a column that does not show its own."""
+        cells = chain.from_iterable(column[:1000] for column in self.columns.values())
+        elsewhere = Notation(cells).decimal_marks
+        if self.separator == "," and not elsewhere[","] > elsewhere["."]:
+            return "."
+        if elsewhere:
+            return next(iter(elsewhere)) if len(elsewhere) == 1 else None
+        if self.separator == ";":
+            return None if notation.has_whole_numbers else ","
+        return "."

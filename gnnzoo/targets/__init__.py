@@ -1,0 +1,1 @@
+"""What a model predicts: one file for each kind of target."""

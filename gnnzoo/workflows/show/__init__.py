@@ -1,0 +1,150 @@
+"""`gnnzoo show`: a picture of one structure's graph, as a model builds and reads it."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from gnnzoo.data.store import GraphStore, Origin
+from gnnzoo.errors import GnnzooError, StructureError, prefixed, unknown
+from gnnzoo.files import PathLike, WriteGuard
+from gnnzoo.formats.objects import one_material
+from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.models.arguments import build_encoder
+from gnnzoo.models.encoder import Encoder, Graph
+from gnnzoo.models.registry import architectures, plugin_files
+from gnnzoo.models.trial import locate as locate_error
+from gnnzoo.models.trial import trial_run
+from gnnzoo.predictor.inference import NOT_FINITE
+from gnnzoo.predictor.locating import MODEL_FILE, pretrained
+from gnnzoo.predictor.predictor import Predictor, load, unseen_elements
+from gnnzoo.progress import log
+from gnnzoo.runs.parent import Parent
+from gnnzoo.structures.disorder import orderings
+from gnnzoo.train.configure import configure
+from gnnzoo.workflows.show.cell import CellGraph
+from gnnzoo.workflows.show.oversmoothing import Oversmoothing, likeness, smoothing_figure
+from gnnzoo.workflows.show.picture import graph_figure
+
+FORMATS = ("png", "svg", "pdf")
+Model = PathLike | Predictor | None
+
+
+@dataclass(frozen=True)
+class Inspection:
+    title: str
+    graph: CellGraph
+    likeness: Oversmoothing
+
+    def graph_figure(self, atoms: Sequence[int] = (), longest: float | None = None) -> Figure:
+        return graph_figure(self.graph, self.title, atoms=atoms, longest=longest)
+
+    def smoothing_figure(self) -> Figure:
+        return smoothing_figure(self.likeness, self.title)
+
+
+def show(
+    structure: Any,
+    model: Model = None,
+    *,
+    out: PathLike | None = None,
+    atoms: Sequence[int] = (),
+    longest: float | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+) -> Figure:
+    """Draw a structure's graph, and how alike its atoms' features become; save it if `out` is set.
+
+    `model` is a model, whatever `load` takes, or an architecture's name for an untrained one,
+    which `config` and `settings` may change. `atoms` and `longest` are as in `graph_figure`.
+    """
+    guard = WriteGuard(overwrite, [structure, model, config, *plugin_files()])
+    if out is not None:
+        if Path(out).suffix[1:].lower() not in FORMATS:
+            raise GnnzooError(f"--out {out} must be a file that ends in .png, .svg or .pdf")
+        guard.check(Path(out), "show")
+    found = inspect(structure, model, config=config, settings=settings)
+    figure = graph_figure(found.graph, found.title, found.likeness, atoms=atoms, longest=longest)
+    if out is not None:
+        with guard.replacing(Path(out), "show") as temporary:
+            figure.savefig(temporary, format=Path(out).suffix[1:].lower(), dpi=130)
+    return figure
+
+
+def inspect(
+    structure: Any,
+    model: Model = None,
+    *,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Inspection:
+    """What `show` draws, as numbers and as separate figures."""
+    material = one_material(structure)
+    if _is_architecture(model):
+        name, encoder, spec = _untrained(str(model) if model else None, config, settings)
+    elif config or settings:
+        raise GnnzooError("a trained model owns its settings, so it takes no --set or --config")
+    else:
+        trained = model if isinstance(model, Predictor) else load(str(model))
+        name, encoder, spec = trained.card.architecture, trained.encoder, trained.card.graph
+        if not isinstance(model, Predictor):
+            name = f"{_short_name(str(model), trained)} ({name})"
+        if reason := unseen_elements(material, trained.card.elements):
+            log.warning("Some features mean little: %s", reason)
+    is_path = isinstance(structure, str | os.PathLike)
+    with prefixed(structure if is_path else material.formula, StructureError):
+        first, *others = orderings(material)
+        graph = CellGraph.build(first.geometry, spec)
+        alike = _likeness(encoder, graph)
+    subject = f"{Path(structure).name}: {material.formula}" if is_path else material.formula
+    ordering = f", the first of {1 + len(others)} orderings," if others else ""
+    return Inspection(f"{subject}{ordering} as {name} sees it", graph, alike)
+
+
+def _is_architecture(model: Model) -> bool:
+    if not isinstance(model, str):
+        return model is None
+    is_saved = Path(model).is_file() or Path(model, MODEL_FILE).exists() or model in pretrained()
+    if is_saved or model in architectures():
+        return not is_saved
+    if re.fullmatch(r"[\w-]+", model) and not Path(model).exists():
+        error = unknown("model or architecture", model, [*pretrained(), *architectures()])
+        raise GnnzooError(f"no such model file; {error}")
+    return False
+
+
+def _untrained(
+    architecture: str | None, config: PathLike | None, settings: Mapping[str, Any] | None
+) -> tuple[str, Encoder, GraphSpec]:
+    with torch.random.fork_rng(devices=[]):
+        resolved = configure(architecture, settings, config=config)
+        torch.default_generator.manual_seed(resolved.train.seed)
+        encoder = build_encoder(resolved.architecture, resolved.arguments, resolved.graph)
+        trial_run(encoder, resolved.graph)  # lazy layers draw their weights now, under the seed
+    return f"an untrained {resolved.architecture}", encoder, resolved.graph
+
+
+def _short_name(source: str, model: Predictor) -> str:
+    return source if source in pretrained() else Parent(source, model).name
+
+
+def _likeness(encoder: Encoder, cell: CellGraph) -> Oversmoothing:
+    device = next(encoder.parameters(), torch.empty(0)).device
+    fields = GraphStore(cell.packed, Origin(cell.spec), device).batch(np.array([0]))
+    graph = Graph(**{k: fields[k] for k in Graph.__dataclass_fields__ if k in fields}, num_graphs=1)
+    try:
+        found = likeness(encoder, graph)
+    except GnnzooError:
+        raise
+    except Exception as error:
+        raise StructureError(f"{type(encoder).__name__} failed: {locate_error(error)}") from error
+    if len(cell.geometry) > 1 and not np.isfinite(found.all_pairs).all():
+        raise StructureError(NOT_FINITE)
+    return found

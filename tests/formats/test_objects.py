@@ -1,0 +1,96 @@
+import json
+
+import numpy as np
+import pytest
+from ase import Atoms
+from ase.neighborlist import neighbor_list
+from pymatgen.core import IStructure, Lattice, Molecule, Structure
+
+from gnnzoo.errors import StructureError
+from gnnzoo.formats.objects import as_material
+from gnnzoo.structures.contacts import close_pairs
+
+pytestmark = pytest.mark.filterwarnings("ignore:Not all sites have")
+
+PLACES = [[0, 0, 0], [0.5, 0.5, 0.5]]
+
+
+@pytest.mark.parametrize("route", ["object", "frozen", "dict", "json"])
+def test_pymatgen_structure(read, route):
+    structure = Structure(
+        Lattice([[4, 0, 0], [1, 4, 0], [0, 1, 5]], pbc=(True, False, True)),
+        [{"Fe2+": 0.5, "Mn2+": 0.25}, "D"],
+        PLACES,
+        site_properties={"magmom": [4.0, None]},
+        properties={"gap": 1.5},
+    )
+    if route == "json":
+        material = read("a.json", structure.to_json())[0].material
+    else:
+        frozen = IStructure.from_dict(structure.as_dict())
+        forms = {"object": structure, "frozen": frozen, "dict": structure.as_dict()}
+        material = as_material(forms[route])
+    assert material.composition == {1: 1, 25: 0.25, 26: 0.5}
+    assert material.sites.periodic == (True, False, True)
+    assert material.properties == {"gap": 1.5}
+    assert "deuterium" in material.notes[0]
+    np.testing.assert_allclose(material.sites.positions, structure.cart_coords[[0, 0, 1]])
+    np.testing.assert_array_equal(material.site_properties["magmom"], [4, 4, np.nan])
+
+
+def test_molecule():
+    molecule = Molecule(["H", "H"], [[0, 0, 0], [0.74, 0, 0]])
+    for form in (molecule, molecule.as_dict(), as_material(molecule)):
+        sites = as_material(form).sites
+        assert (sites.periodic, sites.positions[1, 0]) == ((False,) * 3, 0.74)
+
+
+def test_json_list_names_no_code_that_runs(read, tmp_path):
+    salt = Structure(Lattice.cubic(4), ["Cs", "Cl"], PLACES).as_dict()
+    marker = tmp_path / "ran"
+    call = {"@module": "os", "@class": "mkdir", "@callable": "mkdir", "path": str(marker)}
+    entries = read("a.json", json.dumps([salt | call, call, {"structure": salt, "gap": 5}]))
+    assert [entry.formula for entry in entries] == ["Cs1 Cl1", "", "Cs1 Cl1"]
+    assert entries[2].material.properties == {"gap": 5}
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize(
+    ("thing", "cause"),
+    [
+        (Atoms(), "no atoms"),
+        (Atoms("X"), "dummy"),
+        (Structure(Lattice.cubic(4), ["X", "Cl"], PLACES), "dummy"),
+        (Atoms("Cu", pbc=True), "no volume"),
+        (Atoms("Cu", cell=[[3, 0, 0], [0, 3, 0], [3, 3, 0]], pbc=True), "no volume"),
+        (Atoms("Cu", [[np.inf, 0, 0]]), "coordinate is not a number"),
+        (Atoms("Cu", cell=[0.7, 9, 9], pbc=True), "overlap"),
+        (Atoms("Cu", cell=[[9, 0, 0], [9, 0.01, 0], [0, 0, 90]], pbc=True), "overlap"),
+        (Atoms("H", cell=[0.9] * 3, pbc=True), "density"),
+        (Atoms("H5000"), "overlap"),
+        (Atoms(numbers=np.ones(50_001)), "above the limit"),
+        ("NaCl", "str is not a structure"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_is_refused_by_name(thing, cause):
+    with pytest.raises(StructureError, match=cause):
+        as_material(thing)
+
+
+def test_site_properties_follow_a_merged_site():
+    atoms = Atoms("Cu2O", [[0, 0, 0], [4, 0, 0], [2, 0, 0]], cell=[4] * 3, pbc=True, tags=[1, 2, 3])
+    assert as_material(atoms).site_properties["tags"].tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("pbc", [True, False, (True, False, True), (False, True, False)])
+@pytest.mark.parametrize("shear", [0, 7])
+@pytest.mark.parametrize("cutoff", [1.5, 4.5])
+def test_close_pairs_agree_with_ase(pbc, shear, cutoff):
+    cell = np.array([[1, 0, 0], [shear, 1, 0], [0, -shear, 1]]) @ np.diag([4.0, 5, 6])
+    positions = [[0, 0, 0], [3, 0, 0], [1, 4.5, 0.3], [9, -5, 7], [2, 2, 2], [2, 3, 2]]
+    atoms = Atoms("C6", positions, cell=cell, pbc=pbc)
+    first, second, distances = neighbor_list("ijd", atoms, cutoff)
+    found = close_pairs(as_material(atoms).sites, cutoff).distances
+    assert len(found)
+    np.testing.assert_allclose(np.sort(found), np.sort(distances[first <= second]))
