@@ -15,7 +15,7 @@ install: .venv/installed
 
 # matbench pins libraries of 2021, and is only the tests' oracle.
 .venv/installed-dev: .venv/installed
-	$(PIP) -e ".[dev,mace,molecules,optuna,slurm,tensorboard]"
+	$(PIP) -e ".[dev,chgnet,mace,molecules,optuna,slurm,tensorboard]"
 	$(PIP) --no-deps matbench==0.6
 	touch $@
 
