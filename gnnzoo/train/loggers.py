@@ -26,7 +26,7 @@ def check_logger(recipe: TrainConfig) -> None:
 
 
 def make_logger(recipe: TrainConfig, folder: Path) -> loggers.Logger | bool:
-    """Each start of a run logs to a new version, so a resumed run loses nothing."""
+    """Return the recipe's logger, or False. Each start of a run logs to a new version."""
     check_logger(recipe)
     place, name = folder / LOG_FOLDER, "/".join(folder.resolve().parts[-3:])
     try:

@@ -18,16 +18,19 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from gnnzoo.files import replacing
 from gnnzoo.progress import log
 from gnnzoo.tables.writing import save_csv
+from gnnzoo.train import CHECKPOINT_FILE, HISTORY_FILE
 from gnnzoo.train.config import TrainConfig
 
-CHECKPOINT_FILE = "last.ckpt"
 CHECKPOINT_SHARE = 0.02  # of the run's time; short epochs are not each worth a checkpoint
 
 EpochHook = Callable[[dict[str, float]], None]  # gets each row of the history, and may raise
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
-    """Lightning's own moves the file in from the temporary folder, which may mean copying it."""
+    """Writes a checkpoint in one rename.
+
+    Lightning's own moves the file in from the temporary folder, which may mean a copy.
+    """
 
     def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
         content = io.BytesIO()  # torch's own writer hides a full disk behind a RuntimeError
@@ -37,7 +40,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 def usable_checkpoint(folder: Path) -> Path | None:
-    """The folder's checkpoint if it has one that is whole. torch itself checks no checksum."""
+    """Return the folder's checkpoint, or None if it is absent or damaged. torch checks no CRC."""
     path = folder / CHECKPOINT_FILE
     if not path.exists():
         return None
@@ -50,6 +53,11 @@ def usable_checkpoint(folder: Path) -> Path | None:
 
 
 class Recorder(Checkpoint):
+    """Keeps the history and the best weights, and saves checkpoints to `folder`.
+
+    `advance` moves a progress bar by a number of epochs.
+    """
+
     def __init__(
         self,
         folder: Path,
@@ -113,4 +121,4 @@ class Recorder(Checkpoint):
         self._next_checkpoint = start + (time.perf_counter() - start) / CHECKPOINT_SHARE
 
     def _write_history(self) -> None:
-        save_csv(self.folder / "history.csv", list(self.history[0]), self.history)
+        save_csv(self.folder / HISTORY_FILE, list(self.history[0]), self.history)
