@@ -5,21 +5,29 @@ from typing import Any
 import numpy as np
 
 from gnnzoo.matbench.tasks import Task
+from gnnzoo.runs.records import Scores
 from gnnzoo.targets.scores import score
+
+SMALLEST_MAPE_LABEL = 1e-5  # Matbench leaves labels nearer to zero out of the percentage error
+
+
+def cv_fold_scores(task: Task, labels: np.ndarray, predictions: np.ndarray) -> Scores:
+    """Return Matbench's scores. For the classification task, `predictions` are p(True)."""
+    from sklearn.metrics import f1_score, mean_absolute_percentage_error  # slow to import
+
+    if task.target.classes:
+        scores = score(task.target, labels, np.stack([1 - predictions, predictions], axis=1))
+        kept = {name: scores[name] for name in ("accuracy", "balanced_accuracy", "roc_auc")}
+        return Scores(**kept, f1=f1_score(labels, predictions > 0.5, zero_division=0))
+    scores = score(task.target, labels, predictions)
+    rows = np.abs(labels) > SMALLEST_MAPE_LABEL
+    mape = mean_absolute_percentage_error(labels[rows], predictions[rows]) if rows.any() else 0.0
+    return Scores(**{name: scores[name] for name in ("mae", "rmse", "max_error")}, mape=mape)
 
 
 def fold_scores(task: Task, labels: np.ndarray, predictions: np.ndarray) -> dict[str, Any]:
-    """For the classification task, `predictions` are probabilities of True."""
-    if task.target.classes:
-        scores = score(task.target, labels, np.stack([1 - predictions, predictions], axis=1))
-        chosen = predictions > 0.5
-        f1 = 2 * (chosen * labels).sum() / max(chosen.sum() + labels.sum(), 1)
-        names = ("accuracy", "balanced_accuracy", "roc_auc")
-        return {name: scores[name] for name in names} | {"f1": float(f1)}
-    scores = score(task.target, labels, predictions)
-    nonzero = np.abs(labels) > 1e-5
-    mape = float(np.abs(predictions[nonzero] / labels[nonzero] - 1).mean()) if any(nonzero) else 0.0
-    return {name: scores[name] for name in ("mae", "rmse", "max_error")} | {"mape": mape}
+    """Return `cv_fold_scores` as a dict."""
+    return cv_fold_scores(task, labels, predictions).as_dict()
 
 
 def submitted_scores(scores: dict[str, Any]) -> dict[str, Any]:

@@ -8,16 +8,16 @@ import pandas as pd
 
 from gnnzoo.matbench.leaderboard import leaderboard
 from gnnzoo.matbench.tasks import Task, get_task
-from gnnzoo.runs.baseline import mean_scores
-from gnnzoo.runs.records import PREDICTIONS_FILE, SUMMARY_FILE, Summary, blaming, read_csv
+from gnnzoo.runs.predictions import read_task_predictions
+from gnnzoo.runs.records import SUMMARY_FILE, Summary, mean_scores, naming_read_errors
 from gnnzoo.runs.results import Outcome, Run, pooled
 from gnnzoo.runs.training_folder import read_training
 from gnnzoo.train.config_files import flatten
 
 
 def read_task(folder: Path) -> Run:
-    summary = Summary.read(folder / SUMMARY_FILE)
-    with blaming(folder / SUMMARY_FILE):
+    summary = Summary.read(folder)
+    with naming_read_errors(folder / SUMMARY_FILE):
         task = get_task(summary.task)
     # Only a network's folds hold labels, and a published result comes without its folds.
     has_labels = summary.model != "forest" and any(folder.glob("fold_*"))
@@ -55,9 +55,7 @@ def board_by_fold(summary: Summary) -> dict[str, list[float]]:
 
 
 def _unlabelled(folder: Path, task: Task, summary: Summary) -> Outcome:
-    zipped = folder / f"{PREDICTIONS_FILE}.gz"
-    path = zipped if zipped.exists() else folder / PREDICTIONS_FILE
-    table = read_csv(path, ["id"], ["fold", "prediction"]).dropna()
+    table = read_task_predictions(folder)[["id", "fold", "prediction"]].dropna()
     by_fold = {
         f"fold {fold.fold}": fold.scores.model_copy(
             update={"count": int((table["fold"] == fold.fold).sum()), "unit": task.target.unit}

@@ -1,9 +1,5 @@
 """The score to beat: always answering the training median, or the commonest training class."""
 
-from collections.abc import Sequence
-from statistics import fmean
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -41,15 +37,3 @@ def baseline_scores(target: Target, train: pd.DataFrame, scored: pd.DataFrame) -
         log_mae=np.log(by_type.clip(lower=1e-9)).mean(),
         types={target.types[index]: Scores(mae=mae) for index, mae in by_type.items()},
     )
-
-
-def mean_scores(folds: Sequence[Scores]) -> Scores:
-    """Each score over the folds that have it, as the scores of a cross-validation are combined."""
-    combine: dict[str, Any] = {"count": sum, "unit": max, "max_error": max, "baseline": mean_scores}
-    combined = {}
-    for name in Scores.model_fields.keys() - {"types", "folds"}:
-        if values := [getattr(fold, name) for fold in folds if getattr(fold, name) is not None]:
-            combined[name] = combine.get(name, fmean)(values)
-    names = sorted({name for fold in folds for name in fold.types})
-    types = {n: mean_scores([fold.types[n] for fold in folds if n in fold.types]) for n in names}
-    return Scores(**combined, types=types)

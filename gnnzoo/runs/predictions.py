@@ -6,20 +6,112 @@ are indices, and have a column of probabilities `p0`, `p1`... each. Where they a
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gnnzoo.elements import ATOMIC_NUMBERS, SYMBOLS
 from gnnzoo.errors import GnnzooError
-from gnnzoo.runs.records import PARTS, blaming, csv_header, csv_options
-from gnnzoo.tables.writing import as_text_cell, from_text_cell
+from gnnzoo.files import write_text
+from gnnzoo.runs.csv_records import parser_options, read_columns, read_header
+from gnnzoo.runs.records import PARTS, PREDICTIONS_FILE, naming_read_errors
+from gnnzoo.structures.material import Material
+from gnnzoo.tables.writing import as_text_cell, from_text_cell, save_csv
 from gnnzoo.targets.target import Target
 
 CHUNK_CELLS = 2_000_000  # a structure's cells are repeated for each atom, and dropped by the chunk
 _TERM = re.compile(r"([A-Z][a-z]?)(\d[\d.e+-]*)")
+
+
+class PredictedRow(NamedTuple):
+    """One row of the data with its prediction. The mappings are by the target's name."""
+
+    id: str
+    material: Material
+    part: str  # one of PARTS
+    labels: Mapping[str, np.ndarray]  # as `Target.encode` gives them
+    values: Mapping[str, np.ndarray]  # as in `Prediction`
+    bounds: Mapping[str, Sequence[np.ndarray]]
+
+
+def prediction_columns(targets: Sequence[Target], bounded: Collection[str]) -> list[str]:
+    """Return the header of a run's file. `bounded` names the targets that have intervals."""
+    from gnnzoo.targets.columns import target_columns
+
+    labels = [f"{column}_label" for target in targets for column in target.columns]
+    return ["id", "formula", *target_columns(targets, bounded), *labels, "split"]
+
+
+def write_predictions(
+    folder: Path, targets: Sequence[Target], bounded: Collection[str], rows: Iterable[PredictedRow]
+) -> None:
+    """Write a run's file: a line for each structure, or for each of its atoms or pairs."""
+    records = (_cells(targets, row) for row in rows)
+    save_csv(folder / PREDICTIONS_FILE, prediction_columns(targets, bounded), records)
+
+
+def _cells(targets: Sequence[Target], row: PredictedRow) -> dict[str, Any]:
+    from gnnzoo.targets.columns import by_column, target_cells
+
+    cells: dict[str, Any] = {"id": row.id, "formula": row.material.formula}
+    for target in targets:
+        label = row.labels[target.name]
+        if target.classes:
+            label = np.array([*target.classes, ""])[np.nan_to_num(label, nan=-1).astype(int)]
+        cells |= by_column(target, label, "_label")
+    return cells | target_cells(targets, row.values, row.bounds, row.material) | {"split": row.part}
+
+
+def join_test_rows(cv_folds: Sequence[Path], path: Path) -> None:
+    """Write the test rows of the runs in the folders `cv_folds` to `path`, with a column `fold`."""
+    tables = []
+    for cv_fold, folder in enumerate(cv_folds):
+        source = folder / PREDICTIONS_FILE
+        with naming_read_errors(source):
+            # Every cell stays text, so that it is written as it was.
+            table = pd.read_csv(source, **parser_options(source, read_header(source), []))
+        tables.append(table[table["split"] == "test"].drop(columns="split").assign(fold=cv_fold))
+    # A fold with too few validation rows has no intervals, and so fewer columns.
+    columns = max((table.columns for table in tables), key=len)
+    joined = pd.concat(tables)[columns].rename(columns=as_text_cell)
+    write_text(path, joined.to_csv(index=False, lineterminator="\n"))
+
+
+def read_scored_rows(folder: Path, target: Target, part: str) -> pd.DataFrame:
+    """Return a Matbench fold's predictions on `part`: `id`, `prediction`, and any `low` and `high`.
+
+    For the classification task, the prediction is the probability of True.
+    """
+    path = folder / PREDICTIONS_FILE
+    column = f"p({target.name}=True)" if target.classes else target.name
+    names = {column: "prediction", f"{column}_low": "low", f"{column}_high": "high"}
+    with naming_read_errors(path):
+        header = read_header(path)
+    numbers = [name for name in names if name == column or name in header]
+    if "split" not in header:  # a forest's fold of release 0.4 or earlier lists only these rows
+        return read_columns(path, ["id"], numbers).rename(columns=names)
+    table = read_columns(path, ["id", "split"], numbers).rename(columns=names)
+    return table[table.pop("split") == part]
+
+
+def write_task_predictions(folder: Path, table: pd.DataFrame) -> None:
+    """Write a Matbench task's file: `id`, `fold`, `prediction`, and any `low` and `high`."""
+    save_csv(
+        folder / PREDICTIONS_FILE, list(table), [{name: table[name].tolist() for name in table}]
+    )
+
+
+def read_task_predictions(folder: Path) -> pd.DataFrame:
+    """Return the table that `write_task_predictions` wrote. A published result has it gzipped."""
+    path = folder / PREDICTIONS_FILE
+    if (zipped := path.with_suffix(".csv.gz")).exists() and not path.exists():
+        path = zipped
+    with naming_read_errors(path):
+        ends = [end for end in ("low", "high") if end in read_header(path)]
+    return read_columns(path, ["id"], ["fold", "prediction", *ends])
 
 
 def read_values(
@@ -29,11 +121,11 @@ def read_values(
     levels = {target.level for target in targets}
     structures: list[pd.DataFrame] = []
     pieces: dict[str, list[pd.DataFrame]] = {target.name: [] for target in targets}
-    with blaming(path):
-        texts, numbers = _columns(targets, csv_header(path))
+    with naming_read_errors(path):
+        texts, numbers = _columns(targets, read_header(path))
         rows = max(1, CHUNK_CELLS // len(texts + numbers))
         last_id, count = None, 0
-        with pd.read_csv(path, chunksize=rows, **csv_options(path, texts, numbers)) as chunks:
+        with pd.read_csv(path, chunksize=rows, **parser_options(path, texts, numbers)) as chunks:
             for chunk in chunks:
                 if chunk.empty:
                     raise GnnzooError("it has no rows")

@@ -1,28 +1,35 @@
-"""The JSON and CSV files of a results folder, read so that a bad one is named with its cause."""
+"""The JSON records of a results folder: a run's `metrics.json` and a task's `summary.json`.
+
+The same class writes a record and reads it. A file holds the fields that its writer set, in the
+order in which they are declared here. A field has a default where some writer or some release
+leaves it out.
+"""
 
 import csv
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, Self
+from statistics import fmean
+from typing import Any, ClassVar, Literal, Self
 
-import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer
 
 from gnnzoo.errors import GnnzooError, prefixed
-from gnnzoo.tables.writing import from_text_cell
+from gnnzoo.files import write_json
 from gnnzoo.targets.target import Target
 
+RESULT_FORMAT: Literal[1] = 1
 METRICS_FILE = "metrics.json"
 SUMMARY_FILE = "summary.json"
 PREDICTIONS_FILE = "predictions.csv"
-PARTS = ("train", "validation", "test")
+PARTS = ("train", "validation", "test")  # of a split
+CROSS_VALIDATION = "cross-validation"  # stands beside the parts in `Metrics.scores`
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """Turn a failure to read or understand `path` into a message that names it."""
+def naming_read_errors(path: Path) -> Iterator[None]:
+    """Turn a failure to read or understand `path` into a GnnzooError that names the file."""
     with prefixed(path):
         try:
             yield
@@ -36,10 +43,38 @@ def blaming(path: Path) -> Iterator[None]:
             raise GnnzooError(str(error).strip()) from None
 
 
-class Scores(BaseModel):
-    """Of one target on some rows. A score that does not apply is None."""
+class Record(BaseModel):
+    """A part of a results file."""
 
-    model_config = ConfigDict(allow_inf_nan=False)
+    def as_dict(self) -> dict[str, Any]:
+        """Return the record as it stands in its file: plain values, and only the fields set."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+class RecordFile(Record):
+    """A record that is a whole file of a results folder."""
+
+    file_name: ClassVar[str]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """Return the record in `folder`. A missing or faulty file raises a GnnzooError."""
+        path = folder / cls.file_name
+        with naming_read_errors(path):
+            return cls.model_validate_json(path.read_bytes())
+
+    def write(self, folder: Path) -> None:
+        """Write the record into `folder`, replacing any that is there."""
+        write_json(folder / self.file_name, self.as_dict())
+
+
+class Scores(Record):
+    """The scores of one target on some rows. A score that does not apply is None.
+
+    A kind of target may give further numbers under names of its own; they are kept.
+    """
+
+    model_config = ConfigDict(allow_inf_nan=False, extra="allow")
 
     count: int | None = None
     unit: str = ""
@@ -47,105 +82,145 @@ class Scores(BaseModel):
     rmse: float | None = None
     max_error: float | None = None
     r2: float | None = None
-    log_mae: float | None = None
+    mape: float | None = None
     coverage: float | None = None
     interval_width: float | None = None
+    log_mae: float | None = None
+    types: dict[str, "Scores"] = {}  # by type of pair
     accuracy: float | None = None
     balanced_accuracy: float | None = None
     roc_auc: float | None = None
     f1: float | None = None
-    types: dict[str, "Scores"] = {}
-    folds: list["Scores"] = []
-    baseline: "Scores | None" = None  # on the same rows; in no file
+    folds: list["Scores"] = []  # of a cross-validation: the scores that these are the mean of
+    baseline: "Scores | None" = Field(default=None, exclude=True)  # computed when a run is read
 
 
-class _File(BaseModel):
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        with blaming(path):
-            return cls.model_validate_json(path.read_bytes())
+def mean_scores(cv_folds: Sequence[Scores]) -> Scores:
+    """Return the mean of each score over the folds that have it, with the folds under `folds`.
+
+    A fold may lack a score: one without a rare class has no ROC-AUC. Counts are summed, and the
+    largest error is the largest of any fold.
+    """
+    combine: dict[str, Any] = {
+        "count": sum,
+        "unit": max,
+        "max_error": max,
+        "types": _mean_by_type,
+        "baseline": mean_scores,
+    }
+    combined = {}
+    for name in sorted({name for scores in cv_folds for name in scores.model_fields_set}):
+        if name != "folds":
+            values = [
+                getattr(scores, name) for scores in cv_folds if name in scores.model_fields_set
+            ]
+            values = [value for value in values if value is not None]
+            combined[name] = combine.get(name, fmean)(values) if values else None
+    return Scores(**combined, folds=list(cv_folds))
 
 
-class Claim(_File):
-    """`run.json`"""
+def _mean_by_type(cv_folds: Sequence[dict[str, Scores]]) -> dict[str, Scores]:
+    names = sorted({name for types in cv_folds for name in types})
+    return {n: mean_scores([types[n] for types in cv_folds if n in types]) for n in names}
 
-    config: dict[str, Any]
+
+ScoresByPart = dict[str, dict[str, Scores]]  # by part of the split, then by target
 
 
-class Record(_File):
-    """What `metrics.json` and `summary.json` share."""
+class DataRecord(Record):
+    """The data that a run learned from. Further keys say where they came from."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    sha256: str | None = None
+    official_data: bool = True  # false for a Matbench task's file that is not the official one
+
+
+class Metrics(RecordFile):
+    """`metrics.json`: what one run scored and cost. Written last, it marks a finished run."""
+
+    file_name: ClassVar[str] = METRICS_FILE
 
     format_version: Literal[1]
     model: str
-    pretrained: str | None = None
+    pretrained: str | None = None  # the name of the model that was fine-tuned
+    data: DataRecord
+    split: dict[str, Any] = {}  # a network keeps this in its model card instead
+    rows: dict[str, int] = {}  # by part of the split
+    targets: list[Target] = []
+    scores: ScoresByPart = {}  # a forest has none
+    members: int = 1
+    one_member_scores: ScoresByPart = {}  # of the first member alone, on held-out rows
+    duplicates: list[Any] = []  # for each structure that stands in several rows, their ids
+    on_both_sides: list[Any] = []  # for each that the split divides, its ids by part
+    learned_by_parent: int = 0  # rows that the fine-tuned model had learned already
     parameters: int | None = None
+    seconds: float
     threads: int | None = None
     hardware: dict[str, Any] = {}
     versions: dict[str, str] = {}
 
-
-class DataRecord(BaseModel):
-    name: str
-    official_data: bool = True
-
-
-class Metrics(Record):
-    data: DataRecord
-    seconds: float
-    rows: dict[str, int] = {}
-    targets: list[Target] = []  # release 0.1 wrote none
-    scores: dict[str, dict[str, Scores]] = {}  # by part, then by target; a forest has none
-    on_both_sides: list[Any] = []
+    @field_serializer("targets")
+    def _with_every_field(self, targets: list[Target]) -> list[dict[str, Any]]:
+        return [target.model_dump(mode="json") for target in targets]
 
 
-class Fold(BaseModel):
+class CvFoldSummary(Record):
+    """One fold in a task's summary."""
+
     fold: int = Field(ge=0, le=4)
     score: float
     scores: Scores
+    one_member_score: float | None = None
     seconds: float
+    threads: int | None = None
 
 
-class Summary(Record):
+class Summary(RecordFile):
+    """`summary.json`: the scores of one Matbench task, over the folds that are finished."""
+
+    file_name: ClassVar[str] = SUMMARY_FILE
+
+    format_version: Literal[1]
     task: str
+    model: str
+    pretrained: str | None = None
     official_data: bool
+    file_sha256: str | None = None
     rows: int
     scored_on: Literal["test", "validation"]
-    score: float
-    folds: list[Fold] = Field(min_length=1)
+    metric: str = ""
+    unit: str = ""
+    score: float  # the mean of the folds' `score`
+    members: int = 1
+    folds: list[CvFoldSummary] = Field(min_length=1)
+    threads: int | None = None
+    config: dict[str, Any]
+    parameters: int | None = None
+    hardware: dict[str, Any] = {}
+    versions: dict[str, str] = {}
+    one_member_score: float | None = None
+
+    @property
+    def cv_folds(self) -> list[int]:
+        """The numbers of the finished folds."""
+        return [entry.fold for entry in self.folds]
+
+    @property
+    def seconds(self) -> float:
+        """The mean time of one fold."""
+        return fmean(entry.seconds for entry in self.folds)
+
+
+class StoredConfig(RecordFile):
+    """The part of `run.json` that a report shows. `runs/folder.py` writes that file."""
+
+    file_name: ClassVar[str] = "run.json"
+
     config: dict[str, Any]
 
 
-def csv_options(path: Path, texts: list[str], numbers: list[str]) -> dict[str, Any]:
-    """Arguments of `pandas.read_csv` for these columns, under which `NA` and `007` stay text."""
-    header = csv_header(path)
-    for name in (*texts, *numbers):
-        if name not in header:
-            raise GnnzooError(f"it has no column {name!r}")
-    with path.open("rb") as file:
-        is_crlf = file.readline().endswith(b"\r\n")
-    return {
-        "header": 0,
-        "names": header,
-        "usecols": [*texts, *numbers],
-        "dtype": dict.fromkeys(texts, object) | dict.fromkeys(numbers, float),
-        "keep_default_na": False,
-        "na_values": {name: [""] for name in numbers},
-        # Python's writer leaves a lone carriage return in an id unquoted.
-        "lineterminator": None if is_crlf or path.suffix == ".gz" else "\n",
-    }
-
-
-def csv_header(path: Path) -> list[str]:
-    cells = pd.read_csv(path, header=None, nrows=1, dtype=object, keep_default_na=False).iloc[0]
-    return [from_text_cell(cell) for cell in cells]
-
-
-def read_csv(path: Path, texts: list[str], numbers: list[str] | None = None) -> pd.DataFrame:
-    """By default, every column that is not among `texts` is read as numbers."""
-    with blaming(path):
-        if numbers is None:
-            numbers = [name for name in csv_header(path) if name not in texts]
-        table = pd.read_csv(path, **csv_options(path, texts, numbers))
-    for name in texts:
-        table[name] = table[name].map(from_text_cell)
-    return table
+def cv_fold_folder(folder: Path, cv_fold: int) -> Path:
+    """Return the folder of one fold, inside that of a cross-validation or a Matbench task."""
+    return folder / f"fold_{cv_fold}"

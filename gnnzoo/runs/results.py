@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gnnzoo.errors import unknown
-from gnnzoo.runs.baseline import mean_scores
-from gnnzoo.runs.records import Record, Scores
+from gnnzoo.runs.records import Metrics, Scores, Summary, mean_scores
 from gnnzoo.targets.target import Target
 
 
@@ -78,7 +77,7 @@ class Run:
     """A training run, a cross-validation or a Matbench task."""
 
     folder: Path
-    record: Record
+    record: Metrics | Summary
     data: str
     official: bool
     seconds: float

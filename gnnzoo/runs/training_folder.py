@@ -8,40 +8,38 @@ import pandas as pd
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.runs.baseline import baseline_scores
+from gnnzoo.runs.csv_records import read_columns, read_header, read_history
 from gnnzoo.runs.predictions import read_values
 from gnnzoo.runs.records import (
+    CROSS_VALIDATION,
     METRICS_FILE,
     PARTS,
     PREDICTIONS_FILE,
-    Claim,
     Metrics,
     Scores,
-    blaming,
-    csv_header,
-    read_csv,
+    StoredConfig,
+    naming_read_errors,
 )
 from gnnzoo.runs.results import Outcome, Run, absolute_errors, is_single, pooled
 from gnnzoo.targets.target import Target
 from gnnzoo.train.config_files import flatten
 
-CROSS_VALIDATION = "cross-validation"
-
 
 def read_training(folder: Path, part: str | None = None) -> Run:
     """Each target is judged on `part`, or else on the most held-out rows that have its label."""
-    metrics = Metrics.read(folder / METRICS_FILE)
+    metrics = Metrics.read(folder)
     if "train" not in metrics.scores or not metrics.scores["train"]:
         raise GnnzooError(
             f"{folder / METRICS_FILE} has no scores; for a forest's fold, give the task's folder"
         )
-    settings = flatten(Claim.read(path).config) if (path := folder / "run.json").exists() else {}
+    settings = flatten(StoredConfig.read(folder).config) if (folder / "run.json").exists() else {}
     targets = metrics.targets or _guess_targets(folder, metrics, settings)
     structures, values = read_values(folder / PREDICTIONS_FILE, targets)
     scores = {
         name: {key: found[name] for key, found in metrics.scores.items() if name in found}
         for name in (*metrics.scores["train"], *values)
     }
-    with blaming(folder / PREDICTIONS_FILE):
+    with naming_read_errors(folder / PREDICTIONS_FILE):
         outcomes = {
             t.name: _outcome(t, structures, values.pop(t.name), scores[t.name], part)
             for t in targets
@@ -56,7 +54,7 @@ def read_training(folder: Path, part: str | None = None) -> Run:
         settings=settings,
         outcomes=outcomes,
         auxiliary={name: found for name, found in scores.items() if name not in outcomes},
-        histories=[_read_history(history)] if history.exists() else [],
+        histories=[read_history(folder)] if history.exists() else [],
         plane=_read_plane(plane, structures) if plane.exists() else None,
         name=folder.resolve().name,
     )
@@ -112,32 +110,24 @@ def _read_plane(path: Path, structures: pd.DataFrame) -> pd.DataFrame:
     """Ids may repeat, so the second point of an id is the second structure of that id."""
     plane, known = (
         table.assign(repeat=table.groupby("id").cumcount())
-        for table in (read_csv(path, ["id"], ["x", "y"]), structures[["id"]])
+        for table in (read_columns(path, ["id"], ["x", "y"]), structures[["id"]])
     )
     return plane.merge(known.reset_index(names="structure"), on=["id", "repeat"]).dropna()
-
-
-def _read_history(path: Path) -> pd.DataFrame:
-    history = read_csv(path, [])
-    for name in ("epoch", "train_loss"):
-        if name not in history:
-            raise GnnzooError(f"{path}: it has no column {name!r}")
-    return history
 
 
 def _guess_targets(folder: Path, metrics: Metrics, settings: dict[str, Any]) -> list[Target]:
     """Release 0.1 did not list its targets, which were numbers or classes, of cells or atoms."""
     path, targets = folder / PREDICTIONS_FILE, []
-    with blaming(path):
-        header = csv_header(path)
+    with naming_read_errors(path):
+        header = read_header(path)
     has_atoms = "atom" in header and "atom_label" not in header
     for name, scores in metrics.scores["train"].items():
         start, is_per_atom = f"p({name}=", False
         if has_atoms:  # a structure's label is repeated for each atom, but scored once
-            labels = read_csv(path, [f"{name}_label"], [])[f"{name}_label"]
+            labels = read_columns(path, [f"{name}_label"], [])[f"{name}_label"]
             scored = sum(metrics.scores.get(p, {}).get(name, Scores()).count or 0 for p in PARTS)
             is_per_atom = scored == (labels != "").sum()
-        with blaming(path):
+        with naming_read_errors(path):
             target = Target(
                 name=name,
                 unit=scores.unit,
