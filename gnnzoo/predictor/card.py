@@ -13,6 +13,7 @@ from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Readout
 from gnnzoo.predictor.domain import Domain, Measures, unseen_elements
 from gnnzoo.settings import Settings
+from gnnzoo.targets.record import Scaling as Scaling
 from gnnzoo.targets.target import Target, pair_types
 
 MAX_MEMBERS = 64
@@ -21,16 +22,6 @@ MAX_MEMBERS = 64
 def library_versions() -> dict[str, str]:
     libraries = {name: version(name) for name in ("torch", "torch-geometric", "lightning", "numpy")}
     return {"gnnzoo": __version__, "python": python_version(), **libraries}
-
-
-class Scaling(Settings):
-    """The network learns (value - shift) / scale, after any per-atom division and logarithm."""
-
-    shift: float = 0.0
-    scale: float = Field(default=1.0, gt=0)
-    # A shift and scale for each type of pair, or each element. An energy's shifts are its
-    # reference energies.
-    groups: dict[str, tuple[float, float]] = {}
 
 
 class Calibration(Settings):

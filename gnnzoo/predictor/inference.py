@@ -1,7 +1,6 @@
 """Run a network over graphs, and average each structure's orderings."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,20 +11,9 @@ from gnnzoo.graph.fields import FIELDS, Packed
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.domain import unseen_elements as unseen_elements
 from gnnzoo.predictor.network import Network, Outputs
+from gnnzoo.targets.scores import Prediction as Prediction
 
 BATCH_ITEMS = {"cpu": 16_384, "cuda": 131_072}  # atoms, edges and triplets together
-
-
-@dataclass(frozen=True, slots=True)
-class Prediction:
-    """For one structure. A value is [], [sites] or [pairs]; classes or components add an axis."""
-
-    values: dict[str, np.ndarray]
-    bounds: dict[str, tuple[np.ndarray, np.ndarray]]  # low and high, where there is an interval
-    embedding: np.ndarray  # [width]
-    orderings: int
-    spreads: dict[str, float]  # the standard deviation over orderings, where there are several
-    finite: bool
 
 
 def infer(

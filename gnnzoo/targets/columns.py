@@ -1,27 +1,40 @@
-"""Predictions as the cells of a CSV file."""
+"""The columns that the predictions of several targets share in a CSV file."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gnnzoo.elements import SYMBOLS
-from gnnzoo.predictor.domain import unseen_elements as unseen_elements
 from gnnzoo.structures.material import Material
+from gnnzoo.targets.kind import INTERVAL_ENDS
+from gnnzoo.targets.levels import LEVELS, Level
 from gnnzoo.targets.target import Target
 
-PLACE_COLUMNS = {"atom": ("atom", "element"), "pair": ("atom_index_0", "atom_index_1", "type")}
-ENDS = ("_low", "_high")
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def row_level(targets: Sequence[Target]) -> Level:
+    """Return what a row of these targets' file stands for: the finest of their levels."""
+    return _levels(targets)[-1]
 
 
 def target_columns(targets: Sequence[Target], bounded: Collection[str]) -> list[str]:
-    """The values, each class's probability, the intervals, then which atom or pair a row is."""
-    levels = {target.level for target in targets}
+    """Return the columns of the values, the probabilities, the intervals and the atom or pair.
+
+    `bounded` names the targets that have an interval.
+    """
+    with_interval = [target for target in targets if target.name in bounded]
     return [
-        *(column for target in targets for column in target.columns),
-        *(f"p({target.name}={name})" for target in targets for name in target.classes),
-        *(c + end for t in targets if t.name in bounded for c in t.columns for end in ENDS),
-        *(column for level in PLACE_COLUMNS if level in levels for column in PLACE_COLUMNS[level]),
+        *(column for target in targets for column in target.kind.columns),
+        *(column for target in targets for column in target.kind.probability_columns),
+        *(
+            c + end
+            for target in with_interval
+            for c in target.kind.columns
+            for end in INTERVAL_ENDS
+        ),
+        *(column for level in _levels(targets) for column in level.columns),
     ]
 
 
@@ -31,29 +44,48 @@ def target_cells(
     bounds: Mapping[str, Sequence[np.ndarray]],
     material: Material,
 ) -> dict[str, Any]:
-    """The cells of `target_columns`: an array where one differs among atoms or pairs."""
+    """Return one structure's cells of `target_columns`; arrays where atoms or pairs differ."""
     cells: dict[str, Any] = {}
     for target in targets:
-        cells |= by_column(target, value_of(target, values[target.name]))
-        for index, name in enumerate(target.classes):
-            cells[f"p({target.name}={name})"] = values[target.name][..., index]
-        for end, bound in zip(ENDS, bounds.get(target.name, ()), strict=False):
-            cells |= by_column(target, bound, end)
-        if target.level == "atom":
-            cells["atom"] = np.arange(len(material.sites))
-            cells["element"] = np.array(SYMBOLS)[material.sites.numbers]
-        if target.level == "pair" and (pairs := material.pairs):
-            cells |= zip(PLACE_COLUMNS["pair"], (*pairs.atoms, pairs.types), strict=True)
+        kind = target.kind
+        cells |= kind.cells(values[target.name])
+        for end, bound in zip(INTERVAL_ENDS, bounds.get(target.name, ()), strict=False):
+            cells |= kind.split(bound, end)
+        cells |= kind.level.cells(material)
     return cells
 
 
+def stored_columns(
+    targets: Sequence[Target], header: Collection[str]
+) -> tuple[list[str], list[str]]:
+    """Return the columns of text, and those of numbers, that `values_from_columns` needs."""
+    texts, numbers = [], []
+    for target in targets:
+        own_texts, own_numbers = target.kind.stored_columns(header)
+        level = target.kind.level
+        texts += [*own_texts, *level.text_columns]
+        numbers += [*own_numbers, *(c for c in level.columns if c not in level.text_columns)]
+    return list(dict.fromkeys(texts)), list(dict.fromkeys(numbers))
+
+
+def values_from_columns(
+    target: Target, rows: "pd.DataFrame", sizes: Callable[[], np.ndarray]
+) -> list[dict[str, np.ndarray]]:
+    """Return the tables of `Kind.from_columns`, each with which atom or pair its rows are.
+
+    `rows` has one row for each value of `target`. `sizes()` counts the atoms of their structures.
+    """
+    place = target.kind.level.from_columns(rows, target.kind.type_names)
+    return [place | table for table in target.kind.from_columns(rows, sizes)]
+
+
+def _levels(targets: Sequence[Target]) -> list[Level]:
+    return [level for level in LEVELS.values() if any(t.kind.level is level for t in targets)]
+
+
 def by_column(target: Target, values: np.ndarray, suffix: str = "") -> dict[str, np.ndarray]:
-    parts = np.moveaxis(values, -1, 0) if target.shape else [values]
-    return {column + suffix: part for column, part in zip(target.columns, parts, strict=True)}
+    return target.kind.split(values, suffix)
 
 
 def value_of(target: Target, values: np.ndarray) -> np.ndarray:
-    """Numbers as they are; probabilities as the likeliest class, or "" where there are none."""
-    if not target.classes:
-        return values
-    return np.where(np.isnan(values[..., 0]), "", np.array(target.classes)[values.argmax(axis=-1)])
+    return target.kind.value(values)

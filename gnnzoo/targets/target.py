@@ -1,94 +1,109 @@
-"""What a model predicts, and how labels become numbers."""
+"""A target: one property that a model predicts. This is where its kind is decided."""
 
-import unicodedata
-from collections.abc import Sequence
-from typing import Any, Literal, Self
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.settings import Settings
+from gnnzoo.targets.classes import Classes
+from gnnzoo.targets.kind import Kind, Purpose
+from gnnzoo.targets.number import AuxiliaryAtomNumber, Number
+from gnnzoo.targets.pair import Pair, PairSum
+from gnnzoo.targets.potential.kinds import Energy, Forces, Stress
+from gnnzoo.targets.record import TargetRecord
 
 COMPONENTS = {"forces": ("x", "y", "z"), "stress": ("xx", "yy", "zz", "yz", "xz", "xy")}
 
+# The kinds that the setting `targets.NAME.kind` can name. A new one is added here.
+KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Number, Classes)}
+POTENTIAL_KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Energy, Forces, Stress)}
 
-class Target(Settings):
-    """One property. With `classes` it is a classification, and its labels are those names."""
+KindType = TypeVar("KindType", bound=type[Kind])
 
-    name: str
-    unit: str = ""
-    level: Literal["structure", "atom", "pair"] = "structure"
-    classes: tuple[str, ...] = ()
-    log: bool = False  # learn log10 of the value; predictions are in the original unit
-    extensive: bool = False  # proportional to the size of the cell, like a total energy
-    minimum: float | None = None  # no prediction is lower, as no band gap is below 0
-    weight: float | None = Field(default=None, ge=0)  # of its loss; None counts as 1
-    # An auxiliary target guides training and is scored, but is no part of a prediction.
-    role: Literal["energy", "forces", "stress", "auxiliary"] | None = None
-    types: tuple[str, ...] | None = None  # of pairs; each is scaled and scored by itself
-    parts: tuple[str, ...] | None = None  # the other pair targets whose sum it is
+
+def register_kind(kind: KindType) -> KindType:
+    """Make a subclass of `Kind` available as `targets.NAME.kind=<its name>`.
+
+    Args:
+        kind: The class. Its `name` is stored in model files, which open only once it is registered.
+
+    Returns:
+        `kind`, so that this can be used as a decorator.
+    """
+    taken = KINDS.get(kind.name)
+    if kind.name == "per_atom" or (taken and taken.__module__ != kind.__module__):
+        raise GnnzooError(f"there is a kind of target named {kind.name!r} already")
+    KINDS[kind.name] = kind
+    _kind_of.cache_clear()
+    return kind
+
+
+class Target(TargetRecord):
+    """One property that a model predicts.
+
+    Args:
+        name: The name of its labels, and of its column in predictions.
+        unit: The unit of labels and predictions.
+        level: What a value belongs to: a "structure", an "atom" or a "pair" of atoms.
+        classes: The names that a label can take, which make it a classification.
+        log: Learn log10 of the value. Predictions are in the original unit.
+        extensive: The value is proportional to the size of the cell, like a total energy.
+        minimum: No prediction is lower than this.
+        weight: The weight of its loss among the targets'. None counts as 1.
+        role: "energy", "forces" or "stress" in a potential. An "auxiliary" target guides training
+            and is scored, but is no part of a prediction.
+        types: The types of pairs, each of which is scaled and scored by itself.
+        parts: The names of the other pair targets whose sum it is.
+        kind_name: The name of a registered kind, where the arguments above do not imply one.
+        length: The number of components, for a kind that leaves it open.
+    """
+
+    @property
+    def kind(self) -> Kind:
+        """How this target is read, scaled, scored and written."""
+        return _kind_of(self)
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
-        is_plain = not self.log and self.minimum is None
-        if self.classes and (self.extensive or not is_plain):
-            raise ValueError("classes cannot be logarithmic or extensive, or have a minimum")
-        if self.classes and len(set(self.classes)) < max(2, len(self.classes)):
-            raise ValueError(f"needs two or more different classes, not {list(self.classes)}")
-        if self.extensive and self.level != "structure":
-            raise ValueError(f"a per-{self.level} value cannot be extensive")
-        if self.minimum is not None and self.log and self.minimum <= 0:
-            raise ValueError("a logarithmic target is positive, so its minimum must be too")
-        if (self.level == "pair") != bool(self.types):
-            raise ValueError("a pair target, and no other, has types")
-        if (self.role or self.types) and (self.classes or not is_plain):
-            raise ValueError("this kind of target is a plain number: no classes, log or minimum")
-        if self.role in ("energy", "stress") and self.extensive != (self.role == "energy"):
-            raise ValueError("a potential's energy is extensive, and its stress is not")
+    def _has_known_kind(self) -> Self:
+        if self.kind_name is not None and self.kind_name not in KINDS:
+            raise ValueError(
+                f"the kind {self.kind_name!r} is unknown; import the plug-in that registers it"
+            )
         return self
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one value: () for a number or a class."""
-        return (len(COMPONENTS[self.role]),) if self.role in COMPONENTS else ()
+        return self.kind.shape
 
     @property
     def columns(self) -> list[str]:
-        """Its name, or one name for each component."""
-        return [f"{self.name}_{axis}" for axis in COMPONENTS.get(self.role or "", ())] or [
-            self.name
-        ]
+        return self.kind.columns
 
     def encode(self, labels: Sequence[Any]) -> np.ndarray:
-        """Labels as float64, classes as their index; NaN where one is None or NaN."""
-        if self.classes:
-            return np.array([self._class_index(label) for label in labels], dtype=np.float64)
-        if self.shape and not isinstance(labels, np.ndarray):
-            labels = [np.full(self.shape, np.nan) if label is None else label for label in labels]
-        try:
-            values = np.array(labels, dtype=np.float64).reshape(len(labels), *self.shape)
-        except (TypeError, ValueError) as error:
-            raise GnnzooError(f"the labels of {self.name!r} must be numbers: {error}") from None
-        if np.isinf(values).any():
-            raise GnnzooError(f"a label of {self.name!r} is infinite")
-        if self.log and (values <= 0).any():
-            raise GnnzooError(f"{self.name!r} is logarithmic, but a label is zero or negative")
-        return values
+        return self.kind.encode(labels)
 
-    def _class_index(self, label: Any) -> float:
-        if label is None or label != label:
-            return np.nan
-        for name in (str(label), *(unicodedata.normalize(f, str(label)) for f in ("NFC", "NFD"))):
-            if name in self.classes:
-                return self.classes.index(name)
-        raise GnnzooError(f"{label!r} is no class of {self.name!r}: {list(self.classes)}")
+
+@lru_cache(maxsize=4096)  # not kept on the target, whose `model_copy` would carry it along
+def _kind_of(target: Target) -> Kind:
+    if target.kind_name:
+        return KINDS[target.kind_name](target)
+    if target.role in POTENTIAL_KINDS:
+        return POTENTIAL_KINDS[target.role](target)
+    if target.level == "pair":
+        return PairSum(target) if target.parts else Pair(target)
+    if (target.role, target.level) == ("auxiliary", "atom"):
+        return AuxiliaryAtomNumber(target)
+    return Classes(target) if target.classes else Number(target)
 
 
 class TargetConfig(Settings):
     """What the user says about a column. What is left unsaid is inferred, or the parent's."""
 
-    kind: Literal["number", "classes", "per_atom"] | None = None
+    kind: str | None = None  # per_atom, or the name of a registered kind
     unit: str | None = None  # of the labels
     sign: Literal[1, -1] | None = None  # -1 for gradients as forces, or a stress with VASP's sign
     check: bool | None = None  # false takes labels that seem wrong as they are
@@ -102,12 +117,14 @@ class TargetConfig(Settings):
     @field_validator("kind", mode="before")
     @classmethod
     def _is_supported(cls, kind: Any) -> Any:
+        if kind is None or kind in ("per_atom", *KINDS):
+            return kind
         if kind in ("curve", "tensor"):
             raise ValueError(
                 f"a {kind} is not supported; put each of its numbers into a column of its own, and "
                 "give each as a --target"
             )
-        return kind
+        raise ValueError(f"it must be one of {', '.join(map(repr, [*KINDS, 'per_atom']))}")
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -115,8 +132,15 @@ class TargetConfig(Settings):
             raise ValueError(f"kind={self.kind} contradicts classify={str(self.classify).lower()}")
         return self
 
+    def applied_to(self, target: Target) -> Target:
+        """Return `target` with what is said here. An auxiliary target takes no settings."""
+        if not target.kind.is_output:
+            return target
+        fields = target.model_dump() | self.fields_for(target.role)
+        return Target.parse(fields, f"targets.{target.name}")
+
     def fields_for(self, role: str | None) -> dict[str, Any]:
-        """What it sets in a `Target`. A potential keeps ASE's units, whatever its labels had."""
+        """Return what it sets in a `Target` with that role. A potential keeps ASE's units."""
         fields = {"log", "extensive", "minimum", "weight", *([] if role else ["unit"])}
         return self.model_dump(include=fields, exclude_none=True)
 
@@ -129,8 +153,27 @@ POTENTIAL_TARGETS = {
 }
 
 
+# The graph settings of a config that is made for a purpose, before its targets are known.
+PURPOSE_SETTINGS = {kind.purpose: kind.graph_settings for kind in (Number, Energy, Pair)}
+
+
+def outputs_of(targets: Iterable[Target]) -> list[Target]:
+    """Return the targets that a prediction consists of."""
+    return [target for target in targets if target.kind.is_output]
+
+
+def purpose_of(targets: Iterable[Target]) -> Purpose:
+    """Return what a model of these targets is for: "potential", "pairs" or "properties"."""
+    return next((t.kind.purpose for t in targets if t.kind.purpose != "properties"), "properties")
+
+
+def graph_settings(targets: Iterable[Target]) -> dict[str, Any]:
+    """Return the values of `GraphSpec` that these targets need, such as `{"fold": False}`."""
+    return {key: value for t in targets for key, value in t.kind.graph_settings.items()}
+
+
 def pair_types(targets: Sequence[Target]) -> tuple[str, ...]:
-    """The types that all pair targets share; none if there is no such target."""
+    """Return the types that all pair targets share; none if there is no such target."""
     found = {target.types for target in targets if target.types}
     if len(found) > 1:
         raise GnnzooError("the pair targets of one model must have the same types")

@@ -3,24 +3,26 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from gnnzoo.data.sources.source import Source
 from gnnzoo.errors import GnnzooError
 from gnnzoo.formats.ase_atoms import FROM_VOIGT
 from gnnzoo.structures.units import conversion, length_scales
 from gnnzoo.tables.cells import is_missing
-from gnnzoo.targets.declared import declared_units, masked_rows, unit_factors
 from gnnzoo.targets.potential.consistency import (
     Frame,
     impossible_force,
     impossible_stress,
     needed_factors,
 )
-from gnnzoo.targets.potential.keys import SPELLINGS, other_stress_key, vector_label
+from gnnzoo.targets.potential.keys import SPELLINGS, other_stress_key
+from gnnzoo.targets.potential.kinds import vector_label
+from gnnzoo.targets.source import LabelSource, declared_units, masked_rows, unit_factors
 from gnnzoo.targets.target import POTENTIAL_TARGETS, TargetConfig
+
+Source = TypeVar("Source", bound=LabelSource)
 
 _ENERGY_UNITS = ("eV", "meV", "Hartree", "Ry", "kcal/mol", "kJ/mol")
 # What a message may suggest; the first is ASE's.
@@ -66,7 +68,7 @@ def _target_of(role: str) -> str:
 
 
 def _converted(
-    source: Source, keys: Mapping[str, str], role: str, given: Mapping[str, TargetConfig]
+    source: LabelSource, keys: Mapping[str, str], role: str, given: Mapping[str, TargetConfig]
 ) -> list[Any]:
     """A role's cells, with None where they are masked. A faulty one is left for its bad row."""
     options, cells = given.get(role, TargetConfig()), source.table.columns[keys[role]]
@@ -92,7 +94,7 @@ def _converted(
 
 
 def _units(
-    source: Source, keys: Mapping[str, str], role: str, given: Mapping[str, TargetConfig]
+    source: LabelSource, keys: Mapping[str, str], role: str, given: Mapping[str, TargetConfig]
 ) -> list[str | None]:
     """Each row's unit. A setting stands in for a declared unit that is unknown, or just ASE's."""
     usual, stated = _USUAL_UNITS[role][0], given[role].unit if role in given else None
@@ -120,7 +122,7 @@ def _units(
     return units
 
 
-def _stress_of(virial: Any, source: Source, row: int) -> Any:
+def _stress_of(virial: Any, source: LabelSource, row: int) -> Any:
     material = source.entries[row].material
     with suppress(GnnzooError):
         if material and (values := vector_label("stress", virial, material)) is not None:
@@ -128,7 +130,7 @@ def _stress_of(virial: Any, source: Source, row: int) -> Any:
     return virial
 
 
-def _frames(source: Source, cells: Mapping[str, list[Any]], origins: list[str]) -> list[Frame]:
+def _frames(source: LabelSource, cells: Mapping[str, list[Any]], origins: list[str]) -> list[Frame]:
     """Those of the rows that are sound; of a large set, its first and some from all over."""
     count, frames = len(source.entries), []
     for row in sorted({*range(min(count, 3000)), *range(0, count, count // 3000 + 1)}):
@@ -153,7 +155,10 @@ def _frames(source: Source, cells: Mapping[str, list[Any]], origins: list[str]) 
 
 
 def _check(
-    source: Source, frames: list[Frame], keys: Mapping[str, str], given: Mapping[str, TargetConfig]
+    source: LabelSource,
+    frames: list[Frame],
+    keys: Mapping[str, str],
+    given: Mapping[str, TargetConfig],
 ) -> None:
     unchecked = {_target_of(role) for role, options in given.items() if options.check is False}
     needed = needed_factors(frames)
