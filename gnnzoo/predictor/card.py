@@ -14,9 +14,13 @@ from gnnzoo.models.encoder import Readout
 from gnnzoo.predictor.domain import Domain, Measures, unseen_elements
 from gnnzoo.settings import Settings
 from gnnzoo.targets.record import Scaling as Scaling
-from gnnzoo.targets.target import Target, pair_types
+from gnnzoo.targets.target import Target, pair_types, purpose_of
 
 MAX_MEMBERS = 64
+UNIVERSAL_POTENTIAL = (
+    "for most other elements, relax and md take the universal potential chgnet: "
+    'pip install "gnnzoo[chgnet]"'
+)
 
 
 def library_versions() -> dict[str, str]:
@@ -80,6 +84,8 @@ class Card(Settings):
         """
         seen = set(self.elements)
         reasons = [unseen_elements(material, seen) for material in structures.materials]
+        if purpose_of(self.targets) == "potential":
+            reasons = [f"{reason} ({UNIVERSAL_POTENTIAL})" if reason else "" for reason in reasons]
         if self.domain is None:
             return reasons
         further = self.domain.objections(Measures.of(structures))

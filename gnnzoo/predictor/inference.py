@@ -7,6 +7,7 @@ import torch
 
 from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.store import Fields, GraphStore, Origin
+from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.fields import FIELDS, Packed
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.domain import unseen_elements as unseen_elements
@@ -14,6 +15,14 @@ from gnnzoo.predictor.network import Network, Outputs
 from gnnzoo.targets.scores import Prediction as Prediction
 
 BATCH_ITEMS = {"cpu": 16_384, "cuda": 131_072}  # atoms, edges and triplets together
+
+
+def check_device(device: str) -> None:
+    """Raise a GnnzooError unless torch can compute on `device`, such as "cuda"."""
+    try:
+        torch.zeros(1, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise GnnzooError(f"the device {device!r} cannot be used: {error}") from None
 
 
 def infer(

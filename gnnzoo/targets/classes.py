@@ -59,6 +59,9 @@ class Classes(Kind):
     def encode(self, labels: Sequence[Any]) -> np.ndarray:
         return np.array([self._index(label) for label in labels], dtype=np.float64)
 
+    def as_matrix(self, labels: Sequence[Any]) -> np.ndarray:
+        return (np.array(labels)[:, None] == np.array(self.class_names)).astype(np.float64)
+
     def _index(self, label: Any) -> float:
         if label is None or label != label:
             return np.nan

@@ -63,6 +63,11 @@ class Kind:
         return not (self.level.has_many or self.components)
 
     @property
+    def may_be_extensive(self) -> bool:
+        """Whether it is for the labels to show if the value grows with the cell."""
+        return False
+
+    @property
     def class_names(self) -> tuple[str, ...]:
         """The names that a value can take, if it `is_categorical`."""
         return ()
@@ -129,6 +134,11 @@ class Kind:
                     f"row {row}"
                 )
         return arrays
+
+    def as_matrix(self, labels: Sequence[Any]) -> np.ndarray:
+        """Return labels, none of them missing, as [labels, columns] for a least-squares fit."""
+        values = np.array(labels, dtype=np.float64).reshape(len(labels), len(self.columns))
+        return np.log10(values) if self.target.log else values
 
     def row_numbers(self, labels: Any) -> np.ndarray:
         """Return one number for each row of `encode_rows`, whatever its axes and its atoms' order.

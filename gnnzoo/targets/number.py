@@ -17,6 +17,10 @@ class Number(Kind):
 
     name = "number"
 
+    @property
+    def may_be_extensive(self) -> bool:
+        return self.is_single
+
     @classmethod
     def read(cls, column: LabelColumn) -> ColumnLabels:
         table, owners, problems = column.single_values()

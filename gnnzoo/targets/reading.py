@@ -69,6 +69,47 @@ def read_labels(
     return Labels(target, values, problems, column, has_unit, given.check is not False)
 
 
+def read_test_labels(
+    source: LabelSource, column: str, target: Target, given: TargetConfig
+) -> Labels:
+    """Return `column` as labels that a trained model's `target` can be scored against.
+
+    They are converted to its unit, and a class that it does not know makes a bad row.
+    """
+    # Errors are measured in the original unit, where a label need not be positive.
+    given = given.model_copy(update={"log": False, "classify": target.kind.is_categorical})
+    labels = read_labels(source, column, given, target.model_copy(update={"minimum": None}))
+    found, file = labels.target, source.table.source
+    if found.level != target.level:
+        raise GnnzooError(
+            f"{file}: the model predicts {target.name!r} for each {target.level}, "
+            f"but {column!r} has a value for each {found.level}"
+        )
+    if found.kind.shape != target.kind.shape:
+        raise GnnzooError(
+            f"{file}: the model predicts {len(target.kind.columns)} numbers as {target.name!r}, "
+            f"but {column!r} has {len(found.kind.columns)}"
+        )
+    if target.kind.is_categorical:
+        foreign = {
+            row: f"{column}: the model knows only the classes {', '.join(target.classes)}"
+            for row, value in enumerate(labels.values)
+            if not {*(value if isinstance(value, list) else [value])} <= {None, *target.classes}
+        }
+        return labels._replace(target=target, problems=foreign | labels.problems)
+    unit = target.unit or found.unit
+    if (factor := conversion(found.unit, unit)) is None:
+        raise GnnzooError(
+            f"{file}: {column!r} is in {found.unit!r}, which does not convert to the model's "
+            f"{unit}. State a unit that does with the setting targets.{column}.unit=UNIT; kJ/mol "
+            "of atoms is kJ/mol/atom"
+        )
+    return labels._replace(
+        target=found.model_copy(update={"types": target.types, "unit": unit}),
+        values=scaled(labels.values, np.full(len(labels.values), factor)),
+    )
+
+
 def scaled(values: Sequence[Any], factors: np.ndarray) -> list[Any]:
     """Return each row's number, or numbers, times its factor."""
     return [
