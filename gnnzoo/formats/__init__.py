@@ -1,1 +1,4 @@
-"""One reader for each format of structure file."""
+"""Structure files and objects, read into `Material`s.
+
+Each format has one reader file, and one line in `registry.py`, which says how to add another.
+"""

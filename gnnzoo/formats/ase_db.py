@@ -13,8 +13,9 @@ import numpy as np
 
 from gnnzoo.errors import StructureError
 from gnnzoo.formats.ase_atoms import material_from_arrays
+from gnnzoo.formats.text import GZIP_MAGIC, read_limited
+from gnnzoo.structures.checks import check_site_count
 from gnnzoo.structures.geometry import Geometry
-from gnnzoo.structures.limits import GZIP_MAGIC, check_site_count, read_limited
 from gnnzoo.structures.material import Material
 
 _PER_ATOM = (
@@ -29,6 +30,7 @@ _PER_ATOM = (
 
 
 def read_ase_db(path: Path) -> Iterator[Callable[[], Material]]:
+    """Yield a parser for each row of an ASE database, in the order of their ids."""
     try:
         with closing(_connect(path)) as database:
             database.row_factory = sqlite3.Row
@@ -61,7 +63,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def _declared_units(database: sqlite3.Connection) -> dict[str, Any]:
-    """The units in the metadata, as SchNetPack writes them, under the keys of extended XYZ."""
+    """Return the units that SchNetPack writes into the metadata, as keys `NAME_unit`."""
     found = database.execute("SELECT value FROM information WHERE name = 'metadata'").fetchone()
     metadata = json.loads(found["value"]) if found else {}
     units = dict(metadata.get("_property_unit_dict") or {})
@@ -100,7 +102,7 @@ def _floats(blob: bytes) -> np.ndarray:
 
 
 def _stored_data(stored: bytes | str | None) -> dict[str, Any]:
-    """A row's `data`. ASE's decoders build only arrays and a fixed few of its own classes."""
+    """Decode a row's `data`. ASE's decoders build only arrays and a fixed few of its classes."""
     from ase.db.core import bytes_to_object
     from ase.io.jsonio import decode
 

@@ -19,13 +19,15 @@ _NOT_SPACE = re.compile(r"[^ \t\n\r]")
 
 @dataclass(frozen=True)
 class JsonTable:
-    columns: dict[str, list[Any]]  # a structure is a `Material`, or a `StructureError`
+    """The cells of a JSON table, by column."""
+
+    columns: dict[str, list[Any]]  # a structure is a `Material`; a faulty one stays a dictionary
     index: list[Any]  # each row's name, or empty
     source: dict[str, Any]  # where the file says that it came from
 
 
 def is_json_table(path: Path) -> bool:
-    """As opposed to JSON that holds one structure, or a list of them."""
+    """Return whether a file is a JSON table, rather than one structure or a list of them."""
     if not path.name.lower().endswith((".json", ".json.gz")):
         return False
     try:
@@ -39,7 +41,7 @@ def read_json_table(path: Path) -> JsonTable:
     """Read what pandas writes with orient="split". No class that the file names is built."""
     try:
         with _open(path) as file:
-            document = _Parser(file).document()
+            document = _StreamParser(file).document()
     except _UNREADABLE as error:
         raise GnnzooError(f"{path}: cannot be read as JSON: {error}") from None
     try:
@@ -60,7 +62,7 @@ def _open(path: Path) -> IO[str]:
     return opener(path, "rt", encoding="utf-8-sig")
 
 
-class _Parser:
+class _StreamParser:
     """Parses a table row by row: a large one's text takes a gigabyte, and its dicts several."""
 
     def __init__(self, file: IO[str]) -> None:
@@ -135,7 +137,7 @@ class _Parser:
 
 
 def _compact(cell: Any) -> Any:
-    """Return a structure as a `Material` or a `StructureError`, and any other cell as it is."""
+    """Return a structure's dictionary as a `Material`, and any other cell as it is."""
     if (
         not isinstance(cell, dict)
         or "sites" not in cell
@@ -144,5 +146,5 @@ def _compact(cell: Any) -> Any:
         return cell
     try:
         return material_from_dict(cell)
-    except StructureError as error:
-        return StructureError(str(error), error.formula)
+    except StructureError:
+        return cell  # `as_material` gives the reason, when the row is used

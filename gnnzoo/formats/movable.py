@@ -1,4 +1,4 @@
-"""A structure as ASE atoms that forces can move."""
+"""From a material to ASE `Atoms`, which relaxation and dynamics move, and back."""
 
 import hashlib
 import os
@@ -15,7 +15,6 @@ from ase.constraints import FixAtoms
 from gnnzoo.errors import StructureError, prefixed
 from gnnzoo.formats.objects import one_material
 from gnnzoo.progress import log
-from gnnzoo.structures.constraints import fixed_atoms
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import NOT_WHOLE_ATOMS, Material
 
@@ -30,7 +29,7 @@ _KEPT_INFO = ("charge", "spin")
 
 
 def read_movable(structure: Any) -> Atoms:
-    """From a path, or a pymatgen or ASE object, which is left as it is."""
+    """Return new `Atoms` from a path or a pymatgen or ASE object, and log the reader's notes."""
     material = one_material(structure)
     for note in material.notes:
         log.warning("Note: %s", note)
@@ -39,6 +38,7 @@ def read_movable(structure: Any) -> Atoms:
 
 
 def movable_atoms(material: Material) -> Atoms:
+    """Return an ordered material as `Atoms`, with its masses, momenta, charge and fixed atoms."""
     if material.occupancies is not None:
         raise StructureError(NOT_WHOLE_ATOMS, material.formula)
     sites = material.sites
@@ -53,17 +53,19 @@ def movable_atoms(material: Material) -> Atoms:
         if not usable or not np.isfinite(values).all() or (name == "masses" and values.min() <= 0):
             raise StructureError(f"its column {name} does not hold a usable value for each atom")
         atoms.set_array(name, values.astype(np.float64))
-    if (fixed := fixed_atoms(material)).any():
+    if (fixed := material.fixed_atoms()).any():
         atoms.set_constraint(FixAtoms(mask=fixed))
     return atoms
 
 
 def geometry_of(atoms: Atoms) -> Geometry:
+    """Return the geometry of `atoms`. It shares their positions and cell, without a copy."""
     a, b, c = (bool(flag) for flag in atoms.pbc)
     return Geometry(atoms.numbers.astype(np.int64), atoms.positions, atoms.cell.array, (a, b, c))
 
 
 def fixed_mask(atoms: Atoms) -> np.ndarray:
+    """Return whether each atom is fixed, for atoms whose only constraint is `FixAtoms`."""
     fixed = np.zeros(len(atoms), dtype=bool)
     for constraint in atoms.constraints:
         fixed[constraint.index] = True
@@ -71,25 +73,27 @@ def fixed_mask(atoms: Atoms) -> np.ndarray:
 
 
 def with_results(atoms: Atoms, energy: float, forces: np.ndarray) -> Atoms:
-    """A copy that answers with this energy and these forces, and writes them to extended XYZ."""
+    """Return a copy that answers with this energy and these forces, and writes them to XYZ."""
     copy = atoms.copy()
     copy.calc = SinglePointCalculator(copy, energy=energy, forces=forces)
     return copy
 
 
 def structure_hash(atoms: Atoms) -> str:
+    """Return a short hash of all that the course of a relaxation or dynamics depends on."""
     arrays = [fixed_mask(atoms), *(atoms.arrays[n] for n in _KEPT_ARRAYS if atoms.has(n))]
     parts = [geometry_of(atoms).to_bytes(), *(array.tobytes() for array in arrays)]
     return hashlib.sha256(b"".join([*parts, str(atoms.info).encode()])).hexdigest()[:16]
 
 
 def short_name(path: str) -> str:
-    """`NaCl` for `cifs/NaCl.cif.gz`, and `frames-3` for `frames.xyz@3`."""
+    """Return `NaCl` for `cifs/NaCl.cif.gz`, and `frames-3` for `frames.xyz@3`."""
     match = re.fullmatch(r"(.*?)(?:\.[^.@]+)?(?:\.gz)?(?:@(\d+))?", Path(path).name, re.S)
     assert match
     return "-".join(filter(None, match.groups()))
 
 
 def errors_named(structure: Any) -> AbstractContextManager[None]:
+    """Return a context that puts the structure's path before any StructureError's message."""
     name = structure if isinstance(structure, str | os.PathLike) else "the structure"
     return prefixed(name, StructureError)

@@ -1,4 +1,7 @@
-"""Structures handed over from Python. Types are told by their attributes, without imports."""
+"""Structures from Python: paths, and the objects of pymatgen and ASE.
+
+Objects are recognised by their attributes, so that neither library has to be imported.
+"""
 
 import os
 from collections.abc import Mapping
@@ -10,14 +13,49 @@ from gnnzoo.errors import StructureError
 from gnnzoo.formats.ase_atoms import PER_ATOM_RESULTS, material_from_arrays
 from gnnzoo.formats.paths import read_entries
 from gnnzoo.formats.pymatgen_json import material_from_dict, material_from_record
-from gnnzoo.structures.checks import checked
+from gnnzoo.structures.checks import check_site_count, checked
 from gnnzoo.structures.geometry import Geometry
-from gnnzoo.structures.limits import check_site_count
 from gnnzoo.structures.material import Material
 
 
+def read_structures(path: str | os.PathLike[str]) -> list[Material]:
+    """Read every structure of a file, in a form that `predict` and `StructureDataset` take.
+
+    Args:
+        path: A CIF, POSCAR, XYZ, SD file, ASE database or pymatgen JSON file, gzipped or not.
+            `frames.xyz@3` selects one structure, counted from 0.
+
+    Returns:
+        The structures, in the file's order. Each has a `formula`, the `notes` of what had to be
+        interpreted, and the stored `properties` and `site_properties`.
+
+    Raises:
+        GnnzooError: If any structure cannot be read. The message names it and the cause.
+    """
+    materials = []
+    for entry in read_entries(os.fspath(path)):
+        if entry.material is None:
+            raise StructureError(f"{entry.id}: {entry.problem}", entry.formula)
+        materials.append(entry.material)
+    return materials
+
+
+def one_material(structure: Any) -> Material:
+    """Return the material of an object, or of a path that names exactly one structure."""
+    if isinstance(structure, Material):
+        return structure
+    if not isinstance(structure, str | os.PathLike):
+        return as_material(structure)
+    materials = read_structures(structure)
+    if len(materials) != 1:
+        raise StructureError(
+            f"{structure}: holds {len(materials)} structures; name one, as in {structure}@0"
+        )
+    return materials[0]
+
+
 def as_material(obj: Any) -> Material:
-    """A checked Material from a pymatgen structure, molecule or dictionary, or from ASE Atoms."""
+    """Return a checked material from a pymatgen object or dictionary, or from ASE `Atoms`."""
     with np.errstate(all="ignore"):  # infinities are refused by name, not warned about
         if isinstance(obj, Material):
             return checked(obj)
@@ -38,7 +76,7 @@ def _from_pymatgen(structure: Any) -> Material:
     lattice = getattr(structure, "lattice", None)
     sites = [
         {
-            "species": [_species(kind, share) for kind, share in site.species.items()],
+            "species": [_species(kind, occupancy) for kind, occupancy in site.species.items()],
             "properties": site.properties,
             **({"xyz": site.coords} if lattice is None else {"abc": site.frac_coords}),
         }
@@ -51,9 +89,9 @@ def _from_pymatgen(structure: Any) -> Material:
     return checked(material_from_dict(record))
 
 
-def _species(kind: Any, share: float) -> dict[str, Any]:
+def _species(kind: Any, occupancy: float) -> dict[str, Any]:
     symbol = getattr(kind, "name", kind.symbol)  # the name of deuterium is D, its symbol H
-    return {"element": symbol, "occu": share, "oxidation_state": getattr(kind, "oxi_state", 0)}
+    return {"element": symbol, "occu": occupancy, "oxidation_state": getattr(kind, "oxi_state", 0)}
 
 
 def _from_ase(atoms: Any) -> Material:
@@ -80,31 +118,8 @@ def _from_ase(atoms: Any) -> Material:
 
 
 def _stored_results(atoms: Any) -> Mapping[str, Any]:
-    """What the calculator already holds, unless it is of other atoms. Nothing is computed."""
+    """Return the calculator's results, unless they are of other atoms. Nothing is computed."""
     results = getattr(atoms.calc, "results", None)
     if not results or (hasattr(atoms.calc, "check_state") and atoms.calc.check_state(atoms)):
         return {}
     return results
-
-
-def read_structures(path: str | os.PathLike[str]) -> list[Material]:
-    """Every structure of a file, in a form that `predict` and `StructureDataset` take."""
-    materials = []
-    for entry in read_entries(os.fspath(path)):
-        if entry.material is None:
-            raise StructureError(f"{entry.id}: {entry.problem}", entry.formula)
-        materials.append(entry.material)
-    return materials
-
-
-def one_material(structure: Any) -> Material:
-    if isinstance(structure, Material):
-        return structure
-    if not isinstance(structure, str | os.PathLike):
-        return as_material(structure)
-    materials = read_structures(structure)
-    if len(materials) != 1:
-        raise StructureError(
-            f"{structure}: holds {len(materials)} structures; name one, as in {structure}@0"
-        )
-    return materials[0]

@@ -1,6 +1,6 @@
-"""From paths to structures: which files hold some, and which reader takes each.
+"""From paths to structures: folders and patterns are expanded, and each file is read.
 
-One bad file, block or frame costs one entry.
+A bad file, block or frame gives one entry with a problem, and never stops the others.
 """
 
 import glob
@@ -8,54 +8,23 @@ import os
 import re
 import stat
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 
 from gnnzoo.errors import GnnzooError, StructureError
-from gnnzoo.formats.ase_db import read_ase_db
-from gnnzoo.formats.cif import read_cif
-from gnnzoo.formats.poscar import read_poscar
-from gnnzoo.formats.pymatgen_json import read_json
-from gnnzoo.formats.sdf import read_sdf
-from gnnzoo.formats.xyz import read_xyz
+from gnnzoo.formats.registry import FORMATS, Parser, format_of, is_structure_file
 from gnnzoo.structures.material import Entry, Material
-
-_FORMATS = {
-    **dict.fromkeys(("cif", "mcif"), "cif"),
-    **dict.fromkeys(("vasp", "poscar", "contcar"), "poscar"),
-    **dict.fromkeys(("xyz", "extxyz"), "xyz"),
-    **dict.fromkeys(("sdf", "mol"), "sdf"),
-    "db": "db",
-    "json": "json",
-}
-# Files that are named after a POSCAR without being one.
-_NEVER_POSCAR = re.compile(
-    r"\.(py|sh|ipynb|csv|tsv|xlsx|log|png|jpe?g|svg|pdf|vesta|xsf|ya?ml|zip|tar|tgz|xz|bz2)$"
-)
-_NOT_STRUCTURES = ("atom_init.json", "thumbs.db")
-
-
-def format_of(path: Path) -> str | None:
-    """`cif`, `poscar`, `xyz`, `sdf`, `db` or `json`; None for a name that suggests none of them."""
-    name = path.name.lower().removesuffix(".gz").removesuffix(".txt")
-    if "." in name and (known := _FORMATS.get(name.rpartition(".")[2])):
-        return known
-    is_poscar = ("poscar" in name or "contcar" in name) and not _NEVER_POSCAR.search(name)
-    return "poscar" if is_poscar else None
-
-
-def is_structure_file(path: str | Path) -> bool:
-    path = Path(path)
-    return format_of(path) is not None and path.name.lower() not in _NOT_STRUCTURES
 
 
 def find_structure_files(inputs: Iterable[str | Path]) -> Iterator[Path]:
-    """The files that `inputs` stand for, in order. Folders and patterns are expanded.
+    """Yield the files that `inputs` stand for, in order. Folders and patterns are expanded.
 
-    Anything else passes through, so that a mistyped path costs one row and not the run.
+    Any other input passes through, so that a mistyped path costs one row and not the run.
     """
     for given in inputs:
         path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises for ~nobody)
@@ -67,9 +36,29 @@ def find_structure_files(inputs: Iterable[str | Path]) -> Iterator[Path]:
             yield path
             continue
         if (first := next(found, None)) is None:
-            raise GnnzooError(f"{complaint} (CIF, POSCAR, XYZ, SDF, ASE database or JSON)")
+            *titles, last = (known.title for known in FORMATS.values())
+            raise GnnzooError(f"{complaint} ({', '.join(titles)} or {last})")
         yield first
         yield from found
+
+
+def read_entries(path: str | Path) -> Iterator[Entry]:
+    """Yield an entry for each structure in a file, or for the one that `path@index` names.
+
+    There is always at least one. A bad input gives an entry with a `problem`, and never raises.
+    """
+    name = str(path)
+    file, _, index = name.rpartition("@")
+    if file and re.fullmatch(r"-?\d{1,18}", index) and not os.path.lexists(name):
+        yield _entry(name, partial(_parse_one, Path(file), int(index)))
+        return
+    parsers = _with_last_error(_parsers(Path(path)))
+    head = list(islice(parsers, 2))
+    if len(head) == 1:
+        yield _entry(name, head[0])
+        return
+    for number, parser in enumerate(chain(head, parsers)):
+        yield _entry(f"{name}@{number}", parser)
 
 
 def _is_pattern(text: str) -> bool:
@@ -79,7 +68,7 @@ def _is_pattern(text: str) -> bool:
 
 def _matches(pattern: str) -> Iterator[Path]:
     seen: set[Path] = set()  # `**` matches a folder and also the files in it
-    for name in sorted(glob.glob(pattern, recursive=True), key=_natural):  # noqa: PTH207
+    for name in sorted(glob.glob(pattern, recursive=True), key=_natural_order):  # noqa: PTH207
         path = Path(name)
         for file in _walk(path, set()) if path.is_dir() else filter(is_structure_file, [path]):
             if file not in seen:
@@ -92,7 +81,7 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
         return
     visited.add(real)
     try:
-        entries = sorted(os.scandir(folder), key=lambda entry: _natural(entry.name))
+        entries = sorted(os.scandir(folder), key=lambda entry: _natural_order(entry.name))
     except OSError as error:
         raise GnnzooError(f"cannot list the folder {folder}: {error.strerror}") from None
     for entry in entries:
@@ -104,77 +93,49 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
             yield folder / entry.name
 
 
-def _natural(name: str) -> tuple[list[str | int], str]:
-    """A sort key that puts `2.cif` before `10.cif`."""
+def _natural_order(name: str) -> tuple[list[str | int], str]:
+    """Return a sort key that puts `2.cif` before `10.cif`."""
     parts = re.split(r"(\d+)", name.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
-__all__ = ["find_structure_files", "is_structure_file", "read_entries"]
-
-# A reader only finds where each structure is, and yields a function that parses and checks it.
-# So a fault in one leaves the others readable, and those before `path@index` are not parsed.
-_Parser = Callable[[], Material]
-_READERS: dict[str | None, Callable[[Path], Iterator[_Parser]]] = {
-    "cif": read_cif,
-    "poscar": read_poscar,
-    "xyz": read_xyz,
-    "sdf": read_sdf,
-    "db": read_ase_db,
-    "json": read_json,
-}
-
-
-def read_entries(path: str | Path) -> Iterator[Entry]:
-    """An entry for each structure in a file, or for the one that `path@index` names.
-
-    There is always at least one. A bad input gives an entry with a `problem`, and never raises.
-    """
-    name = str(path)
-    file, _, index = name.rpartition("@")
-    if file and re.fullmatch(r"-?\d{1,18}", index) and not os.path.lexists(name):
-        yield _entry(name, _select(_parsers(Path(file)), int(index)))
-        return
-    parsers = _parsers(Path(path))
-    head = list(islice(parsers, 2))
-    if len(head) == 1:
-        yield _entry(name, head[0])
-        return
-    for number, parser in enumerate(chain(head, parsers)):
-        yield _entry(f"{name}@{number}", parser)
-
-
-def _select(parsers: Iterator[_Parser | Exception], index: int) -> _Parser | Exception:
+def _parse_one(path: Path, index: int) -> Material:
     count = 0
-    for count, parser in enumerate(parsers, start=1):
-        if count == index + 1 or isinstance(parser, Exception):
-            return parser
-    return StructureError(f"there is no structure {index}: the file holds {count}, counted from 0")
+    for count, parser in enumerate(_parsers(path), start=1):
+        if count == index + 1:
+            return parser()
+    raise StructureError(f"there is no structure {index}: the file holds {count}, counted from 0")
 
 
-def _parsers(path: Path) -> Iterator[_Parser | Exception]:
-    """A parser for each structure, and last the error that ended the file, if one did."""
+def _parsers(path: Path) -> Iterator[Parser]:
+    """Yield a parser for each structure of a file, or raise if there is none."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise StructureError("it is a folder or a device, not a file")
+    if (key := format_of(path)) is None:
+        *names, last = (name for known in FORMATS.values() for name in known.words + known.suffixes)
+        raise StructureError(f"its name does not tell its format; use {', '.join(names)} or {last}")
+    parsers = FORMATS[key].read(path)
+    if (first := next(parsers, None)) is None:
+        raise StructureError("the file holds no structure")
+    yield first
+    yield from parsers
+
+
+def _with_last_error(parsers: Iterator[Parser]) -> Iterator[Parser]:
+    """Yield the parsers. An error that ends the file becomes a last parser, which raises it."""
     try:
-        if not stat.S_ISREG(path.stat().st_mode):
-            raise StructureError("it is a folder or a device, not a file")
-        if (reader := _READERS.get(format_of(path))) is None:
-            raise StructureError(
-                "its name does not tell its format; use .cif, .mcif, POSCAR, .vasp, .xyz, "
-                ".extxyz, .sdf, .mol, .db or .json"
-            )
-        parsers = reader(path)
-        if (first := next(parsers, None)) is None:
-            raise StructureError("the file holds no structure")
-        yield first
         yield from parsers
     except Exception as error:  # whatever one file does, the files after it are still read
-        yield error
+        yield partial(_raise, error)
 
 
-def _entry(name: str, parser: _Parser | Exception) -> Entry:
+def _raise(error: Exception) -> NoReturn:
+    raise error
+
+
+def _entry(name: str, parser: Parser) -> Entry:
+    """Run a parser, and put whatever it raises into words for the user."""
     try:
-        if isinstance(parser, Exception):
-            raise parser
         with np.errstate(all="ignore"):  # infinities are refused by name, not warned about
             material = parser()
     except StructureError as error:

@@ -9,14 +9,16 @@ import numpy as np
 
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import StructureError
-from gnnzoo.formats.text_numbers import leading_numbers
-from gnnzoo.structures.checks import checked
-from gnnzoo.structures.constraints import free_in_poscar
+from gnnzoo.formats.text import leading_numbers, read_text
+from gnnzoo.structures.checks import MAX_SITES, check_site_count, checked
 from gnnzoo.structures.geometry import Geometry
-from gnnzoo.structures.limits import MAX_SITES, check_site_count, read_text
-from gnnzoo.structures.material import Material
-from gnnzoo.structures.motion import isotope_masses
-from gnnzoo.structures.symbols import NUMBERS, element_of, isotope_notes, letters
+from gnnzoo.structures.material import Constraints, Material
+from gnnzoo.structures.symbols import NUMBERS, element_of, isotope_masses, isotope_notes, letters
+
+
+def read_poscar(path: Path) -> Iterator[Callable[[], Material]]:
+    """Yield a parser for the one structure of a POSCAR or CONTCAR."""
+    yield partial(_parse, _Lines(read_text(path)))
 
 
 class _Lines:
@@ -27,10 +29,12 @@ class _Lines:
         self.done = 1  # the title
 
     def peek(self) -> list[str]:
+        """Return the words of the next line, without its comment, and stay on that line."""
         line = self.lines[self.done] if self.done < len(self.lines) else ""
         return re.split("[!#]", line, maxsplit=1)[0].split()
 
     def take(self, what: str, numbers: int = 0) -> list[str]:
+        """Return the words of the next line, which is `what` and begins with so many numbers."""
         if self.done >= len(self.lines):
             raise StructureError(f"the POSCAR is cut short: line {self.done + 1} should be {what}")
         words = self.peek()
@@ -40,12 +44,9 @@ class _Lines:
         return words
 
     def malformed(self, what: str) -> StructureError:
+        """Return the error for the line last taken, which should have been `what`."""
         line = self.lines[self.done - 1].strip()[:60]
         return StructureError(f"line {self.done} of the POSCAR should be {what}, not {line!r}")
-
-
-def read_poscar(path: Path) -> Iterator[Callable[[], Material]]:
-    yield partial(_parse, _Lines(read_text(path)))
 
 
 def _parse(lines: _Lines) -> Material:
@@ -82,9 +83,10 @@ def _parse(lines: _Lines) -> Material:
 
     symbols = _symbols(species, counts, rows)
     numbers = np.array([element_of(symbol) for symbol in symbols])
-    sites, free = Geometry(numbers, positions, cell), free_in_poscar(rows) if is_selective else None
+    sites = Geometry(numbers, positions, cell)
+    constraints = Constraints(np.array(list(map(_free_axes, rows))) if is_selective else None)
     notes, masses = isotope_notes(symbols), isotope_masses(symbols, numbers)
-    return checked(Material(sites, notes=notes, site_properties=masses, free=free))
+    return checked(Material(sites, notes=notes, site_properties=masses, constraints=constraints))
 
 
 def _counts(lines: _Lines) -> list[int]:
@@ -95,7 +97,7 @@ def _counts(lines: _Lines) -> list[int]:
 
 
 def _symbols(species: list[str], counts: list[int], rows: list[list[str]]) -> list[str]:
-    """Each atom's symbol, from the line of elements or else from the end of its own line."""
+    """Return each atom's symbol, from the line of elements or else from the end of its line."""
     # F alone is fluorine, but three of T and F are the flags of selective dynamics.
     tails = [re.sub(r"^(\.?[TF]\S* ?){3}", "", " ".join(row[3:]), flags=re.I) for row in rows]
     labelled = all(letters(tail) in NUMBERS for tail in tails)
@@ -114,3 +116,9 @@ def _symbols(species: list[str], counts: list[int], rows: list[list[str]]) -> li
                 f"but {letters(tail)} by its own line"
             )
     return symbols
+
+
+def _free_axes(words: list[str]) -> list[float]:
+    """Return the flags of selective dynamics on an atom's line: 1 for T, 0 for F, else NaN."""
+    flags = [word.lstrip(".")[:1].upper() for word in [*words[3:], "", "", ""][:3]]
+    return [{"T": 1.0, "F": 0.0}.get(flag, np.nan) for flag in flags]

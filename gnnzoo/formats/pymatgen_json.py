@@ -10,16 +10,41 @@ from typing import Any
 import numpy as np
 
 from gnnzoo.errors import StructureError
+from gnnzoo.formats.ase_atoms import masses_and_momenta
+from gnnzoo.formats.text import read_text
 from gnnzoo.structures.checks import checked
 from gnnzoo.structures.geometry import Geometry
-from gnnzoo.structures.limits import read_text
 from gnnzoo.structures.material import Material
-from gnnzoo.structures.motion import isotope_masses, motion_columns
-from gnnzoo.structures.symbols import NUMBERS, isotope_notes
+from gnnzoo.structures.symbols import NUMBERS, isotope_masses, isotope_notes
+
+
+def read_pymatgen_json(path: Path) -> Iterator[Callable[[], Material]]:
+    """Yield a parser for each structure of a JSON file that holds one, or a list of them."""
+    try:
+        content = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise StructureError(f"the JSON is cut short or malformed ({error})") from None
+    is_list = isinstance(content, list) and any(isinstance(item, dict) for item in content)
+    for record in content if is_list else [content]:
+        yield partial(material_from_record, record)
+
+
+def material_from_record(record: Any) -> Material:
+    """Return a checked material from a structure's dictionary, or from a record.
+
+    A record holds the structure under the key `structure`. Its other keys become properties.
+    """
+    if not isinstance(record, Mapping):
+        raise StructureError("not a pymatgen structure: it is not a dictionary with 'sites'")
+    if "sites" in record or not isinstance(record.get("structure"), Mapping):
+        return checked(material_from_dict(record))
+    material = checked(material_from_dict(record["structure"]))
+    beside = {k: v for k, v in record.items() if k not in ("structure", "@module", "@class")}
+    return replace(material, properties={**material.properties, **beside})
 
 
 def material_from_dict(structure: Mapping[str, Any]) -> Material:
-    """A Structure's or Molecule's `as_dict()`, as it stands: see `as_material` for the checks."""
+    """Return the material of a Structure's or Molecule's `as_dict()`, not yet `checked`."""
     try:
         sites = [site for site in structure["sites"] for _ in site["species"]]
         species = [entry for site in structure["sites"] for entry in site["species"]]
@@ -27,16 +52,18 @@ def material_from_dict(structure: Mapping[str, Any]) -> Material:
         if unknown := set(symbols) - NUMBERS.keys():
             raise StructureError(f"it has the dummy species {min(unknown)!r}, which is no element")
         numbers = np.array([NUMBERS[symbol] for symbol in symbols], dtype=np.int64)
-        shares = [entry.get("occu", 1) for entry in species]
+        occupancies = [entry.get("occu", 1) for entry in species]
         arrays = _site_properties(sites)
         if 1 in numbers and "mass" not in arrays:
             arrays = isotope_masses(symbols, numbers) | arrays
         return Material(
             _geometry(numbers, sites, structure.get("lattice")),
-            None if shares.count(1) == len(shares) else np.array(shares, dtype=np.float64),
+            None
+            if occupancies.count(1) == len(occupancies)
+            else np.array(occupancies, dtype=np.float64),
             isotope_notes(symbols) if 1 in numbers else (),
             dict(structure.get("properties") or {}),
-            arrays | motion_columns(numbers, arrays, {}, ["velocities"]),
+            arrays | masses_and_momenta(numbers, arrays, {}, ["velocities"]),
             charge=_total_charge(structure, species),
         )
     except StructureError:
@@ -48,7 +75,7 @@ def material_from_dict(structure: Mapping[str, Any]) -> Material:
 
 
 def _total_charge(structure: Mapping[str, Any], species: Sequence[Mapping[str, Any]]) -> float:
-    """pymatgen gives a crystal the sum of its oxidation states, which are only formal."""
+    """Return the charge that was set. A crystal's sum of oxidation states is only formal."""
     charge = float(structure.get("charge") or 0)
     if not charge or structure.get("lattice") is None:
         return charge
@@ -73,7 +100,7 @@ def _vectors(sites: Sequence[Mapping[str, Any]], key: str) -> np.ndarray:
 
 
 def _site_properties(sites: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
-    """The properties that make an array. A number that a site lacks is NaN."""
+    """Return the site properties that form an array. A number that a site lacks is NaN."""
     stored = [site.get("properties") or {} for site in sites]
     arrays = {}
     for name in dict.fromkeys(name for properties in stored for name in properties):
@@ -87,26 +114,5 @@ def _site_properties(sites: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray
 
 
 def _plain(value: Any) -> Any:
-    """An array that was saved to JSON is a dictionary around its `data`."""
+    """Return the `data` of an array that was saved to JSON, and any other value as it is."""
     return value.get("data", value) if isinstance(value, dict) else value
-
-
-def read_json(path: Path) -> Iterator[Callable[[], Material]]:
-    try:
-        content = json.loads(read_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise StructureError(f"the JSON is cut short or malformed ({error})") from None
-    is_list = isinstance(content, list) and any(isinstance(item, dict) for item in content)
-    for record in content if is_list else [content]:
-        yield partial(material_from_record, record)
-
-
-def material_from_record(record: Any) -> Material:
-    """A structure's dictionary, or one that holds it under `structure` beside its properties."""
-    if not isinstance(record, Mapping):
-        raise StructureError("not a pymatgen structure: it is not a dictionary with 'sites'")
-    if "sites" in record or not isinstance(record.get("structure"), Mapping):
-        return checked(material_from_dict(record))
-    material = checked(material_from_dict(record["structure"]))
-    beside = {k: v for k, v in record.items() if k not in ("structure", "@module", "@class")}
-    return replace(material, properties={**material.properties, **beside})

@@ -8,16 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from gnnzoo.errors import NEEDS_RDKIT, StructureError
-from gnnzoo.structures.checks import checked
+from gnnzoo.formats.text import MAX_BYTES, check_size, open_text
+from gnnzoo.structures.checks import check_site_count, checked
 from gnnzoo.structures.geometry import Geometry
-from gnnzoo.structures.limits import MAX_BYTES, check_site_count, check_size, open_text
 from gnnzoo.structures.material import Material
 from gnnzoo.structures.symbols import ISOTOPE_NOTE
 
-_COUNTS = re.compile(r"[ \d]{6}.*V[23]000")
+_COUNTS_LINE = re.compile(r"[ \d]{6}.*V[23]000")
 
 
 def read_sdf(path: Path) -> Iterator[Callable[[], Material]]:
+    """Yield a parser for each record of an SD file or molfile."""
     lines: list[str] = []
     size = 0
     with open_text(path) as stream:
@@ -38,7 +39,7 @@ def _parse_record(lines: list[str]) -> Material:
     except ImportError:
         raise StructureError(f"SD files {NEEDS_RDKIT}") from None
     # The header is the three lines before the counts, whatever blank lines came between records.
-    counts = next((i for i, line in enumerate(lines) if _COUNTS.match(line)), 3)
+    counts = next((i for i, line in enumerate(lines) if _COUNTS_LINE.match(line)), 3)
     lines = ["\n"] * (3 - counts) + lines[max(counts - 3, 0) :]
     supplier = Chem.SDMolSupplier()
     with rdBase.BlockLogs():

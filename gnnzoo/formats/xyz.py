@@ -11,12 +11,11 @@ import numpy as np
 
 from gnnzoo.errors import StructureError
 from gnnzoo.formats.ase_atoms import material_from_arrays
-from gnnzoo.formats.text_numbers import to_float
+from gnnzoo.formats.text import check_size, open_text, to_float
+from gnnzoo.structures.checks import MAX_SITES, check_site_count
 from gnnzoo.structures.geometry import Geometry
-from gnnzoo.structures.limits import MAX_SITES, check_site_count, check_size, open_text
 from gnnzoo.structures.material import Material
-from gnnzoo.structures.motion import isotope_masses
-from gnnzoo.structures.symbols import element_of, isotope_notes
+from gnnzoo.structures.symbols import element_of, isotope_masses, isotope_notes
 
 _MAX_LINE = 10_000_000
 _MAX_BLANK_LINES = 1000
@@ -26,11 +25,22 @@ _CONVERTERS: dict[str, Callable[[str], Any]] = {
     "S": str,
     "R": to_float,
     "I": int,
-    "L": lambda word: BOOLEANS[word.lower()],
+    "L": lambda word: _BOOLEANS[word.lower()],
 }
+_BOOLEANS = {"t": True, "true": True, "f": False, "false": False}
+# The comment line: pairs of key=value.
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_VALUE = rf"{_QUOTED}|'[^']*'|\{{[^{{}}]*\}}|\[(?:[^\[\]]|\[[^\[\]]*\])*\]|\S*"
+# Spaces may follow the sign only if they precede it: `a= b=1` has an empty value.
+_PAIR = re.compile(rf"({_QUOTED}|[^\s=]+)(?:(?:\s+=\s*|=(?:\s+(?=[^\s=]+(?:\s|$)))?)({_VALUE}))?")
+# Without leading zeros, and without NaN, which is also a formula.
+_NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eEdD][+-]?\d+)?|nan|-?inf")
+_INTEGER = re.compile(r"[+-]?\d{1,18}")
+_NAMING_KEY = re.compile(r"(?:.*[_-])?(?:id|name|formula)", re.I)
 
 
 def read_xyz(path: Path) -> Iterator[Callable[[], Material]]:
+    """Yield a parser for each frame of a plain or extended XYZ file."""
     with open_text(path) as stream:
         header = _next_filled_line(stream)
         if not header:
@@ -65,7 +75,7 @@ def _line(stream: TextIO) -> str:
 
 
 def _next_filled_line(stream: TextIO) -> str:
-    """The next line that is not blank, stripped; '' at the end of the file."""
+    """Return the next line that is not blank, stripped, or '' at the end of the file."""
     for _ in range(_MAX_BLANK_LINES):
         line = _line(stream)
         if not line or not line.isspace():
@@ -78,7 +88,7 @@ def _parse_frame(count: int, comment: str, rows: list[str]) -> Material:
     if len(rows) != count:
         cause = "is cut short" if len(rows) < count else "is too long"
         raise StructureError(f"the frame {cause}: it has {len(rows)} lines for {count} atoms")
-    info = parse_comment(comment)
+    info = _parse_comment(comment)
     arrays = _columns(rows, info.pop("properties", None))
     symbols = [str(name) for name in arrays.pop("species", arrays.pop("Z", np.array([]))).tolist()]
     positions = arrays.pop("pos", np.array([]))
@@ -89,11 +99,11 @@ def _parse_frame(count: int, comment: str, rows: list[str]) -> Material:
     lattice = info.pop("lattice", None)
     if lattice is None and re.search(r"\blattice\s*[=:]", comment, re.I):
         lattice = ""  # a crystal whose cell cannot be read must not pass for a molecule
-    if lattice is not None and not _holds(lattice, 9, "if"):
+    if lattice is not None and not _is_array(lattice, 9, "if"):
         raise StructureError("its Lattice is not nine numbers in quotes")
     cell = np.zeros((3, 3)) if lattice is None else lattice.astype(np.float64).reshape(3, 3)
     pbc = info.pop("pbc", lattice is not None)
-    if not isinstance(pbc, bool) and not _holds(pbc, 3, "bi"):
+    if not isinstance(pbc, bool) and not _is_array(pbc, 3, "bi"):
         raise StructureError('its pbc is not three flags, such as "T T F"')
     a, b, c = (bool(flag) for flag in np.broadcast_to(pbc, 3))
     if lattice is None and (a or b or c):
@@ -104,11 +114,12 @@ def _parse_frame(count: int, comment: str, rows: list[str]) -> Material:
     return material_from_arrays(sites, info, arrays, isotope_notes(symbols))
 
 
-def _holds(value: Any, size: int, kinds: str) -> bool:
+def _is_array(value: Any, size: int, kinds: str) -> bool:
     return isinstance(value, np.ndarray) and value.size == size and value.dtype.kind in kinds
 
 
 def _columns(rows: list[str], declared: Any) -> dict[str, np.ndarray]:
+    """Return the per-atom columns by name. `declared` is the comment's `Properties`, or None."""
     layout = str(_PLAIN_COLUMNS if declared is None else declared)
     if _COLUMN.sub("", layout):
         raise StructureError(f"cannot read Properties={layout[:60]}")
@@ -131,20 +142,8 @@ def _columns(rows: list[str], declared: Any) -> dict[str, np.ndarray]:
     return arrays
 
 
-BOOLEANS = {"t": True, "true": True, "f": False, "false": False}
-
-_QUOTED = r'"(?:[^"\\]|\\.)*"'
-_VALUE = rf"{_QUOTED}|'[^']*'|\{{[^{{}}]*\}}|\[(?:[^\[\]]|\[[^\[\]]*\])*\]|\S*"
-# Spaces may follow the sign only if they precede it: `a= b=1` has an empty value.
-_PAIR = re.compile(rf"({_QUOTED}|[^\s=]+)(?:(?:\s+=\s*|=(?:\s+(?=[^\s=]+(?:\s|$)))?)({_VALUE}))?")
-# Without leading zeros, and without NaN, which is also a formula.
-_NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eEdD][+-]?\d+)?|nan|-?inf")
-_INTEGER = re.compile(r"[+-]?\d{1,18}")
-_NAMING_KEY = re.compile(r"(?:.*[_-])?(?:id|name|formula)", re.I)
-
-
-def parse_comment(line: str) -> dict[str, Any]:
-    """Values by key. Free text gives none; Lattice, Properties and pbc come in lower case."""
+def _parse_comment(line: str) -> dict[str, Any]:
+    """Return the values by key, with Lattice, Properties and pbc in lower case."""
     info: dict[str, Any] = {}
     for pair in _PAIR.finditer(line):
         if pair[2] is not None:
@@ -161,6 +160,7 @@ def _unquoted(text: str) -> str:
 
 
 def _value(text: str) -> Any:
+    """Return a comment's value as a number, a flag or an array of these, or else as text."""
     if text.startswith("_JSON "):
         value = json.loads(text.removeprefix("_JSON "))
         try:
@@ -175,8 +175,8 @@ def _value(text: str) -> Any:
     if words and all(_NUMBER.fullmatch(word) for word in words):
         whole = all(_INTEGER.fullmatch(word) for word in words)
         values = [int(word) if whole else to_float(word) for word in words]
-    elif words and all(word.lower() in BOOLEANS for word in words):
-        values = [BOOLEANS[word.lower()] for word in words]
+    elif words and all(word.lower() in _BOOLEANS for word in words):
+        values = [_BOOLEANS[word.lower()] for word in words]
     else:
         return text
     return values[0] if len(values) == 1 else np.array(values)

@@ -1,1 +1,1 @@
-"""A structure as it was read: `Material`, its checks, disorder and constraints."""
+"""The physics of a structure, whatever its file: `Material`, its checks, disorder and units."""

@@ -1,6 +1,8 @@
 """Pairs of sites that lie very close, through every periodic image.
 
-The graphs' neighbour search is not used here: it expects a sound structure.
+The graphs' neighbour search (vesin) is not used here. It expects a sound structure, where this one
+must refuse a pile of atoms before their pairs fill the memory. It also imports ASE, which reading
+a file does without.
 """
 
 import math
@@ -16,23 +18,25 @@ SAME_POSITION = 0.03  # angstroms; coordinates of three decimals differ by this 
 _DENSE_SITES = 300  # up to here, a table of all distances is faster than a tree
 _DENSE_PAIRS = 500_000  # up to here, a tree does not repay the import of SciPy
 _MAX_CONTACTS = 200  # a site, on average; past it the list of pairs could fill the memory
-_SHORTEST_REPEAT = 0.5
+_SHORTEST_REPEAT = 0.5  # angstroms, of a lattice vector
 
 
 class Contacts(NamedTuple):
+    """Pairs of sites, as indices, and their distances in angstroms."""
+
     first: np.ndarray  # [pairs]; first <= second, and equal for a site and its own image
     second: np.ndarray
     distances: np.ndarray
 
 
 def overlap_distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """How near atoms of these atomic numbers may be. The shortest bond without H has 1.06 A."""
-    # Hydrogens are often placed roughly, by X-rays or by hand.
+    """Return the distance below which atoms of these atomic numbers count as overlapping."""
+    # The shortest bond without H has 1.06 A. Hydrogens are often placed only roughly.
     return np.where((first == 1) | (second == 1), 0.35, 0.8)
 
 
 def close_pairs(sites: Geometry, cutoff: float) -> Contacts:
-    """The pairs within `cutoff` angstroms. The cell's periodic rows must be independent."""
+    """Return the pairs within `cutoff` angstroms. The cell's periodic rows must be independent."""
     if all(sites.periodic) and len(sites) <= _DENSE_SITES:
         cell = sites.cell
         if (inverse := _inverse_if_thick(cell, cutoff)) is None:
@@ -44,7 +48,7 @@ def close_pairs(sites: Geometry, cutoff: float) -> Contacts:
 
 
 def position_groups(count: int, contacts: Contacts) -> np.ndarray:
-    """For each site, the first site that shares its position. [count]"""
+    """Return, for each of `count` sites, the index of the first site at its position."""
     same = contacts.distances < SAME_POSITION
     first, second = contacts.first[same], contacts.second[same]
     groups = np.arange(count)
@@ -55,7 +59,7 @@ def position_groups(count: int, contacts: Contacts) -> np.ndarray:
 
 
 def _inverse_if_thick(cell: np.ndarray, cutoff: float) -> np.ndarray | None:
-    """The reciprocal vectors as rows, if the cell is thicker than twice the cutoff.
+    """Return the reciprocal vectors as rows, if the cell is thicker than twice the cutoff.
 
     Rounding fractional coordinates then finds the one image in reach.
     """
@@ -66,7 +70,7 @@ def _inverse_if_thick(cell: np.ndarray, cutoff: float) -> np.ndarray | None:
 
 
 def _pairs_from_table(fractional: np.ndarray, cell: np.ndarray, cutoff: float) -> Contacts:
-    """`fractional` is [3, sites]."""
+    """Find the pairs by the minimum-image convention. `fractional` is [3, sites]."""
     steps = (fractional[:, :, None] - fractional[:, None]).reshape(3, -1)
     steps -= np.rint(steps)
     x, y, z = np.square(cell.T @ steps)
@@ -80,6 +84,7 @@ def _pairs_from_table(fractional: np.ndarray, cell: np.ndarray, cutoff: float) -
 
 
 def _pairs_from_images(sites: Geometry, cutoff: float) -> Contacts:
+    """Find the pairs in a cell of any shape, by listing the images near its faces."""
     home = points = sites.positions
     owners = np.arange(len(sites))
     if any(sites.periodic):
@@ -100,7 +105,7 @@ def _pairs_from_images(sites: Geometry, cutoff: float) -> Contacts:
 
 
 def _pairs_between(near: np.ndarray, far: np.ndarray, cutoff: float) -> tuple[np.ndarray, ...]:
-    """For the pairs within `cutoff`: the index in `near`, the index in `far`, and the distance."""
+    """Return the index in `near`, the index in `far` and the distance of each close pair."""
     if len(near) * len(far) <= _DENSE_PAIRS:
         squares = np.square(near.T[:, :, None] - far.T[:, None]).sum(axis=0)
         first, second = np.nonzero(squares <= cutoff**2)

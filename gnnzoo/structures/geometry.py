@@ -7,6 +7,8 @@ from itertools import permutations
 
 import numpy as np
 
+MAX_SHEAR = 30.0  # the product of a cell's lengths over its volume; 1 for right angles
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Geometry:
@@ -22,16 +24,14 @@ class Geometry:
 
     @property
     def volume(self) -> float:
-        """What a stress refers to: infinite for a molecule, or a cell that lacks an axis."""
-        return float(any(self.periodic) and abs(np.linalg.det(self.cell))) or np.inf
+        """The cell's volume in cubic angstroms; infinite for a molecule or an incomplete cell."""
+        volume = abs(np.linalg.det(self.cell)) if any(self.periodic) else 0
+        return float(volume) or np.inf
 
     def to_bytes(self) -> bytes:
-        """Everything that a graph depends on, for hashing."""
+        """Return all four fields as bytes, for hashing."""
         header = np.array([len(self), *self.periodic], dtype=np.int64)
         return b"".join(x.tobytes() for x in (header, self.numbers, self.positions, self.cell))
-
-
-MAX_SHEAR = 30.0  # the product of a cell's lengths over its volume; 1 for right angles
 
 
 def normals_and_volume(cell: np.ndarray) -> tuple[list[tuple[float, float, float]], float]:

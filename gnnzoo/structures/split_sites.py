@@ -1,4 +1,4 @@
-"""Partly filled positions that lie too close to be filled together, and a choice among them."""
+"""Split sites: partly filled positions that lie too close together to be filled at once."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gnnzoo.elements import element_property
-from gnnzoo.structures.checks import FULL, MAX_OCCUPANCY, SHORTEST_BOND
+from gnnzoo.structures.checks import FULL_OCCUPANCY, MAX_OCCUPANCY, SHORTEST_BOND
 from gnnzoo.structures.contacts import close_pairs, overlap_distance
 from gnnzoo.structures.geometry import Geometry
 
@@ -18,12 +18,16 @@ _MAX_EXCHANGES = 5000
 def exclusions(
     sites: Geometry, groups: np.ndarray, totals: np.ndarray
 ) -> Iterator[dict[int, set[int]]]:
-    """For each position, those that it excludes: first by the strictest rule, then by milder ones.
+    """Yield, for each position, those that cannot be filled with it: the strictest rule first.
 
-    The milder ones are for occupancies that prove a short bond, as in a rotating superoxide ion.
-    `groups` [sites] names each site's position, and `totals` [sites] how full that is.
+    The milder rules are for occupancies that prove a short bond, as in a rotating superoxide ion.
+
+    Args:
+        sites: The supercell.
+        groups: The index of each site's position, [sites].
+        totals: The total occupancy of each site's position, [sites].
     """
-    partial = np.flatnonzero(totals < FULL)
+    partial = np.flatnonzero(totals < FULL_OCCUPANCY)
     if not len(partial):
         yield {}
         return
@@ -58,7 +62,14 @@ def choose_filled(
     excluded: dict[int, set[int]],
     random: np.random.Generator,
 ) -> list[list[int]]:
-    """For each kind of position, a random choice of its quota, or as many as fit, shuffled."""
+    """Return the positions to fill in each group, chosen at random and in random order.
+
+    Args:
+        kinds: Groups of positions that have the same composition.
+        quotas: How many positions of each group are wanted. Fewer come back if no more fit.
+        excluded: For each position, those that cannot be filled with it.
+        random: The source of random numbers.
+    """
     places = np.concatenate(kinds)
     kind_of = np.repeat(np.arange(len(kinds)), [len(kind) for kind in kinds])
     index_of = {place: index for index, place in enumerate(places.tolist())}

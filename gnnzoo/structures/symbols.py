@@ -1,10 +1,13 @@
-"""Elements from the names that files give to atoms."""
+"""Elements and isotopes from the names that files give to atoms."""
 
 import re
+import string
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
-from gnnzoo.elements import ATOMIC_NUMBERS
+import numpy as np
+
+from gnnzoo.elements import ATOMIC_NUMBERS, element_property
 from gnnzoo.errors import StructureError
 
 NUMBERS = {**ATOMIC_NUMBERS, "D": 1, "T": 1}
@@ -12,19 +15,21 @@ ISOTOPE_NOTE = "deuterium or tritium is read as hydrogen"
 # One site that stands for a whole group: water, hydroxide, ammonium, methyl.
 HYDROGEN_GROUP = re.compile(r"O-?[HD](?![a-z])|[HD][23]O|NH|ND[234]|CH[234]|(?i:wat|ow)")
 
-_LETTERS = re.compile(r"[A-Za-z]*")
+_MASSES = element_property("mass")
+_ISOTOPE_MASSES = {"D": 2.014102, "T": 3.016049}
 _HEAVIEST_LABEL = 99  # past einsteinium no crystal is known: NO1 and Nh1 are nitrogen
 # In capitals these are also common names of light atoms, as in CA for an alpha carbon.
-_TWO_READINGS = {"CA", "CD", "CE", "CO", "HE", "HF", "HG", "HO", "ND", "NE", "OS"}
+_AMBIGUOUS = {"CA", "CD", "CE", "CO", "HE", "HF", "HG", "HO", "ND", "NE", "OS"}
 
 
 def letters(name: str) -> str:
-    return name[: _LETTERS.match(name).end()]  # type: ignore[union-attr]
+    """Return the letters that `name` begins with: `Fe` for `Fe3+`."""
+    return name[: len(name) - len(name.lstrip(string.ascii_letters))]
 
 
 @lru_cache(maxsize=4096)
 def element_of(symbol: str) -> int:
-    """The atomic number of `Fe`, `FE`, `Fe3+`, `Na_pv` or `D`."""
+    """Return the atomic number of a symbol such as `Fe`, `FE`, `Fe3+`, `Na_pv` or `D`."""
     if HYDROGEN_GROUP.match(symbol) and symbol.upper() != "OW":
         raise StructureError(f"hydrogens are missing: {symbol!r} is a group, not one atom")
     name = letters(symbol).capitalize()
@@ -35,11 +40,29 @@ def element_of(symbol: str) -> int:
 
 
 def isotope_notes(symbols: Collection[str]) -> tuple[str, ...]:
+    """Return the note for the user if a symbol is D or T, and otherwise no note."""
     return (ISOTOPE_NOTE,) if any(letters(name) in ("D", "T") for name in set(symbols)) else ()
 
 
+def isotope_masses(symbols: Sequence[str], numbers: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the site property `masses` if a symbol is D or T, and otherwise no property."""
+    heavy = {symbol for symbol in set(symbols) if letters(symbol) in _ISOTOPE_MASSES}
+    if not heavy:
+        return {}
+    pairs = zip(symbols, standard_masses(numbers), strict=True)
+    return {"masses": np.array([_ISOTOPE_MASSES.get(letters(name), mass) for name, mass in pairs])}
+
+
+def standard_masses(numbers: np.ndarray) -> np.ndarray:
+    """Return the standard atomic weights, in amu, of these atomic numbers."""
+    return _MASSES.take(numbers, mode="clip")  # a dummy atom is refused later, by name
+
+
 def elements_of_labels(labels: Sequence[str], expected: Collection[int]) -> list[int]:
-    """Atomic numbers from free labels such as `C12A`; `expected` are those of the formula."""
+    """Return the atomic numbers of free labels such as `C12A`.
+
+    `expected` holds the elements of the file's formula, which decide a label such as `CA1`.
+    """
     stems = {letters(label) for label in labels}
     return [_element_of_label(label, stems, expected) for label in labels]
 
@@ -57,7 +80,7 @@ def _element_of_label(label: str, stems: Collection[str], expected: Collection[i
         raise StructureError(f"the site label {label[:20]!r} names no element")
     if in_formula := [number for number in readings if number in expected]:
         return in_formula[0]
-    if stem[:2] in _TWO_READINGS and stem[0] in stems:
+    if stem[:2] in _AMBIGUOUS and stem[0] in stems:
         raise StructureError(
             f"the site label {label!r} may mean {names[0]} or {names[1]}; "
             "add _atom_site_type_symbol or _chemical_formula_sum"

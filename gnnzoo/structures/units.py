@@ -11,7 +11,7 @@ from gnnzoo.errors import StructureError
 
 _BOHR, _HARTREE, _JOULE = 0.529177210903, 27.211386245988, 1 / 1.602176634e-19
 _PASCAL = _JOULE * 1e-30
-# By their powers of eV, A, fs and "per atom": the spellings of each unit, and its size.
+# By dimension, as powers of (eV, A, fs, atom): the spellings of each unit, and its size.
 _UNITS = {
     (1, 0, 0, 0): {
         "ev electronvolt": 1.0,
@@ -57,13 +57,16 @@ _POSITIONS = ("pos", "position", "positions", "coordinates")
 _LENGTHS = ("length", "distance")
 
 
-class Unit(NamedTuple):
+class _Unit(NamedTuple):
     size: float
     powers: tuple[int, ...]
 
 
 def conversion(unit: str, to: str) -> float | None:
-    """What a value in `unit` is multiplied by to be in `to`; None if that is unknown."""
+    """Return the factor that turns a value in `unit` into one in `to`.
+
+    It is None if either unit is unknown, or if their dimensions differ.
+    """
     if unit == to:
         return 1.0
     given, wanted = _parse(unit), _parse(to)
@@ -73,7 +76,10 @@ def conversion(unit: str, to: str) -> float | None:
 
 
 def declared_unit(properties: Mapping[str, Any], *names: str) -> str | None:
-    """The unit of the first of `names` that has one: as `NAME_unit`, or in a mapping `units`."""
+    """Return the unit of the first of `names` that has one in `properties`, or None.
+
+    A unit is declared by a key `NAME_unit`, or under NAME in a mapping `units`.
+    """
     declared: dict[str, Any] = {}
     for key, value in properties.items():
         key = str(key).lower()
@@ -86,7 +92,7 @@ def declared_unit(properties: Mapping[str, Any], *names: str) -> str | None:
 
 
 def length_scales(properties: Mapping[str, Any]) -> tuple[float, float]:
-    """The angstroms in one declared unit of the positions, and of the cell."""
+    """Return the factors to angstroms of the positions and of the cell, as they are declared."""
     # Beside a key `length`, `length_unit` is that value's unit.
     general = [name for name in _LENGTHS if name not in properties]
     unit = declared_unit(properties, *_POSITIONS, *general)
@@ -103,8 +109,8 @@ def _angstroms(unit: str | None) -> float:
 
 
 @lru_cache(maxsize=256)
-def _parse(text: str) -> Unit | None:
-    """A product such as `kcal/mol/Ang`, `eV/Å³`, `Ha Bohr^-1` or `kJ/(mol nm)`."""
+def _parse(text: str) -> _Unit | None:
+    """Parse a product such as `kcal/mol/Ang`, `eV/Å³`, `Ha Bohr^-1` or `kJ/(mol nm)`."""
     text = text.lower().translate(_SUPERSCRIPTS).replace(" per ", "/").removeprefix("1")
     if not text or len(text) > 100 or _TERM.sub("", text):
         return None
@@ -115,4 +121,4 @@ def _parse(text: str) -> Unit | None:
             return None
         power = int(exponent or 1) * (-1 if operator == "/" else 1)
         size, powers = size * term[0] ** power, powers + power * np.array(term[1])
-    return Unit(size, tuple(powers.tolist()))
+    return _Unit(size, tuple(powers.tolist()))

@@ -6,6 +6,7 @@ from pymatgen.io.ase import AseAtomsAdaptor
 
 from gnnzoo import GnnzooError
 from gnnzoo.formats import json_table
+from gnnzoo.formats.objects import as_material
 
 SALT = AseAtomsAdaptor.get_structure(bulk("NaCl", "rocksalt", 5.64)).as_dict()
 ROWS = [[SALT, 1.5e-7, "a ] b"], [SALT, -2, None]]
@@ -40,3 +41,12 @@ def test_a_malformed_table_is_refused(tmp_path, monkeypatch, text, message):
     (tmp_path / "table.json").write_text(text)
     with pytest.raises(GnnzooError, match=f"table.json: .*{message}"):
         json_table.read_json_table(tmp_path / "table.json")
+
+
+def test_a_faulty_structure_gives_its_reason_when_it_is_used(tmp_path):
+    rows = [[SALT], [SALT | {"lattice": {}}]]
+    (tmp_path / "table.json").write_text(json.dumps({"columns": ["structure"], "data": rows}))
+    sound, faulty = json_table.read_json_table(tmp_path / "table.json").columns["structure"]
+    assert as_material(sound).formula == "Na1 Cl1"
+    with pytest.raises(GnnzooError, match="'matrix' is missing"):
+        as_material(faulty)

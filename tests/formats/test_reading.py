@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from gnnzoo.errors import GnnzooError
-from gnnzoo.formats.paths import find_structure_files, is_structure_file, read_entries
-from gnnzoo.structures import limits
+from gnnzoo.formats import text
+from gnnzoo.formats.paths import find_structure_files, read_entries
+from gnnzoo.formats.registry import FORMATS, Format, is_structure_file
+from gnnzoo.formats.xyz import read_xyz
 
 POSCAR = "copper\n3.6\n0 .5 .5\n.5 0 .5\n.5 .5 0\nCu\n1\nDirect\n0 0 0\n"
 FRAMES = "1\n\nHe 0 0 0\n1\n\nNe 0 0 0\n"
@@ -38,7 +40,7 @@ def test_missing_file_and_folder(tmp_path):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_unpacked_size_is_limited(read, monkeypatch, name):
-    monkeypatch.setattr(limits, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(text, "MAX_BYTES", 10_000)
     (entry,) = read(name + ".gz", gzip.compress(b"9\n" + b"H 0 0 0\n" * 10_000))
     assert "larger than the limit" in entry.problem
 
@@ -83,8 +85,19 @@ def test_reading_imports_no_heavy_library(tmp_path):
     (tmp_path / "POSCAR").write_text(POSCAR)
     script = (
         "import sys\n"
-        "from gnnzoo.data.structures import disorder, objects, reading\n"
-        f"assert next(reading.read_entries({str(tmp_path / 'POSCAR')!r})).material\n"
+        "from gnnzoo.formats import objects, paths\n"
+        "from gnnzoo.structures import disorder\n"
+        f"assert next(paths.read_entries({str(tmp_path / 'POSCAR')!r})).material\n"
         "print({'torch', 'vesin', 'ase', 'pymatgen', 'pandas', 'scipy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_a_new_format_is_one_line_of_the_table(tmp_path, read, monkeypatch):
+    monkeypatch.setitem(FORMATS, "movie", Format("a movie", read_xyz, (".ani",), ("MOVIE",)))
+    for name in ("a.ANI", "run-movie.gz"):
+        assert [entry.formula for entry in read(name, FRAMES)] == ["He1", "Ne1"]
+    assert [path.name for path in find_structure_files([tmp_path])] == ["a.ANI", "run-movie.gz"]
+    assert "MOVIE or .ani" in read("a.docx", FRAMES)[0].problem
+    with pytest.raises(GnnzooError, match="JSON or a movie"):
+        list(find_structure_files(["*.none"]))

@@ -13,11 +13,11 @@ from gemmi.cif import as_number
 from gnnzoo.errors import StructureError
 from gnnzoo.formats.cif.blocks import Items, first_text, parse_block, structure_blocks
 from gnnzoo.formats.cif.formula import fills_cell, formula_units, parse_formula
-from gnnzoo.formats.cif.sites import Rows, read_rows
+from gnnzoo.formats.cif.sites import SiteRows, read_site_rows
 from gnnzoo.formats.cif.symmetry import Symmetry, expand, stated_symmetries
-from gnnzoo.structures.checks import checked
+from gnnzoo.formats.text import read_text
+from gnnzoo.structures.checks import MAX_LENGTH, checked
 from gnnzoo.structures.geometry import Geometry
-from gnnzoo.structures.limits import MAX_LENGTH, read_text
 from gnnzoo.structures.material import Material
 
 
@@ -29,6 +29,7 @@ class _Contents(NamedTuple):
 
 
 def read_cif(path: Path) -> Iterator[Callable[[], Material]]:
+    """Yield a parser for each block of a CIF that holds a structure."""
     for block in structure_blocks(read_text(path)):
         yield partial(_read_block, block)
 
@@ -38,33 +39,34 @@ def _read_block(text: str) -> Material:
     formula = first_text(items, "_chemical_formula_sum")
     z = as_number(first_text(items, "_cell_formula_units_z"))
     contents = _Contents(parse_formula(formula), z if z > 0 else math.nan)
-    rows = read_rows(items, contents.formula)
+    rows = read_site_rows(items, contents.formula)
     if formula and not contents.formula:
         note = f"the formula {formula[:60]!r} cannot be read, so the composition is unchecked"
         rows = rows._replace(notes=(*rows.notes, note))
     cell = _read_cell(items)
-    readings = stated_symmetries(items, cell)
-    if len(readings) == 1:
-        return _build(rows, cell, readings[0], contents)
+    candidates = stated_symmetries(items, cell)
+    if len(candidates) == 1:
+        return _build(rows, cell, candidates[0], contents)
 
-    sound, errors = [], []
-    for symmetry in readings:
+    fitting, errors = [], []
+    for symmetry in candidates:
         try:
-            sound.append((symmetry.origin, _build(rows, cell, symmetry, contents)))
+            fitting.append((symmetry.origin, _build(rows, cell, symmetry, contents)))
         except StructureError as error:
             errors.append(error)
-    if not sound:
+    if not fitting:
         raise errors[0]
-    if len(sound) > 1:
+    if len(fitting) > 1:
         raise StructureError(
             "symmetry is missing: its space group has two origins; list the operations, "
-            f"or name it {readings[0].origin!r} or {readings[1].origin!r}"
+            f"or name it {candidates[0].origin!r} or {candidates[1].origin!r}"
         )
-    origin, material = sound[0]
+    origin, material = fitting[0]
     return replace(material, notes=(*material.notes, f"only the origin of {origin} fits its atoms"))
 
 
 def _read_cell(items: Items) -> np.ndarray:
+    """Return the lattice vectors as rows, with a along x and b in the xy plane."""
     values = []
     for name in ("length_a", "length_b", "length_c", "angle_alpha", "angle_beta", "angle_gamma"):
         text = first_text(items, f"_cell_{name}")
@@ -81,48 +83,55 @@ def _read_cell(items: Items) -> np.ndarray:
     return np.array(directions) * [[a], [b], [c]]
 
 
-def _build(rows: Rows, cell: np.ndarray, symmetry: Symmetry, contents: _Contents) -> Material:
+def _build(rows: SiteRows, cell: np.ndarray, symmetry: Symmetry, contents: _Contents) -> Material:
+    """Return the checked material that one choice of symmetry gives."""
     fractional, source = expand(
-        rows.fractional, rows.numbers, rows.shares, symmetry.operations, cell
+        rows.fractional, rows.numbers, rows.occupancies, symmetry.operations, cell
     )
     notes = rows.notes
     if len(symmetry.operations) > 1 and len(set(source.tolist())) < len(rows.numbers):
         notes += ("a site is listed twice, by symmetry, and read once",)
-    shares = None if (rows.shares == 1).all() else rows.shares[source]
+    occupancies = None if (rows.occupancies == 1).all() else rows.occupancies[source]
     sites = Geometry(rows.numbers[source], fractional @ cell, cell)
     columns = {name: values[source] for name, values in rows.columns.items()}
-    listed = Material(sites, shares, notes, site_properties=columns)
+    listed = Material(sites, occupancies, notes, site_properties=columns)
     material = checked(listed)
-    if rows.bare_group:
-        cause = f"hydrogens are missing: those of site {rows.bare_group} have no positions"
+    if rows.implicit_hydrogen_site:
+        cause = (
+            f"hydrogens are missing: those of site {rows.implicit_hydrogen_site} have no positions"
+        )
         raise StructureError(cause, material.formula)
     try:
-        material = _compared(material, symmetry, contents)
+        material = _check_composition(material, symmetry, contents)
     except StructureError as error:
-        # Equal shares at one position were added up; the formula may show them to be repeats.
+        # Equal occupancies at one position were added up; the formula may show them to be repeats.
         try:
-            material = _compared(checked(listed, repeats_first=True), symmetry, contents)
+            material = _check_composition(checked(listed, prefer_repeats=True), symmetry, contents)
         except StructureError:
             raise error from None
     return replace(material, expanded=True) if len(source) > len(rows.numbers) else material
 
 
-def _compared(material: Material, symmetry: Symmetry, contents: _Contents) -> Material:
-    """The material, once the file's formula and Z agree with it."""
+def _check_composition(material: Material, symmetry: Symmetry, contents: _Contents) -> Material:
+    """Return the material, with any notes, if the file's formula and Z agree with it."""
     # Ratios alone prove nothing: the two rows of rock salt, unexpanded, are NaCl too.
-    unproven = f"symmetry is missing: {symmetry.doubt}"
+    unproven = f"symmetry is missing: {symmetry.why_incomplete}"
     if not contents.formula:
-        if symmetry.doubt:
+        if symmetry.why_incomplete:
             raise StructureError(unproven, material.formula)
         return material
     try:
         units, notes = formula_units(material, contents.formula)
     except StructureError as error:
-        raise StructureError(unproven if symmetry.doubt else str(error), error.formula) from None
+        raise StructureError(
+            unproven if symmetry.why_incomplete else str(error), error.formula
+        ) from None
     if fills_cell(units, contents.formula, contents.z):
-        if symmetry.doubt:
-            notes += (f"{symmetry.doubt}; its atoms fill the cell as the formula and Z say",)
-    elif symmetry.doubt:
+        if symmetry.why_incomplete:
+            notes += (
+                f"{symmetry.why_incomplete}; its atoms fill the cell as the formula and Z say",
+            )
+    elif symmetry.why_incomplete:
         raise StructureError(unproven, material.formula)
     elif units < 0.98 or contents.z > 0:
         count = f"the cell holds {units:.3g} formula units"

@@ -23,7 +23,7 @@ _ITEM_START = re.compile(r"^[ \t]*(?:loop_(?:\s+(?:#.*|(_\S+)))*|(_\S+))", re.I 
 
 
 def structure_blocks(text: str) -> Iterator[str]:
-    """The text of each block that is meant to hold a structure, unlike `data_global`."""
+    """Yield the text of each block that is meant to hold a structure, unlike `data_global`."""
     text = "\n" + text
     starts, in_text = [], False
     for match in _BLOCK_OR_TEXT.finditer(text):
@@ -39,6 +39,7 @@ def structure_blocks(text: str) -> Iterator[str]:
 
 
 def parse_block(text: str) -> Items:
+    """Return the items of one block that describe its cell, symmetry, formula and sites."""
     try:
         document = cif.read_string(text, check_level=0)
     except (ValueError, RuntimeError):
@@ -63,7 +64,7 @@ def parse_block(text: str) -> Items:
 
 
 def first_text(items: Items, *tags: str) -> str:
-    """The value of the first of these tags that has one, without quotes; else ''."""
+    """Return the value, without quotes, of the first of `tags` that has one, or else ''."""
     for tag in tags:
         if (values := items.get(tag)) and (text := cif.as_string(values[0]).strip()):
             return "" if text == "?" else text
@@ -82,6 +83,7 @@ def _store(items: Items, tag: str, values: list[str]) -> None:
 
 
 def _wanted_part(text: str) -> str:
+    """Return a block that holds only the items which describe the structure."""
     text = _TEXT_FIELD.sub(lambda field: "\n;" + " ".join(field[1].split()) + "\n;", text)
     starts = list(_ITEM_START.finditer(text))
     ends = [start.start() for start in starts[1:]] + [len(text)]

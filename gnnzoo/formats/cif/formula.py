@@ -11,13 +11,15 @@ from gnnzoo.structures.symbols import NUMBERS
 
 _AMOUNT = r"(\d*\.\d+|\d+\.?)?"
 _TOKEN = re.compile(rf"\s*(?:([A-Z][a-z]?){_AMOUNT}|([(\[])|[)\]]{_AMOUNT})\s*,?")
-_SHOUTED = re.compile(r"(?<![A-Za-z])[A-Z]{2}(?![A-Za-z])")
+_UPPER_CASE_SYMBOL = re.compile(r"(?<![A-Za-z])[A-Z]{2}(?![A-Za-z])")
 
 
 def parse_formula(text: str) -> dict[int, float]:
-    """Amounts by atomic number from `(Sr0.7 Y0.3) Co O2.62`; empty if it is no such formula."""
+    """Return the amounts by atomic number in `(Sr0.7 Y0.3) Co O2.62`; none if it is no formula."""
     if " " in text and text.isupper():
-        text = _SHOUTED.sub(lambda m: m[0].title() if m[0].title() in NUMBERS else m[0], text)
+        text = _UPPER_CASE_SYMBOL.sub(
+            lambda m: m[0].title() if m[0].title() in NUMBERS else m[0], text
+        )
     groups: list[dict[int, float]] = [defaultdict(float)]
     end = 0
     while end < len(text):
@@ -38,7 +40,11 @@ def parse_formula(text: str) -> dict[int, float]:
 
 
 def formula_units(material: Material, stated: dict[int, float]) -> tuple[float, tuple[str, ...]]:
-    """How often the formula fits into the cell, with any note. Raises where it does not fit."""
+    """Return how many units of the `stated` formula the cell holds, and any note for the user.
+
+    Raises:
+        StructureError: If the sites do not have the formula's composition.
+    """
     found = material.composition
     if found == stated:
         return 1.0, ()
@@ -66,7 +72,7 @@ def formula_units(material: Material, stated: dict[int, float]) -> tuple[float, 
 
 
 def fills_cell(units: float, stated: dict[int, float], z: float) -> bool:
-    """Whether the cell holds the Z formula units that the file states."""
+    """Return whether `units` formula units are the Z that the file states."""
     # pymatgen writes the formula of the whole cell beside the Z of the reduced formula.
     whole_cell = abs(units - 1) < 0.02 and all(count % z == 0 for count in stated.values())
     return whole_cell or abs(units / z - 1) < 0.02

@@ -9,9 +9,14 @@ from gemmi.cif import as_number, as_string
 
 from gnnzoo.errors import StructureError
 from gnnzoo.formats.cif.blocks import Items
-from gnnzoo.structures.limits import MAX_LENGTH, check_site_count
-from gnnzoo.structures.motion import isotope_masses
-from gnnzoo.structures.symbols import HYDROGEN_GROUP, element_of, elements_of_labels, isotope_notes
+from gnnzoo.structures.checks import MAX_LENGTH, check_site_count
+from gnnzoo.structures.symbols import (
+    HYDROGEN_GROUP,
+    element_of,
+    elements_of_labels,
+    isotope_masses,
+    isotope_notes,
+)
 
 _COLUMNS = (
     *("fract_x", "fract_y", "fract_z", "occupancy"),
@@ -19,17 +24,21 @@ _COLUMNS = (
 )
 
 
-class Rows(NamedTuple):
+class SiteRows(NamedTuple):
+    """The sites that a CIF lists."""
+
     numbers: np.ndarray  # [rows]
     fractional: np.ndarray  # [rows, 3]
-    shares: np.ndarray  # [rows]
+    occupancies: np.ndarray  # [rows]
     notes: tuple[str, ...]
-    bare_group: str  # a site that is said to carry hydrogens, in a file that places none
+    implicit_hydrogen_site: (
+        str  # a site that is said to carry hydrogens, in a file that places none
+    )
     columns: dict[str, np.ndarray]  # of masses, if a site is D or T
 
 
-def read_rows(items: Items, expected: Collection[int]) -> Rows:
-    """`expected` are the elements of the file's formula, which settle doubtful labels."""
+def read_site_rows(items: Items, expected: Collection[int]) -> SiteRows:
+    """Return a block's sites. `expected` holds the formula's elements, which decide labels."""
     columns = _columns(items)
     count = len(columns["fract_x"])
     symbols = _strings(columns.get("type_symbol", ["?"] * count))
@@ -49,21 +58,23 @@ def read_rows(items: Items, expected: Collection[int]) -> Rows:
         sites = [label or name for label, name in zip(labels, names, strict=True)]
         _reread(values, columns, sites, numbers)
 
-    bare_group = ""
+    implicit_hydrogen_site = ""
     if 1 not in numbers and (
         "attached_hydrogens" in columns or any(map(HYDROGEN_GROUP.match, set(names)))
     ):
         attached = columns.get("attached_hydrogens", ["0"] * count)
         for name, label, hydrogens, number in zip(names, labels, attached, numbers, strict=True):
             if as_number(hydrogens) > 0 or (6 <= number <= 8 and HYDROGEN_GROUP.match(name)):
-                bare_group = label or name
+                implicit_hydrogen_site = label or name
     notes = isotope_notes(names) if 1 in numbers else ()
     masses = isotope_masses(names, np.array(numbers)) if notes else {}
-    return Rows(np.array(numbers), values[:3].T, values[3], notes, bare_group, masses)
+    return SiteRows(
+        np.array(numbers), values[:3].T, values[3], notes, implicit_hydrogen_site, masses
+    )
 
 
 def _strings(texts: list[str]) -> list[str]:
-    """The values without their quotes, and '' for one that is unknown."""
+    """Return the values without their quotes, and '' for one that is unknown."""
     return texts if "".join(texts).isalnum() else list(map(as_string, texts))
 
 
