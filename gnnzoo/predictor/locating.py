@@ -1,34 +1,56 @@
-"""From what a user calls a model to its file: a path, a pretrained name, or an address."""
+"""From what a user calls a model to its file: a path, a pretrained name, or an address.
+
+huggingface_hub is imported only for an `hf:` address.
+"""
 
 import hashlib
 import os
 import re
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from urllib.parse import quote
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
-from gnnzoo.data.download import TIMEOUT, download
+from gnnzoo.data.download import TIMEOUT, TransferError, download
 from gnnzoo.errors import GnnzooError, unknown
-from gnnzoo.files import PathLike, cache_folder, write_text
+from gnnzoo.files import NO_ROOM, PathLike, cache_folder, write_text
 from gnnzoo.progress import log
 
 PRETRAINED = Path(__file__).parent / "pretrained"
 MODEL_FILE = "model.safetensors"  # of a run
-HUB = "https://huggingface.co"
 _HUB_NAME = re.compile(r"hf:([\w.-]+/[\w.-]+)(?:/([^@]+))?(?:@(.+))?")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
+class _HubFile(NamedTuple):
+    """A file on the Hugging Face hub, under the names of huggingface_hub's arguments."""
+
+    repo_id: str
+    filename: str
+    revision: str | None
+    endpoint: str | None
+
+
 def pretrained() -> list[str]:
-    """The names of the models that come with gnnzoo."""
+    """List the models that come with gnnzoo.
+
+    Returns:
+        Their names, in alphabetical order. `load` and every command take one in place of a file.
+    """
     return sorted(path.stem for path in PRETRAINED.glob("*.safetensors"))
 
 
 def is_address(model: PathLike) -> bool:
+    """Return whether `model` is to be downloaded: an `hf:` name or a web address."""
     return isinstance(model, str) and model.startswith(("hf:", "https://", "http://"))
 
 
 def locate(model: PathLike) -> Path:
+    """Return the file of a model, which is downloaded if need be.
+
+    A file or a run's folder wins over a pretrained model of the same name.
+    """
     if is_address(model):
         return _downloaded(str(model))
     name, path = os.fspath(model), Path(model)
@@ -45,6 +67,7 @@ def locate(model: PathLike) -> Path:
 
 
 def _downloaded(name: str) -> Path:
+    """Return the cached file of an address. Files are kept by hash, wherever they came from."""
     address, pinned, sha256 = name.partition("#")
     sha256 = sha256.lower().removeprefix("sha256=")
     if (pinned or not address.startswith("hf:")) and not _SHA256.fullmatch(sha256):
@@ -52,39 +75,61 @@ def _downloaded(name: str) -> Path:
             f"{name}: an address must end in #sha256= and the file's 64-digit hash, so that what "
             "comes can be verified"
         )
-    headers = {}
+    transfer = None
     if address.startswith("hf:"):
         if not (match := _HUB_NAME.fullmatch(address)):
             raise GnnzooError(f"{name}: expected hf:owner/repo, then perhaps /file and @revision")
-        hub, revision = os.environ.get("HF_ENDPOINT", HUB), quote(match[3] or "main", safe="")
-        address = f"{hub.rstrip('/')}/{match[1]}/resolve/{revision}/{quote(match[2] or MODEL_FILE)}"
-        if token := os.environ.get("HF_TOKEN", "").strip():
-            headers["Authorization"] = f"Bearer {token}"
-        sha256 = sha256 or _hash_on_hub(name, address, headers)
-    return download(address, sha256, cache_folder("models") / f"{sha256}.safetensors", headers)
+        # huggingface_hub reads HF_ENDPOINT only as it is imported, which may have been earlier.
+        endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or None
+        file = _HubFile(match[1], match[2] or MODEL_FILE, match[3], endpoint)
+        address, transfer = _hub_url(name, file), partial(_download_from_hub, file)
+        sha256 = sha256 or _hash_on_hub(name, address)
+    return download(address, sha256, cache_folder("models") / f"{sha256}.safetensors", transfer)
 
 
-def _hash_on_hub(name: str, address: str, headers: dict[str, str]) -> str:
-    """What the hub says that the file's hash is; if it cannot be reached, what it last said."""
-    import requests
+def _hub_url(name: str, file: _HubFile) -> str:
+    from huggingface_hub import hf_hub_url
 
-    memo = cache_folder("models") / f"{hashlib.sha256(address.encode()).hexdigest()}.txt"
     try:
-        answer = requests.head(address, headers=headers, timeout=TIMEOUT, allow_redirects=True)
-        if answer.status_code in (401, 403, 404):
+        return hf_hub_url(**file._asdict())
+    except ValueError as error:
+        raise GnnzooError(f"{name}: {error}") from None
+
+
+def _hash_on_hub(name: str, url: str) -> str:
+    """Return the hash that the hub gives for a file; if it cannot be reached, the last it gave."""
+    from huggingface_hub import get_hf_file_metadata
+
+    last_hash = cache_folder("models") / f"{hashlib.sha256(url.encode()).hexdigest()}.txt"
+    try:
+        sha256 = get_hf_file_metadata(url, timeout=TIMEOUT).etag or ""
+    except Exception as error:  # the library lets its HTTP client's errors through
+        failure = TransferError(error)
+        if failure.status in (401, 403, 404):
             raise GnnzooError(
-                f"{name}: the hub answered {answer.status_code}: there is no such repository or "
+                f"{name}: the hub answered {failure.status}: there is no such repository or "
                 "file, or it is private and needs HF_TOKEN"
-            )
-        answer.raise_for_status()
-    except requests.RequestException as error:
-        if not memo.exists():
-            raise GnnzooError(f"{name}: cannot reach the hub ({type(error).__name__})") from None
+            ) from None
+        if not last_hash.exists():
+            raise GnnzooError(f"{name}: cannot reach the hub ({failure})") from None
         log.warning("The hub cannot be reached, so %s is the copy that was last fetched", name)
-        return memo.read_text()
-    for step in (*answer.history, answer):
-        if sha256 := _SHA256.search(step.headers.get("X-Linked-Etag", "")):
-            with suppress(OSError):  # a read-only cache may hold the model already
-                write_text(memo, sha256[0])
-            return sha256[0]
-    raise GnnzooError(f"{name}: the hub gives no sha256 for it; add #sha256=HASH to the name")
+        return last_hash.read_text()
+    if not _SHA256.fullmatch(sha256):
+        raise GnnzooError(f"{name}: the hub gives no sha256 for it; add #sha256=HASH to the name")
+    with suppress(OSError):  # a read-only cache may hold the model already
+        write_text(last_hash, sha256)
+    return sha256
+
+
+def _download_from_hub(file: _HubFile, path: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    # Not into the library's own cache, which verifies no hash and falls back without a word.
+    with TemporaryDirectory(dir=path.parent) as folder:
+        try:
+            saved = hf_hub_download(**file._asdict(), local_dir=folder)
+        except Exception as error:
+            if getattr(error, "errno", None) in NO_ROOM:
+                raise
+            raise TransferError(error) from None
+        Path(saved).replace(path)

@@ -1,6 +1,9 @@
 """Models by address, against a local mock of the hub and its file store."""
 
 import hashlib
+import socket
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -25,6 +28,7 @@ def hub(trained, tmp_path, monkeypatch):
             if status == 302:
                 self.send_header("Location", "/store")
                 self.send_header("X-Linked-Etag", f'"{mock.sha256}"')
+                self.send_header("X-Repo-Commit", mock.sha256[:40])
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body if self.command == "GET" else b"")
@@ -46,13 +50,42 @@ def hub(trained, tmp_path, monkeypatch):
         None,
     )
     threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
-    monkeypatch.setenv("HF_ENDPOINT", mock.address)
-    monkeypatch.delenv("HF_TOKEN", raising=False)
+    keep_to(mock, tmp_path / "hf", monkeypatch)
     monkeypatch.setenv("GNNZOO_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     yield mock
     mock.shutdown()
     mock.server_close()
+
+
+def keep_to(mock, home, monkeypatch):
+    """Let huggingface_hub reach nothing but the mock, with no telemetry and nobody's token."""
+    monkeypatch.setenv("HF_ENDPOINT", mock.address)
+    monkeypatch.setenv("HF_HOME", str(home))
+    for switch in ("HF_HUB_DISABLE_TELEMETRY", "HF_HUB_DISABLE_XET"):
+        monkeypatch.setenv(switch, "1")
+    for variable in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"):
+        monkeypatch.delenv(variable, raising=False)
+    from huggingface_hub import constants
+
+    # It reads most variables once, on import, and that may have happened in an earlier test.
+    for name, value in {
+        "HF_HUB_DISABLE_TELEMETRY": True,
+        "HF_HUB_DISABLE_XET": True,
+        "HF_HUB_OFFLINE": False,
+        "HF_HUB_CACHE": str(home / "hub"),
+        "HF_TOKEN_PATH": str(home / "token"),
+    }.items():
+        monkeypatch.setattr(constants, name, value)
+
+    resolve = socket.getaddrinfo
+
+    def resolve_only_the_mock(host, port, *arguments, **options):
+        if (host, port) != mock.server_address:
+            pytest.fail(f"a connection to {host}:{port} was about to be made")
+        return resolve(host, port, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve_only_the_mock)
 
 
 def downloads(hub):
@@ -72,6 +105,48 @@ def test_a_hub_model_is_fetched_once_and_serves_while_the_hub_is_down(hub, train
     outcome = cli("predict", "hf:lab/gaps", "a.cif")
     assert float(outcome.rows[0]["y"]) == pytest.approx(expected["y"])
     assert "last fetched" in outcome.err and downloads(hub) == 1
+
+
+def test_offline_mode_asks_nothing_and_serves_the_last_copy(hub, monkeypatch):
+    card = gnnzoo.load("hf:lab/gaps").card
+    hub.requests.clear()
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert gnnzoo.load("hf:lab/gaps").card == card
+    with pytest.raises(gnnzoo.GnnzooError, match="cannot reach the hub"):
+        gnnzoo.load("hf:lab/other")
+    assert not hub.requests
+
+
+def test_a_pinned_hub_model_is_verified_and_then_needs_no_hub(hub, tmp_path):
+    with pytest.raises(gnnzoo.GnnzooError, match="wrong sha256"):
+        gnnzoo.load(f"hf:lab/gaps#sha256={'0' * 64}")
+    name = f"hf:lab/gaps#sha256={hub.sha256}"
+    card = gnnzoo.load(name).card
+    hub.requests.clear()
+    assert gnnzoo.load(name).card == card and not hub.requests
+    kept = [path.name for path in (tmp_path / "cache" / "models").iterdir()]
+    assert kept == [f"{hub.sha256}.safetensors"]
+    with pytest.raises(gnnzoo.GnnzooError, match=r"could not download .* answered 404"):
+        gnnzoo.load(f"hf:lab/none#sha256={'0' * 64}")
+
+
+def test_a_download_that_differs_from_the_hubs_hash_is_discarded(hub, tmp_path):
+    hub.body = hub.body[:-1] + b"x"
+    with pytest.raises(gnnzoo.GnnzooError, match="wrong sha256"):
+        gnnzoo.load("hf:lab/gaps")
+    assert not list((tmp_path / "cache").rglob("*.safetensors"))
+
+
+def test_a_hub_that_gives_no_sha256_needs_a_pinned_one(hub):
+    sha256, hub.sha256 = hub.sha256, "a" * 40  # git's own hash, as for a small file
+    with pytest.raises(gnnzoo.GnnzooError, match="add #sha256=HASH"):
+        gnnzoo.load("hf:lab/gaps")
+    assert gnnzoo.load(f"hf:lab/gaps#sha256={sha256}").card.architecture == "cgcnn"
+
+
+def test_only_a_hub_address_imports_the_hubs_library():
+    script = "import sys, gnnzoo; gnnzoo.pretrained(); print('huggingface_hub' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
 
 
 def test_a_new_upload_replaces_the_cached_one(hub, trained, tmp_path):
@@ -108,6 +183,7 @@ def test_an_address_with_a_hash_is_verified_cached_and_can_be_a_parent(hub, cli,
     [
         ("{}/store", "must end in #sha256="),
         ("hf:gaps", "expected hf:owner/repo"),
+        ("hf:lab/-gaps", "hf:lab/-gaps: Repo id"),
         ("hf:lab/none", "no such repository"),
         ("formation-enrgy", "did you mean 'formation-energy'"),
     ],
