@@ -13,17 +13,18 @@ SYMBOLS = ("X", *(row["symbol"] for row in _ROWS))  # indexed by atomic number
 ATOMIC_NUMBERS = {symbol: number for number, symbol in enumerate(SYMBOLS) if number}
 BLOCKS = ("", *(row["block"] for row in _ROWS))
 OXIDATION_STATES = ((), *(tuple(map(int, row["oxidation_states"].split())) for row in _ROWS))
+# An element whose electronegativity is unknown comes last in a formula.
+_ELECTRONEGATIVITY = np.nan_to_num(
+    [math.nan, *(float(row["electronegativity"]) for row in _ROWS)], nan=math.inf
+)
 
 
 def element_property(name: str) -> np.ndarray:
-    """A numeric column of the table, indexed by atomic number. [119]; NaN where unknown."""
+    """Return a numeric column of the table by atomic number: [119], and NaN where unknown."""
     return np.array([math.nan, *(float(row[name]) for row in _ROWS)])
 
 
-_ELECTRONEGATIVITY = np.nan_to_num(element_property("electronegativity"), nan=math.inf)
-
-
 def format_formula(amounts: Mapping[int, float]) -> str:
-    """Write amounts by atomic number as `Na4 Cl4`, in order of electronegativity."""
+    """Return amounts by atomic number as a formula, `Na4 Cl4`, in order of electronegativity."""
     order = sorted(amounts, key=lambda number: (_ELECTRONEGATIVITY[number], SYMBOLS[number]))
     return " ".join(f"{SYMBOLS[number]}{round(amounts[number], 4):.10g}" for number in order)

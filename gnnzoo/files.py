@@ -22,25 +22,27 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from gnnzoo.errors import GnnzooError, Stopped, WriteError
+from gnnzoo.errors import GnnzooError, Stopped, WriteError, option
 
 PathLike = str | os.PathLike[str]
 Proof = Callable[[Path], bool]  # whether a file is as gnnzoo wrote it
 
 CHECKSUMS_FILE = ".gnnzoo.sha256"  # in a run's folder: a line for each version of each file
-PART_FILES = f".*.{'[0-9a-f]' * 8}.part"
-_READ_FROM_A_FOLDER = ("model.safetensors", "id_prop.csv")
-_ATTRIBUTE = "user.gnnzoo"
+PART_FILES = f".*.{'[0-9a-f]' * 8}.part"  # the pattern of temporary files' names
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_READ_FROM_A_FOLDER = ("model.safetensors", "id_prop.csv")  # inputs, when their folder is named
+_ATTRIBUTE = "user.gnnzoo"  # the extended attribute that holds a single output's checksum
+_CHOOSE_ANOTHER = f"choose another {option('out')}"
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _CLEAN_UP_SECONDS = 2
 
 
 class WriteGuard:
-    """The rule for what one command may replace.
+    """Decides which files one command may replace: its own unchanged outputs.
 
-    `inputs` are the command's arguments; those that are paths are never replaced. `overwrite`
-    allows replacing any other file.
+    Args:
+        overwrite: Also allow replacing a file that gnnzoo did not write, or that was changed.
+        inputs: The command's arguments. Those that are paths are never replaced.
     """
 
     def __init__(self, overwrite: bool = False, inputs: Iterable[Any] = ()) -> None:
@@ -50,24 +52,27 @@ class WriteGuard:
     def check(self, path: Path, proof: str | Proof | None = None, reason: str = "") -> None:
         """Raise unless `path` may be written. Commands call this before they start their work.
 
-        `proof` tells gnnzoo's own file: the kind of output that was given to `replacing`, such as
-        "predict", or a function. Without one, any file at `path` is someone else's.
-        `reason` says in the message why the file is kept, where the caller knows more.
+        Args:
+            path: The output.
+            proof: How to recognise gnnzoo's own file: the kind of output that was given to
+                `replacing`, such as "predict", or a function of the path. Without one, any file
+                at `path` is someone else's.
+            reason: Why the file is kept, for the message, where the caller knows more.
         """
         target = Path(os.path.realpath(path))
         if os.path.lexists(target) or os.access(path, os.F_OK):  # /dev/stdout may lead to a pipe
             if not target.is_file():
-                raise GnnzooError(f"{path} is not a file; choose another --out")
+                raise GnnzooError(f"{path} is not a file; {_CHOOSE_ANOTHER}")
             if self._is_input(target):
                 raise GnnzooError(
-                    f"{path} is an input, and would be overwritten; choose another --out"
+                    f"{path} is an input, and would be overwritten; {_CHOOSE_ANOTHER}"
                 )
             # An empty file, as `mktemp` makes, holds nothing to lose.
-            if not (self.overwrite or target.stat().st_size == 0 or _is_proven(path, proof)):
+            if not (self.overwrite or target.stat().st_size == 0 or _is_own_file(path, proof)):
                 reason = reason or "is not this command's own unchanged output"
                 raise GnnzooError(
                     f"{path} {reason}, and would be overwritten; "
-                    "choose another --out, or pass --overwrite"
+                    f"{_CHOOSE_ANOTHER}, or pass {option('overwrite')}"
                 )
         folder = next(parent for parent in target.parents if os.path.lexists(parent))
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
@@ -77,12 +82,12 @@ class WriteGuard:
 
     @contextmanager
     def replacing(self, path: Path, proof: str | Proof) -> Iterator[Path]:
-        """As `replacing`, for a single output, which `check` with this proof then recognises."""
+        """Write as the function `replacing` does, so that `check` later accepts this `proof`."""
         with replacing(path) as temporary:
             yield temporary
             self.check(path, proof)  # a file may have been saved there during the work
             if isinstance(proof, str):
-                _mark(temporary, proof)
+                _record_output(temporary, proof)
 
     def _is_input(self, file: Path) -> bool:
         for name in self.inputs:
@@ -92,55 +97,6 @@ class WriteGuard:
                     if file.samefile(read):
                         return True
         return False
-
-
-def _is_proven(path: Path, proof: str | Proof | None) -> bool:
-    if proof is None or not os.access(path, os.R_OK | os.W_OK):  # read-only means "keep this"
-        return False
-    return _is_marked(path, proof) if isinstance(proof, str) else proof(path)
-
-
-def _token(path: Path, kind: str) -> str:
-    return hashlib.sha256(f"{kind} {file_sha256(path)}".encode()).hexdigest()
-
-
-def _mark(path: Path, kind: str) -> None:
-    """Record a checksum in an extended attribute of the file, or failing that, in the cache."""
-    token = _token(path, kind)
-    if sys.platform == "linux":
-        with suppress(OSError):
-            os.setxattr(path, _ATTRIBUTE, token.encode())
-            return
-    with suppress(OSError):  # without a record, replacing the file takes --overwrite
-        cache_folder("written").mkdir(parents=True, exist_ok=True)
-        (cache_folder("written") / token).touch()
-
-
-def _is_marked(path: Path, kind: str) -> bool:
-    token = _token(path, kind)
-    if sys.platform == "linux":
-        with suppress(OSError):
-            return os.getxattr(path, _ATTRIBUTE) == token.encode()
-    return os.path.lexists(cache_folder("written") / token)
-
-
-def record_checksum(path: Path, content: Path | None = None) -> None:
-    """Add `path` to its folder's checksums; `content` is the file that is about to become it."""
-    with naming_write_errors(path), (path.parent / CHECKSUMS_FILE).open("ab") as checksums:
-        checksums.write(_checksum_line(path, content or path))
-
-
-def has_recorded_checksum(path: Path) -> bool:
-    """The proof for the files of a run's folder."""
-    return _checksum_line(path, path) in (path.parent / CHECKSUMS_FILE).read_bytes()
-
-
-def _checksum_line(path: Path, content: Path) -> bytes:
-    return os.fsencode(f"{file_sha256(content)}  {path.name}\n")
-
-
-def cache_folder(name: str) -> Path:
-    return Path(os.environ.get("GNNZOO_CACHE") or user_cache_path("gnnzoo")).expanduser() / name
 
 
 @contextmanager
@@ -174,6 +130,49 @@ def replacing(path: Path) -> Iterator[Path]:
                 temporary.unlink()
 
 
+def write_text(path: Path, text: str) -> None:
+    """Write `text` to `path` as UTF-8. The file appears only once it is whole."""
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, document: Any) -> None:
+    """Write `document` to `path` as indented JSON. The file appears only once it is whole."""
+    write_text(path, json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    """Return the value in a JSON file, or raise a GnnzooError that names a malformed one."""
+    try:
+        return json.loads(path.read_bytes())
+    except RecursionError:
+        raise GnnzooError(f"{path}: nested too deeply to be read") from None
+    except ValueError as error:
+        raise GnnzooError(f"{path}: not valid JSON ({error})") from None
+
+
+def file_sha256(path: Path) -> str:
+    """Return the SHA-256 of a file's content, in hexadecimal."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def cache_folder(name: str) -> Path:
+    """Return the folder `name` in the cache, which GNNZOO_CACHE moves. It may not exist yet."""
+    return Path(os.environ.get("GNNZOO_CACHE") or user_cache_path("gnnzoo")).expanduser() / name
+
+
+def record_checksum(path: Path, content: Path | None = None) -> None:
+    """Add `path` to its folder's checksums; `content` is the file that is about to become it."""
+    with naming_write_errors(path), (path.parent / CHECKSUMS_FILE).open("ab") as checksums:
+        checksums.write(_checksum_line(path, content or path))
+
+
+def has_recorded_checksum(path: Path) -> bool:
+    """Return whether a file in a run's folder is as gnnzoo wrote it. It serves as a `Proof`."""
+    return _checksum_line(path, path) in (path.parent / CHECKSUMS_FILE).read_bytes()
+
+
 @contextmanager
 def naming_write_errors(path: Path, codes: Collection[int] | None = None) -> Iterator[None]:
     """Turn an OSError, or one with an errno among `codes`, into a WriteError that names `path`."""
@@ -187,7 +186,7 @@ def naming_write_errors(path: Path, codes: Collection[int] | None = None) -> Ite
 
 @contextmanager
 def stopping_cleanly() -> Iterator[None]:
-    """Within, SIGTERM and SIGHUP raise `Stopped`, so that temporary files are removed.
+    """Make SIGTERM and SIGHUP raise `Stopped` within, so that temporary files are removed.
 
     A signal that the program handles itself, or that `nohup` ignores, is left as it is.
     """
@@ -212,24 +211,35 @@ def stopping_cleanly() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8", newline="")
+def _checksum_line(path: Path, content: Path) -> bytes:
+    return os.fsencode(f"{file_sha256(content)}  {path.name}\n")
 
 
-def write_json(path: Path, document: Any) -> None:
-    write_text(path, json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+def _is_own_file(path: Path, proof: str | Proof | None) -> bool:
+    if proof is None or not os.access(path, os.R_OK | os.W_OK):  # read-only means "keep this"
+        return False
+    return _is_recorded_output(path, proof) if isinstance(proof, str) else proof(path)
 
 
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except RecursionError:
-        raise GnnzooError(f"{path}: nested too deeply to be read") from None
-    except ValueError as error:
-        raise GnnzooError(f"{path}: not valid JSON ({error})") from None
+def _output_hash(path: Path, kind: str) -> str:
+    return hashlib.sha256(f"{kind} {file_sha256(path)}".encode()).hexdigest()
 
 
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _record_output(path: Path, kind: str) -> None:
+    """Record a checksum in an extended attribute of the file, or failing that, in the cache."""
+    checksum = _output_hash(path, kind)
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.setxattr(path, _ATTRIBUTE, checksum.encode())
+            return
+    with suppress(OSError):  # without a record, replacing the file takes --overwrite
+        cache_folder("written").mkdir(parents=True, exist_ok=True)
+        (cache_folder("written") / checksum).touch()
+
+
+def _is_recorded_output(path: Path, kind: str) -> bool:
+    checksum = _output_hash(path, kind)
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return os.getxattr(path, _ATTRIBUTE) == checksum.encode()
+    return os.path.lexists(cache_folder("written") / checksum)

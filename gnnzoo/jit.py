@@ -8,9 +8,10 @@ import numba
 
 
 def cached_njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """`numba.njit(cache=True, **options)`, but compiling in each process where caching fails.
+    """Return the decorator `numba.njit(cache=True, **options)`, made to survive a failing cache.
 
     Numba's own raises if the install and the home folder are read-only, or if the disk is full.
+    This one then compiles in each process.
     """
 
     def compile_lazily(function: Callable[..., Any]) -> Any:

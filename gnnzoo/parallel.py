@@ -11,14 +11,14 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from typing import TypeVar
 
-from gnnzoo.errors import GnnzooError
+from gnnzoo.errors import GnnzooError, option
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 def available_cores() -> int:
-    """The cores that this process may use. OMP_NUM_THREADS lowers it."""
+    """Return the number of cores that this process may use. OMP_NUM_THREADS lowers it."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(cores, int(limit))) if limit.isdigit() else cores
@@ -26,6 +26,10 @@ def available_cores() -> int:
 
 @contextmanager
 def process_pool(workers: int, runs_torch: bool) -> Iterator[ProcessPoolExecutor]:
+    """Yield a pool of `workers` processes, which are killed if the block raises.
+
+    Set `runs_torch` if their work uses torch: they are then started afresh, and not forked.
+    """
     # Forking saves seconds of imports, but is unsafe for torch's threads, and outside Linux.
     method = "fork" if sys.platform == "linux" and not runs_torch else "spawn"
     others = set(multiprocessing.active_children())
@@ -33,7 +37,9 @@ def process_pool(workers: int, runs_torch: bool) -> Iterator[ProcessPoolExecutor
     try:
         yield pool
     except BrokenProcessPool:
-        raise GnnzooError("a worker process died, perhaps out of memory; lower --jobs") from None
+        raise GnnzooError(
+            f"a worker process died, perhaps out of memory; lower {option('jobs')}"
+        ) from None
     except BaseException:
         for worker in set(multiprocessing.active_children()) - others:
             worker.kill()
@@ -45,7 +51,10 @@ def process_pool(workers: int, runs_torch: bool) -> Iterator[ProcessPoolExecutor
 def map_in_order(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Iterator[Result]:
-    """`map` over processes, for functions that use no torch."""
+    """Yield `function(item)` for each item, in order, from `workers` processes.
+
+    The function must not use torch. Only a few items are read ahead, so `items` may be a stream.
+    """
     if workers <= 1:
         yield from map(function, items)
         return
@@ -60,7 +69,7 @@ def map_in_order(
 
 
 def _die_with_parent() -> None:
-    """An orphan would go on training, and hold its folder's lock against the resumed run."""
+    """End this worker when its parent ends, or it would hold its folder against a resumed run."""
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():

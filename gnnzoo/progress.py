@@ -26,7 +26,10 @@ log.propagate = False
 def progress_bar(
     description: str, total: float | None, show: bool = True
 ) -> Iterator[Callable[[float], None]]:
-    """Yield a function that advances a bar with the time left."""
+    """Show a bar with the time left, and yield a function that advances it by an amount.
+
+    `total` is None where the amount of work is not known.
+    """
     # Bars drawn by several processes would overwrite each other.
     show = show and console.is_terminal and multiprocessing.parent_process() is None
     with Progress(console=console, transient=True, disable=not show, redirect_stdout=False) as bar:

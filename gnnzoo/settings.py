@@ -9,13 +9,23 @@ from gnnzoo.errors import GnnzooError, unknown
 
 
 class Settings(BaseModel):
+    """A group of settings. Subclasses declare each one as a typed field, with its default."""
+
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
     )
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], section: str) -> Self:
-        """Validate a user's values, naming a bad one as `section.key`."""
+        """Return the settings that a user's `values` give.
+
+        Args:
+            values: The settings by key. Those left out take their defaults.
+            section: The group's name, so that a message can name a bad value as `section.key`.
+
+        Raises:
+            GnnzooError: If a key is unknown, or a value does not fit it.
+        """
         for key in values:
             if key not in cls.model_fields:
                 known = (f"{section}.{name}" for name in cls.model_fields)

@@ -34,7 +34,7 @@ def mp(
     overwrite: options.Overwrite = False,
     plugin: options.Plugins = None,
 ) -> None:
-    """Structures and properties from the Materials Project. The key is read from MP_API_KEY."""
+    """Download structures and properties from the Materials Project, with the key in MP_API_KEY."""
     from gnnzoo.data.materials_project.fetch import DEFAULT_FIELDS, fetch_mp
 
     pairs = [text.partition("=") for text in filters or ()]

@@ -25,7 +25,7 @@ class UncomputedFormula:
 
 
 def is_missing(cell: object) -> bool:
-    """Whether a cell says "no value". Not for ids or formulas, where `NaN` can be meant."""
+    """Return whether a cell says "no value". Not for ids or formulas, where `NaN` can be meant."""
     if isinstance(cell, str):
         word = cell.strip()
         return word in ("NA", "na") or word.lower() in _MISSING_WORDS  # Na is sodium.
@@ -36,12 +36,12 @@ def is_missing(cell: object) -> bool:
 
 
 def composed(text: str) -> str:
-    """Text in Unicode's form NFC: `é` is one character, though macOS writes it as two."""
+    """Return text in Unicode's form NFC: `é` is one character, though macOS writes it as two."""
     return unicodedata.normalize("NFC", text)
 
 
 def cell_text(cell: object) -> str:
-    """The cell as a spreadsheet shows it: 7.0 is "7", and an empty cell is ""."""
+    """Return the cell as a spreadsheet shows it: 7.0 is "7", and an empty cell is ""."""
     if isinstance(cell, str):
         return composed(from_text_cell(cell.strip()))
     if is_missing(cell):

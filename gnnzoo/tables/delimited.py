@@ -47,7 +47,7 @@ def _open_bytes(path: Path) -> IO[bytes]:
 
 
 def _check_size_and_kind(path: Path) -> None:
-    """Counting takes a second, where parsing too large a file would take minutes and gigabytes."""
+    """Refuse a file that is too large or is not text, before minutes go into parsing it."""
     size = lines = 0
     with _open_bytes(path) as file:
         while chunk := file.read(1 << 20):
@@ -67,10 +67,13 @@ def _check_size_and_kind(path: Path) -> None:
 
 
 def _likeliest_separator(lines: list[str]) -> str:
-    """The separator that splits the most rows in a run. One inside values misses the header."""
+    """Return the separator that splits the longest run of consecutive lines.
+
+    A character that only occurs inside values does not split the header, so its run is shorter.
+    """
     lines = [line for line in lines if line.strip() and not line.startswith("# ")]
 
-    def evidence(separator: str) -> tuple[int, int]:
+    def score(separator: str) -> tuple[int, int]:
         try:
             widths = [len(cells) for cells in csv.reader(lines, delimiter=separator)]
         except csv.Error:
@@ -79,8 +82,8 @@ def _likeliest_separator(lines: list[str]) -> str:
         longest = max(runs, key=len, default=[])
         return len(longest), max(Counter(longest).values(), default=0)
 
-    best = max(_SEPARATORS, key=evidence)
-    return best if evidence(best)[0] else ","
+    best = max(_SEPARATORS, key=score)
+    return best if score(best)[0] else ","
 
 
 def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:

@@ -1,9 +1,10 @@
-"""Tells a table's header from the titles above it and the data below it."""
+"""Tell a table's header from the titles above it and the data below it."""
 
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gnnzoo.formats.registry import has_structure_suffix
 from gnnzoo.tables.cells import cell_text, is_missing
 from gnnzoo.tables.numbers import is_number
 
@@ -13,23 +14,26 @@ ID_NAME = re.compile(
     r"|(file|path|cif|formula|structure|material|compound|sample)s?",
     re.IGNORECASE,
 )
-_STRUCTURE_FILE = re.compile(r"\S\.(m?cif|vasp|(ext)?xyz|json)(\.gz)?$", re.IGNORECASE)
 _FORMULA = re.compile(r"([A-Z][a-z]?[\d.]*){2,}")
 
 
 class Row(NamedTuple):
+    """The cells of one row, and its line in the file."""
+
     line: int
     cells: Sequence[object]
 
     def filled(self) -> list[object]:
+        """Return the cells that are not empty."""
         return [cell for cell in self.cells if cell not in ("", None)]
 
     def has_number(self) -> bool:
+        """Return whether any cell is a number."""
         return any(map(is_number, self.cells))
 
 
 def find_header(rows: Sequence[Row]) -> int:
-    """The index of the table's top row among a file's first non-empty rows."""
+    """Return the index of the table's top row among a file's first non-empty rows."""
     if len(rows) > 1 and not cell_text(rows[0].cells[0]) and cell_text(rows[1].cells[0]) == "0":
         return 0  # pandas leaves its index unnamed, so the header can be as short as a title.
     width = max(len(row.filled()) for row in rows[len(rows) // 2 :])
@@ -57,24 +61,24 @@ def find_header(rows: Sequence[Row]) -> int:
     return next((index for index in candidates[:5] if _is_id_header(rows, index)), first)
 
 
-def names_ids(row: Row) -> bool:
-    """Whether the row begins with a usual name for a column of ids or files."""
+def starts_with_id_name(row: Row) -> bool:
+    """Return whether the row begins with a usual name for a column of ids or files."""
     return bool(ID_NAME.fullmatch(cell_text(row.filled()[0]).lstrip("# ")))
 
 
 def is_data(top: Row, below: Sequence[Row]) -> bool:
-    """Whether the table's top row is a row of values, so that there is no header."""
-    if names_ids(top):
+    """Return whether the table's top row is a row of values, so that there is no header."""
+    if starts_with_id_name(top):
         return False
     if not _has_only_names(top):
         return True
     ids = [cell_text(row.filled()[0]) for row in below]
     first = cell_text(top.filled()[0])
-    return any(_family(other) == _family(first) for other in ids if other != first)
+    return any(_id_pattern(other) == _id_pattern(first) for other in ids if other != first)
 
 
 def _is_id_header(rows: Sequence[Row], index: int) -> bool:
-    return names_ids(rows[index]) and all(map(_has_only_names, rows[:index]))
+    return starts_with_id_name(rows[index]) and all(map(_has_only_names, rows[:index]))
 
 
 def _is_comment(row: Row) -> bool:
@@ -84,7 +88,7 @@ def _is_comment(row: Row) -> bool:
 
 
 def _is_commented_header(row: Row, below: Sequence[Row]) -> bool:
-    """As `numpy.savetxt` writes it: `# id,gap`."""
+    """Return whether the row is a header as `numpy.savetxt` writes it: `# id,gap`."""
     fits = _is_comment(row) and len(row.filled()) >= len(below[0].filled())
     return fits and is_data(below[0], below[1:]) and _has_only_names(row)
 
@@ -92,11 +96,11 @@ def _is_commented_header(row: Row, below: Sequence[Row]) -> bool:
 def _has_only_names(row: Row) -> bool:
     return all(
         isinstance(cell, str)
-        and not (is_number(cell) or is_missing(cell) or _STRUCTURE_FILE.search(cell))
+        and not (is_number(cell) or is_missing(cell) or has_structure_suffix(cell))
         for cell in row.filled()
     )
 
 
-def _family(text: str) -> str:
-    """What ids of one family share: `mp-149` and `mp-13`, or `NaCl` and `KBr`."""
+def _id_pattern(text: str) -> str:
+    """Return what similar ids share: `mp-149` and `mp-13`, or `NaCl` and `KBr`."""
     return "a formula" if _FORMULA.fullmatch(text) else re.sub(r"\d+", "0", text)

@@ -10,42 +10,39 @@ from numbers import Real
 
 import numpy as np
 
+from gnnzoo.errors import GnnzooError
 from gnnzoo.tables.cells import UncomputedFormula, cell_text, is_missing
 
-OTHER_MARK = {".": ",", ",": "."}
 _MARK_NAMES = {".": "point", ",": "comma"}
 # Minus signs, and the spaces and apostrophes that separate thousands.
 _PLAIN_SIGNS = str.maketrans("\u2212\u2013\u2010\u2011\u00a0\u202f\u2009\u2019'", "----     ")
-
-
-def _number_pattern(decimal: str) -> re.Pattern[str]:
-    grouped = (
-        rf"[1-9]\d{{0,2}}(?P<thousands>[ {OTHER_MARK[decimal]}])\d{{3}}(?:(?P=thousands)\d{{3}})*"
+_PATTERNS = {  # of a number, by its decimal mark
+    mark: re.compile(
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?P<thousands>[ {other}])\d{{3}}(?:(?P=thousands)\d{{3}})*)"
+        rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?",
+        re.ASCII,
     )
-    return re.compile(
-        rf"[+-]?(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?", re.ASCII
-    )
-
-
-_PATTERNS = {mark: _number_pattern(mark) for mark in OTHER_MARK}
-_TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
+    for mark, other in ((".", ","), (",", "."))
+}
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)  # such as 1,234
 _PLAIN = re.compile(r"-?\d{1,99}(?:\.\d*)?(?:[eE][+-]?\d\d?)?", re.ASCII)  # and finite
 
 
 def is_plain(cells: Sequence[object]) -> bool:
-    """Whether all are numbers as programs write them, which need no search for a notation."""
+    """Return whether all cells are numbers as programs write them, so `float` can read them."""
     texts = [cell for cell in cells if isinstance(cell, str) and _PLAIN.fullmatch(cell)]
-    shows_its_mark = any("." in text and not _TWO_READINGS.fullmatch(text) for text in texts)
+    shows_its_mark = any("." in text and not _AMBIGUOUS.fullmatch(text) for text in texts)
     return len(texts) == len(cells) and shows_its_mark
 
 
 def plain_text(cell: str) -> str:
+    """Return a cell's text with an ASCII minus, and spaces for any marks between thousands."""
     text = cell_text(cell)
     return text if text.isascii() and "'" not in text else text.translate(_PLAIN_SIGNS)
 
 
 def is_number(cell: object) -> bool:
-    """Whether the cell is a number under either decimal mark."""
+    """Return whether the cell is a number under either decimal mark."""
     if isinstance(cell, str):
         return any(pattern.fullmatch(plain_text(cell)) for pattern in _PATTERNS.values())
     return isinstance(cell, Real | Decimal) and not isinstance(cell, bool)
@@ -59,14 +56,14 @@ class Notation:
         self.thousands_marks: set[str] = set()
         self.has_whole_numbers = False
         # For each mark, the first row such as 1,234, which either notation could have written.
-        self.doubtful_rows: dict[str, int] = {}
+        self.ambiguous_rows: dict[str, int] = {}
         for row, cell in enumerate(cells):
             if isinstance(cell, str):
                 self._observe(row, plain_text(cell))
 
     def _observe(self, row: int, text: str) -> None:
-        if doubtful := _TWO_READINGS.fullmatch(text):
-            self.doubtful_rows.setdefault(doubtful[1], row)
+        if ambiguous := _AMBIGUOUS.fullmatch(text):
+            self.ambiguous_rows.setdefault(ambiguous[1], row)
         elif "." not in text and "," not in text:
             self.has_whole_numbers = self.has_whole_numbers or text.lstrip("+-").isdigit()
         else:
@@ -78,19 +75,24 @@ class Notation:
                     break
 
     def commonest_mark(self) -> str | None:
+        """Return the decimal mark that most cells show, or None if none shows one."""
         return max(".,", key=self.decimal_marks.__getitem__) if self.decimal_marks else None
 
-    def unsettled_row(self, decimal: str | None) -> int | None:
-        """A row that could still be out by a factor of 1,000 if the mark is `decimal`."""
-        for mark, row in self.doubtful_rows.items():
+    def undecided_row(self, decimal: str | None) -> int | None:
+        """Return a row that could be out by a factor of 1,000 if the mark is `decimal`, or None."""
+        for mark, row in self.ambiguous_rows.items():
             # A lone 1,234 among 0.5 and 2.25 may be a slip, so thousands need proof of their own.
             if (mark == decimal) == (mark in self.thousands_marks):
                 return row
         return None
 
 
-def read_number(cell: object, decimal: str) -> float | str:
-    """The cell's value, NaN if it is missing, or the reason why it is no number."""
+def read_number(cell: object, decimal: str) -> float:
+    """Return the cell's value under the decimal mark `decimal`, or NaN if it is missing.
+
+    Raises:
+        GnnzooError: If the cell holds anything but a finite number. The message says what.
+    """
     if isinstance(cell, np.ndarray | np.generic) and cell.ndim == 0:
         cell = cell.item()
     if isinstance(cell, str) and (number := _PATTERNS[decimal].fullmatch(plain_text(cell))):
@@ -100,8 +102,10 @@ def read_number(cell: object, decimal: str) -> float | str:
     elif isinstance(cell, Real | Decimal) and not isinstance(cell, bool):
         value = float(cell)
     else:
-        return _why_no_number(cell, decimal)
-    return f"{cell_text(cell)!r} is not a finite number" if math.isinf(value) else value
+        raise GnnzooError(_why_no_number(cell, decimal))
+    if math.isinf(value):
+        raise GnnzooError(f"{cell_text(cell)!r} is not a finite number")
+    return value
 
 
 def _why_no_number(cell: object, decimal: str) -> str:

@@ -7,32 +7,34 @@ from itertools import chain
 import numpy as np
 
 from gnnzoo.errors import GnnzooError, unknown
-from gnnzoo.tables.cells import cell_text, composed, is_missing
+from gnnzoo.tables.cells import cell_text, composed
 from gnnzoo.tables.numbers import Notation, is_plain, read_number
-
-__all__ = ["Table", "is_missing"]
-
-
-def folded(name: str) -> str:
-    """A column's name without the differences that people do not mean: case, spacing, Unicode."""
-    return " ".join(composed(name.casefold()).split())
 
 
 @dataclass
 class Table:
-    """`source` names the file in messages, and `lines` gives each row's line in it."""
+    """Named columns of cells. A column is found whatever its name's letter case and spacing.
+
+    Attributes:
+        source: The file's name, for messages.
+        columns: The cells of each column, as they were given.
+        lines: Each row's line in the file, for messages.
+        separator: That of a text file. A semicolon hints at decimal commas.
+        units: Each column's unit, where the file has a row of units.
+    """
 
     source: str
     columns: dict[str, list[object]]
     lines: Sequence[int]
-    separator: str | None = None  # Of a text file. A semicolon hints at decimal commas.
-    units: dict[str, str] = field(default_factory=dict)  # By column, from a row of units.
+    separator: str | None = None
+    units: dict[str, str] = field(default_factory=dict)
 
     def has(self, name: str) -> bool:
+        """Return whether any column matches `name`."""
         return bool(self._matches(name))
 
     def find(self, name: str) -> str:
-        """The column that `name` means, in the table's own spelling."""
+        """Return the column that `name` means, in the table's own spelling, or raise."""
         matches = self._matches(name)
         if not matches:
             raise GnnzooError(f"{self.source}: {unknown('column', name, self.columns)}")
@@ -44,12 +46,13 @@ class Table:
         return matches[0]
 
     def text(self, column: str) -> list[str]:
+        """Return a column's cells as text."""
         return [cell_text(cell) for cell in self.columns[self.find(column)]]
 
     def numbers(self, column: str) -> tuple[np.ndarray, dict[int, str]]:
-        """float64 values [rows], and a reason for each row index that holds no number.
+        """Return a column as float64 values, [rows], and a reason for each bad row, by index.
 
-        Missing cells are NaN without a reason; bad cells are NaN with one.
+        A missing cell is NaN without a reason. A cell that is not a number is NaN with one.
         """
         column = self.find(column)
         cells = self.columns[column]
@@ -59,11 +62,10 @@ class Table:
         values = np.full(len(cells), np.nan)
         reasons = {}
         for row, cell in enumerate(cells):
-            number = read_number(cell, decimal)
-            if isinstance(number, str):
-                reasons[row] = number
-            else:
-                values[row] = number
+            try:
+                values[row] = read_number(cell, decimal)
+            except GnnzooError as error:
+                reasons[row] = str(error)
         return values, reasons
 
     def _matches(self, name: str) -> list[str]:
@@ -74,9 +76,9 @@ class Table:
     def _decimal_mark(self, column: str) -> str:
         notation = Notation(self.columns[column])
         decimal = notation.commonest_mark()
-        if decimal is None and notation.doubtful_rows:
+        if decimal is None and notation.ambiguous_rows:
             decimal = self._customary_mark(notation)
-        row = notation.unsettled_row(decimal)
+        row = notation.undecided_row(decimal)
         if row is not None:
             text = cell_text(self.columns[column][row])
             whole, fraction = text[:-4], text[-3:]
@@ -88,7 +90,7 @@ class Table:
         return decimal or "."
 
     def _customary_mark(self, notation: Notation) -> str | None:
-        """The mark that the rest of the file suggests, for a column that does not show its own."""
+        """Return the mark that the rest of the file suggests for a column that shows none."""
         cells = chain.from_iterable(column[:1000] for column in self.columns.values())
         elsewhere = Notation(cells).decimal_marks
         if self.separator == "," and not elsewhere[","] > elsewhere["."]:
@@ -98,3 +100,8 @@ class Table:
         if self.separator == ";":
             return None if notation.has_whole_numbers else ","
         return "."
+
+
+def folded(name: str) -> str:
+    """Return a column's name without differences of letter case, spacing or Unicode form."""
+    return " ".join(composed(name.casefold()).split())

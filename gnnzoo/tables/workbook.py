@@ -16,7 +16,7 @@ from gnnzoo.tables.cells import UncomputedFormula
 from gnnzoo.tables.header import Row
 
 MAX_UNPACKED_BYTES = 500_000_000
-_DAMAGE = (
+_ERRORS_OF_DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
     EOFError,
@@ -26,11 +26,11 @@ _DAMAGE = (
     ValueError,
 )
 
-Sheet = dict[int, list[object]]  # Non-empty rows by their number.
+_Sheet = dict[int, list[object]]  # Non-empty rows by their number.
 
 
 def read_workbook(path: Path) -> list[Row]:
-    """Non-empty rows, all of one length."""
+    """Return the non-empty rows of the sheet that holds the table, all of one length."""
     try:
         with warnings.catch_warnings():
             # openpyxl warns of styles and extensions that it would drop on saving.
@@ -38,7 +38,7 @@ def read_workbook(path: Path) -> list[Row]:
             sheet = _read_sheet(path)
     except GnnzooError:
         raise
-    except _DAMAGE as error:
+    except _ERRORS_OF_DAMAGE as error:
         raise GnnzooError(
             f"{path.name} is damaged, has a password, or is not an xlsx workbook ({error}). "
             "Save it again as .xlsx or CSV"
@@ -47,7 +47,7 @@ def read_workbook(path: Path) -> list[Row]:
     return [Row(line, cells + [None] * (width - len(cells))) for line, cells in sheet.items()]
 
 
-def _read_sheet(path: Path) -> Sheet:
+def _read_sheet(path: Path) -> _Sheet:
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise GnnzooError(
@@ -60,12 +60,12 @@ def _read_sheet(path: Path) -> Sheet:
         sheets = {sheet.title: rows for sheet in visible if (rows := _cells(sheet))}
     if not sheets:
         return {}
-    title = _choose(path, sheets)
+    title = _choose_sheet(path, sheets)
     _fill_in_results(path, title, sheets[title], never_computed)
     return sheets[title]
 
 
-def _choose(path: Path, sheets: dict[str, Sheet]) -> str:
+def _choose_sheet(path: Path, sheets: dict[str, _Sheet]) -> str:
     if len(sheets) == 1:
         return next(iter(sheets))
     # A sheet of notes has one cell a row.
@@ -83,7 +83,7 @@ def _choose(path: Path, sheets: dict[str, Sheet]) -> str:
     return tables[0]
 
 
-def _cells(sheet: Any) -> Sheet:
+def _cells(sheet: Any) -> _Sheet:
     sheet.reset_dimensions()  # Some programs store a wrong size, which would cut off rows.
     rows = {}
     for line, row in enumerate(sheet.iter_rows(), start=1):
@@ -106,8 +106,11 @@ def _value(cell: Any) -> object:
     return value
 
 
-def _fill_in_results(path: Path, title: str, rows: Sheet, never_computed: bool) -> None:
-    """openpyxl gives formulas or their results, and only both tell a lost result from a blank."""
+def _fill_in_results(path: Path, title: str, rows: _Sheet, never_computed: bool) -> None:
+    """Replace each formula in `rows` by its stored result, where it has one.
+
+    openpyxl gives either formulas or results, and it takes both to tell a lost result from a blank.
+    """
     formulas = {
         (line, column)
         for line, cells in rows.items()

@@ -19,16 +19,17 @@ _FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
 
 
 def as_text_cell(text: str) -> str:
-    """`text`, with a leading apostrophe if it begins like a formula."""
+    """Return `text`, with a leading apostrophe if a spreadsheet would take it for a formula."""
     return f"'{text}" if _FORMULA_START.match(text) else text
 
 
 def from_text_cell(cell: str) -> str:
-    """The inverse of `as_text_cell`."""
+    """Return a cell without the apostrophe that guards it against being run as a formula."""
     return cell[1:] if cell.startswith("'") and _FORMULA_START.match(cell) else cell
 
 
 def check_unique(columns: Sequence[str]) -> None:
+    """Raise a GnnzooError if two columns have the same name."""
     name, count = Counter(columns).most_common(1)[0]
     if count > 1:
         raise GnnzooError(f"two columns of the output would be named {name!r}; rename the target")
@@ -49,12 +50,13 @@ def write_csv(file: TextIO, columns: Sequence[str], records: Iterable[Mapping[st
 
 
 def save_csv(path: Path, columns: Sequence[str], records: Iterable[Mapping[str, Any]]) -> None:
+    """Write records to `path` as `write_csv` does. The file appears only once it is whole."""
     with replacing(path) as temporary, open_csv(temporary) as file:
         write_csv(file, columns, records)
 
 
 def open_csv(path: Path) -> TextIO:
-    """The file, opened for `write_csv`."""
+    """Return the file at `path`, opened for `write_csv`."""
     return path.open("w", newline="", encoding="utf-8", errors="backslashreplace")
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gnnzoo.elements import SYMBOLS
-from gnnzoo.errors import GnnzooError
+from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike, WriteGuard, file_sha256, read_json
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.arguments import resolve_arguments
@@ -19,8 +19,8 @@ from gnnzoo.predictor.card import Card, Scaling
 from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.targets.target import Target
 
-GAUSSIAN_STEP = 0.2  # A
-RENAMED = {
+_GAUSSIAN_STEP = 0.2  # angstroms between the centres of the original's Gaussians
+_WEIGHT_NAMES = {  # the original's, and ours
     r"embedding": r"encoder.embedding",
     r"convs\.(\d+)\.fc_full": r"encoder.convolutions.\1.linear",
     r"convs\.(\d+)\.bn1": r"encoder.convolutions.\1.edge_norm",
@@ -41,7 +41,24 @@ def import_cgcnn(
     neighbors: int = 12,
     overwrite: bool = False,
 ) -> Predictor:
-    """A checkpoint records neither its graph nor its target; the defaults are the original's."""
+    """Convert a checkpoint of the original CGCNN into a gnnzoo model file.
+
+    A checkpoint records neither its graph nor its target, so give those that it was trained with.
+    The defaults are the original's. No code in the checkpoint is run.
+
+    Args:
+        checkpoint: The `.pth.tar` file.
+        atom_init: The `atom_init.json` that it was trained with.
+        out: The model file to write.
+        target: The name of what it predicts. The default is the checkpoint's file name.
+        unit: The target's unit, such as `eV/atom`.
+        cutoff: The radius of the neighbour search, in angstroms.
+        neighbors: The most neighbours of each atom.
+        overwrite: Replace `out` even if this function did not write it.
+
+    Returns:
+        The model, ready to predict.
+    """
     checkpoint, out = Path(checkpoint), Path(out)
     guard = WriteGuard(overwrite, [checkpoint, atom_init])
     guard.check(out, "import-cgcnn")
@@ -92,7 +109,7 @@ def _read_checkpoint(path: Path) -> Any:
 
 
 def _read_atom_init(path: Path) -> tuple[Tensor, tuple[str, ...]]:
-    """The features by atomic number, and the elements that have any."""
+    """Return the features by atomic number, and the symbols of the elements that have any."""
     try:
         features = {int(number): values for number, values in read_json(path).items()}
         numbers = sorted(number for number in features if 0 < number < len(SYMBOLS))
@@ -106,21 +123,23 @@ def _read_atom_init(path: Path) -> tuple[Tensor, tuple[str, ...]]:
 
 def _renamed(key: str) -> str:
     key = re.sub(r"^fcs\.(\d+)", lambda match: f"readouts.0.hidden.{int(match[1]) + 1}", key)
-    for old, new in RENAMED.items():
+    for old, new in _WEIGHT_NAMES.items():
         key = re.sub(rf"^{old}\b", new, key)
     return key
 
 
 def _card(stored: Mapping, weights: Mapping[str, Tensor], graph: GraphSpec, target: Target) -> Card:
+    """Return the model's card, with the sizes that its weights show."""
+
     def count(pattern: str) -> int:
         return sum(bool(re.fullmatch(pattern, key)) for key in weights)
 
     width, descriptors = weights["encoder.embedding.weight"].shape
     gaussians = weights["encoder.convolutions.0.linear.weight"].shape[1] - 2 * width
-    if abs((radius := (gaussians - 1) * GAUSSIAN_STEP) - (graph.cutoff or 0)) > 1e-6:
+    if abs((radius := (gaussians - 1) * _GAUSSIAN_STEP) - (graph.cutoff or 0)) > 1e-6:
         raise GnnzooError(
             f"its {gaussians} Gaussians, at the original's spacing, mean a radius of {radius:g} A; "
-            f"if it was trained so, give --cutoff {radius:g}"
+            f"if it was trained so, set {option('cutoff')} to {radius:g}"
         )
     if stored["args"]["task"] == "classification":
         target, scaling = target.model_copy(update={"classes": ("0", "1")}), Scaling()

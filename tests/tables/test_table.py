@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gnnzoo.errors import GnnzooError
-from gnnzoo.tables.table import Table, is_missing
+from gnnzoo.tables.cells import is_missing
+from gnnzoo.tables.table import Table
 from gnnzoo.tables.writing import as_text_cell
 
 

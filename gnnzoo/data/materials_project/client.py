@@ -1,16 +1,18 @@
-"""HTTP requests to the Materials Project, within its rate limit and with plain errors."""
+"""HTTP requests to the Materials Project, within its rate limit. No message may quote the key."""
 
 import os
+import re
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
+import yaml
 from requests.adapters import HTTPAdapter, Retry
 
 from gnnzoo import __version__
-from gnnzoo.data.materials_project.api_key import find_api_key
 from gnnzoo.errors import GnnzooError
 
 DEFAULT_ENDPOINT = "https://api.materialsproject.org"
@@ -18,8 +20,10 @@ SECONDS_BETWEEN_REQUESTS = 1 / 20  # The service allows 25 a second.
 TIMEOUT_SECONDS = 20.0
 BACKOFF_SECONDS = 0.5
 _RETRIES = 5
-_PASSING_FAULTS = (429, 502, 503, 504)
+_RETRIED_STATUSES = (429, 502, 503, 504)
 _RUN_AGAIN = "Run the same command again to go on from here"
+_KEY_LENGTH = 32
+_WHERE_TO_GET_ONE = "Copy the key from your Materials Project dashboard into MP_API_KEY"
 
 Document = dict[str, Any]
 
@@ -29,6 +33,8 @@ class TooManyIdsError(GnnzooError):
 
 
 class Client:
+    """A session with the API, or with the address in MP_API_ENDPOINT. Close it after use."""
+
     def __init__(self) -> None:
         self._key = find_api_key()
         self._endpoint = (os.environ.get("MP_API_ENDPOINT") or DEFAULT_ENDPOINT).strip().rstrip("/")
@@ -42,23 +48,25 @@ class Client:
         )
         retry = Retry(
             total=_RETRIES,
-            status_forcelist=_PASSING_FAULTS,
+            status_forcelist=_RETRIED_STATUSES,
             backoff_factor=BACKOFF_SECONDS,
             raise_on_status=False,
         )
         self._session.mount(self._endpoint, HTTPAdapter(max_retries=retry))
 
     def close(self) -> None:
+        """Close the session's connections."""
         self._session.close()
 
     def database_version(self) -> str:
+        """Return the version of the database that the service answers from."""
         version = self._get("/heartbeat", {}).get("db_version")
         if not version:
             raise GnnzooError(f"{self.host} did not give its database version. {_RUN_AGAIN}")
         return str(version)
 
     def summaries(self, query: Mapping[str, str | int]) -> tuple[list[Document], int]:
-        """One page of documents, and the number that match in all."""
+        """Return one page of summary documents, and the number that match `query` in all."""
         match self._get("/materials/summary/", {**query, "id_format": "legacy"}):
             case {"data": list(page), "meta": {"total_doc": int(total)}} if all(
                 isinstance(document, dict) and isinstance(document.get("material_id"), str)
@@ -117,3 +125,43 @@ class Client:
         detail = " ".join(response.text.replace(self._key, "<key>").split())[:300]
         kind = TooManyIdsError if status in (414, 422) else GnnzooError
         return kind(f"{answered}: {detail}")
+
+
+def find_api_key() -> str:
+    """Return the user's API key, from the environment or from pymatgen's settings file."""
+    key, origin = _configured_key()
+    if len(key) < _KEY_LENGTH:
+        raise GnnzooError(
+            f"the key in {origin} has {len(key)} characters, not {_KEY_LENGTH}, so it is cut short "
+            f"or belongs to the retired API. {_WHERE_TO_GET_ONE}"
+        )
+    # requests would quote a malformed header in its own error.
+    if not re.fullmatch(rf"[!-~]{{{_KEY_LENGTH}}}", key):
+        raise GnnzooError(
+            f"the key in {origin} is not {_KEY_LENGTH} plain characters. {_WHERE_TO_GET_ONE}"
+        )
+    return key
+
+
+def _configured_key() -> tuple[str, str]:
+    """Return the first key that is set, and the variable or file that holds it."""
+    for variable in ("MP_API_KEY", "PMG_MAPI_KEY"):
+        if key := os.environ.get(variable, "").strip():
+            return key, variable
+    # pymatgen's own order. Importing it for this would take seconds.
+    preferred = os.environ.get("PMG_CONFIG_FILE") or Path.home() / ".config" / ".pmgrc.yaml"
+    for path in (Path(preferred), Path.home() / ".pmgrc.yaml"):
+        if path.is_file() and (key := _key_in_file(path)):
+            return key, str(path)
+    raise GnnzooError(f"no Materials Project API key was found. {_WHERE_TO_GET_ONE}")
+
+
+def _key_in_file(path: Path) -> str:
+    try:
+        # BaseLoader builds only strings, so a key that looks like a number stays as written.
+        settings = yaml.load(path.read_bytes(), yaml.BaseLoader)
+    except (OSError, yaml.YAMLError, RecursionError):
+        # A YAML error quotes the line, which may hold the key.
+        raise GnnzooError(f"{path} cannot be read as YAML. Repair it, or set MP_API_KEY") from None
+    key = settings.get("PMG_MAPI_KEY") if isinstance(settings, dict) else None
+    return key.strip() if isinstance(key, str) else ""

@@ -1,4 +1,4 @@
-"""Downloads structures and properties from the Materials Project."""
+"""`gnnzoo fetch mp`: download structures and properties from the Materials Project."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,10 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from gnnzoo.data.materials_project.client import Client, Document
-from gnnzoo.data.materials_project.output import read_source, write_output
-from gnnzoo.data.materials_project.partial import PartialDownload, partial_download
 from gnnzoo.data.materials_project.request import Request, checked_request, numeric_id
 from gnnzoo.data.materials_project.search import check_filters, choose_ids, documents_by_id
+from gnnzoo.data.materials_project.storage import (
+    PartialDownload,
+    partial_download,
+    read_provenance,
+    write_output,
+)
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import WriteGuard, naming_write_errors
 from gnnzoo.progress import log, progress_bar
@@ -25,9 +29,18 @@ _ABSENT = object()
 
 @dataclass(frozen=True)
 class FetchResult:
+    """What a downloaded file holds.
+
+    Attributes:
+        rows: The number of materials in the file.
+        database_version: The version of the Materials Project's database that they are from.
+        missing_ids: The ids that were asked for and did not come: retired, deprecated,
+            filtered out, or without a structure.
+    """
+
     rows: int
     database_version: str
-    missing_ids: list[str]  # Asked for, but retired, deprecated, filtered out or without structure.
+    missing_ids: list[str]
 
 
 def fetch_mp(
@@ -41,15 +54,30 @@ def fetch_mp(
     include_gnome: bool = False,
     overwrite: bool = False,
 ) -> FetchResult:
-    """Write the matching materials to `out`. Calling it again resumes an unfinished download.
+    """Download materials from the Materials Project into a file that `fit` reads.
 
-    A file that holds this very download is kept, unless `overwrite` is set.
+    The API key is taken from MP_API_KEY, or from pymatgen's settings. Calling this again resumes
+    an unfinished download, and leaves a finished one as it is.
+
+    Args:
+        out: The file to write. Its name ends in `.json` or `.json.gz`.
+        fields: The summary fields to save beside each structure, such as `band_gap` or
+            `symmetry.number`.
+        filters: Query parameters of the summary API, such as `{"band_gap_min": "0.5"}`.
+        ids: Download only these materials, in this order. Filters still apply.
+        sample: Download only this many of the matches, chosen at random. Not with `ids`.
+        seed: The seed of the sample.
+        include_gnome: Also download GNoME's rows, which are for non-commercial use only.
+        overwrite: Replace `out` whatever it holds, even this very download.
+
+    Returns:
+        The number of rows, the database's version, and the ids that did not come.
     """
     out = Path(out)
     if not out.name.lower().endswith((".json", ".json.gz")):
         raise GnnzooError(f"{out}: the output is JSON, so its name must end in .json or .json.gz")
     request = checked_request(fields, filters or {}, ids, sample, seed, include_gnome)
-    guard, source = WriteGuard(overwrite), None if overwrite else read_source(out)
+    guard, source = WriteGuard(overwrite), None if overwrite else read_provenance(out)
     if source is None:
         guard.check(out, reason="holds something else")
     with closing(Client()) as client:
@@ -73,7 +101,7 @@ def fetch_mp(
 
 
 def _difference(source: dict[str, Any], identity: dict[str, Any]) -> str:
-    """How a file with this source differs from the download that is asked for; empty if not."""
+    """Return how a file's `source` differs from the download asked for, or '' if it does not."""
     keys = [key for key, value in identity.items() if source.get(key) != value]
     if keys == ["database_version"]:
         return f"holds database version {source.get(keys[0])}, not {identity[keys[0]]}"
@@ -85,7 +113,7 @@ def _difference(source: dict[str, Any], identity: dict[str, Any]) -> str:
 def _download(
     client: Client, request: Request, identity: dict[str, Any], partial: PartialDownload
 ) -> int:
-    """Bring every batch that is not there yet, and return the number of batches."""
+    """Download every batch that is not there yet, and return the number of batches."""
     batches = partial.planned_batches(identity)
     if batches is None:
         check_filters(client, request.filters)
@@ -128,7 +156,7 @@ def _fetch_batch(client: Client, request: Request, ids: list[str]) -> dict[str, 
 
 
 def _look_up(document: Document, field: str) -> Any:
-    """A field such as `symmetry.number`. It is null where a field around it is null."""
+    """Return a field such as `symmetry.number`: None if a field around it is null, or `_ABSENT`."""
     value: Any = document
     for name in field.split("."):
         if value is not None:

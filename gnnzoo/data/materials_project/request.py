@@ -5,29 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from gnnzoo.errors import GnnzooError
+from gnnzoo.errors import GnnzooError, option
 
 _GNOME_BATCH = "gnome_r2scan_statics"
 _ID = re.compile(r"([a-z]+)-(?:([0-9]+)|([a-z]{8}))")
 _NAME = re.compile(r"[a-z]\w*(\.\w+)*", re.IGNORECASE | re.ASCII)
 _RESERVED_FILTERS = {
-    "material_ids": "use --id",
-    "batch_id_not_eq": "use --include-gnome",
+    "material_ids": f"use {option('ids', '--id')}",
+    "batch_id_not_eq": f"use {option('include_gnome')}",
     "id_format": "ids are always saved as numbers",
 }
 
 
-def numeric_id(material_id: str) -> str:
-    """`mp-aaaaaaft` is `mp-149` in base 26. Any other id is returned as it is."""
-    parts = _ID.fullmatch(material_id)
-    if not parts or not parts[3]:
-        return material_id
-    number = reduce(lambda total, letter: 26 * total + ord(letter) - ord("a"), parts[3], 0)
-    return f"{parts[1]}-{number}"
-
-
 @dataclass(frozen=True)
 class Request:
+    """The arguments of `fetch_mp` that decide what is downloaded."""
+
     fields: list[str]
     filters: dict[str, str]
     ids: list[str] | None
@@ -36,7 +29,7 @@ class Request:
     include_gnome: bool
 
     def query(self) -> dict[str, str]:
-        """The parameters that say which rows are wanted."""
+        """Return the API's parameters that say which rows are wanted."""
         gnome = {} if self.include_gnome else {"batch_id_not_eq": _GNOME_BATCH}
         return {"deprecated": "false", **gnome, **self.filters}
 
@@ -49,6 +42,7 @@ def checked_request(
     seed: int,
     include_gnome: bool,
 ) -> Request:
+    """Return the request that these arguments of `fetch_mp` make, or raise a GnnzooError."""
     if sample is not None and ids is not None:
         raise GnnzooError("give either ids or a sample size, not both")
     if sample is not None and sample < 1:
@@ -61,6 +55,15 @@ def checked_request(
         seed=None if sample is None else seed,
         include_gnome=include_gnome,
     )
+
+
+def numeric_id(material_id: str) -> str:
+    """Return `mp-149` for `mp-aaaaaaft`, its spelling in base 26. Other ids stay as they are."""
+    parts = _ID.fullmatch(material_id)
+    if not parts or not parts[3]:
+        return material_id
+    number = reduce(lambda total, letter: 26 * total + ord(letter) - ord("a"), parts[3], 0)
+    return f"{parts[1]}-{number}"
 
 
 def _checked_fields(fields: Sequence[str]) -> list[str]:
@@ -87,16 +90,16 @@ def _checked_ids(ids: Sequence[str]) -> list[str]:
         raise GnnzooError("the list of ids is empty")
     malformed = [repr(material_id) for material_id in spellings if not _ID.fullmatch(material_id)]
     if malformed:
-        raise GnnzooError(f"not an id such as mp-149: {abridged(malformed)}")
+        raise GnnzooError(f"not an id such as mp-149: {_abridged(malformed)}")
     return list({numeric_id(material_id): material_id for material_id in spellings}.values())
 
 
 def _items(given: Sequence[str]) -> list[str]:
-    """Also from one string, and from lists with commas."""
+    """Return the single names in a list or a string, split at commas and spaces."""
     text = given if isinstance(given, str) else ",".join(map(str, given))
     return text.replace(",", " ").split()
 
 
-def abridged(items: Sequence[str], most: int = 10) -> str:
+def _abridged(items: Sequence[str], most: int = 10) -> str:
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest

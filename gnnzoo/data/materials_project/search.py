@@ -27,7 +27,7 @@ def check_filters(client: Client, filters: Mapping[str, str]) -> None:
 
 
 def choose_ids(client: Client, request: Request) -> list[str]:
-    """The ids to download, in the order of the output."""
+    """Return the ids to download, in the order of the output."""
     if request.ids is not None:
         return request.ids
     log.info("Listing the ids that match")
@@ -49,7 +49,10 @@ def choose_ids(client: Client, request: Request) -> list[str]:
 def documents_by_id(
     client: Client, query: Mapping[str, str], ids: Sequence[str]
 ) -> dict[str, Document]:
-    """Keyed by numeric id. An id in letters that gives nothing as a number is tried as given."""
+    """Return the documents of these ids, keyed by numeric id.
+
+    An id in letters is asked for as a number first, and then as it was given.
+    """
     found = _ask_for_ids(client, query, [numeric_id(name) for name in ids])
     lettered = [name for name in ids if name != numeric_id(name) and numeric_id(name) not in found]
     return found | _ask_for_ids(client, query, lettered)
@@ -74,7 +77,7 @@ def _count(client: Client, query: Mapping[str, str]) -> int:
 
 
 def _all_documents(client: Client, query: Mapping[str, str]) -> dict[str, Document]:
-    """Go over the pages until there are as many different ids as the service counts."""
+    """Return all matching documents by id, paging until as many came as the service counts."""
     found: dict[str, Document] = {}
     total = None
     fruitless_passes = 0

@@ -4,8 +4,7 @@ from contextlib import closing
 import pytest
 
 from gnnzoo.data.materials_project import client as client_module
-from gnnzoo.data.materials_project.api_key import find_api_key
-from gnnzoo.data.materials_project.client import Client
+from gnnzoo.data.materials_project.client import Client, find_api_key
 from gnnzoo.errors import GnnzooError
 from tests.data.materials_project.mock_service import KEY
 

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from gnnzoo.data.materials_project.fetch import FetchResult, fetch_mp
-from gnnzoo.data.materials_project.partial import partial_download
 from gnnzoo.data.materials_project.request import numeric_id
+from gnnzoo.data.materials_project.storage import partial_download
 from gnnzoo.errors import GnnzooError
 from tests.data.materials_project.mock_service import (
     DEPRECATED,
