@@ -18,7 +18,7 @@ TIMEOUT = 30  # seconds without an answer
 class TransferError(Exception):
     """A request that failed, made from the error of whichever HTTP library sent it."""
 
-    def __init__(self, error: Exception) -> None:
+    def __init__(self, error: BaseException) -> None:
         self.status = getattr(getattr(error, "response", None), "status_code", None)
         cause = f"the server answered {self.status}" if self.status else type(error).__name__
         super().__init__(cause)

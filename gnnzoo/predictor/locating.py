@@ -131,5 +131,5 @@ def _download_from_hub(file: _HubFile, path: Path) -> None:
         except Exception as error:
             if getattr(error, "errno", None) in NO_ROOM:
                 raise
-            raise TransferError(error) from None
+            raise TransferError(error.__cause__ or error) from None  # it wraps the hub's answer
         Path(saved).replace(path)
