@@ -18,7 +18,7 @@ from gnnzoo.graph.fields import Packed, join
 from gnnzoo.parallel import map_in_order
 from gnnzoo.structures.geometry import unsheared
 from gnnzoo.structures.material import Material
-from gnnzoo.targets.target import Target
+from gnnzoo.targets.target import Target, outputs_of
 
 REACH = 6.0  # A
 # A pair of atoms gives cos(k * distance + a * (Z1 + Z2) + b * Z1 * Z2), for each row (k, a, b).
@@ -62,7 +62,7 @@ def search_points(formulas: np.ndarray, shapes: np.ndarray) -> np.ndarray:
 
 def tightening_for(targets: Iterable[Target]) -> float:
     """Return 1, or less with labels of atoms or pairs: even a modest rattle changes those."""
-    return 1 / 3 if any(t.level != "structure" and t.role != "auxiliary" for t in targets) else 1.0
+    return 1 / 3 if any(t.kind.level.has_many for t in outputs_of(targets)) else 1.0
 
 
 def are_near(

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gnnzoo.errors import GnnzooError
 from gnnzoo.structures.material import Material
 from gnnzoo.targets.target import Target
 
 
 @dataclass(frozen=True)
 class LabelledData:
+    """The usable rows of a data set: an id, a structure and each target's label for every row."""
+
     name: str
     ids: Sequence[str]
     materials: Sequence[Material]
@@ -21,7 +22,7 @@ class LabelledData:
     provenance: Mapping[str, Any] = field(default_factory=dict)
 
     def sha256(self) -> str:
-        """A hash of the content, which does not depend on where it is stored."""
+        """Return a hash of the content, which does not depend on where it is stored."""
         if "file_sha256" in self.provenance:  # unlike computed positions, equal on every machine
             return self.provenance["file_sha256"]
         digest = hashlib.sha256(repr((list(self.ids), self.parts)).encode())
@@ -33,26 +34,11 @@ class LabelledData:
                 digest.update(array.tobytes())
         for target, labels in self.labels.items():
             digest.update(target.model_dump_json(exclude_none=True).encode())
-            for values in [labels] if target.level == "structure" else labels:
-                digest.update(b"" if values is None else target.encode(values).tobytes())
+            for values in target.kind.level.chunks(labels):
+                digest.update(b"" if values is None else target.kind.encode(values).tobytes())
         return digest.hexdigest()
 
 
 def encoded(target: Target, labels: Sequence[Any], materials: Sequence[Material]) -> Any:
     """Return the labels as numbers: one array, or for atoms and pairs one for each material."""
-    if len(labels) != len(materials):
-        raise GnnzooError(
-            f"{target.name!r} has {len(labels)} labels for {len(materials)} structures"
-        )
-    if target.level == "structure":
-        return target.encode(labels)
-    arrays = []
-    for row, (values, material) in enumerate(zip(labels, materials, strict=True)):
-        count = material.count(target.level)
-        arrays.append(target.encode([None] * count if values is None else values))
-        if len(arrays[-1]) != count:
-            raise GnnzooError(
-                f"{target.name!r} has {len(values)} labels for the {count} {target.level}s of "
-                f"row {row}"
-            )
-    return arrays
+    return target.kind.encode_rows(labels, materials)

@@ -8,7 +8,7 @@ import base64
 import math
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -22,11 +22,11 @@ from gnnzoo.data.fingerprints import (
     search_points,
     tightening_for,
 )
-from gnnzoo.data.labelled import LabelledData, encoded
+from gnnzoo.data.labelled import LabelledData
 from gnnzoo.errors import GnnzooError
 from gnnzoo.settings import Settings
 from gnnzoo.structures.material import Material
-from gnnzoo.targets.target import Target
+from gnnzoo.targets.target import Target, outputs_of
 
 if TYPE_CHECKING:
     from gnnzoo.data.dataset import StructureDataset
@@ -43,7 +43,7 @@ CROWD = 32  # rows of one formula, or a twentieth of all rows
 ROUNDING = 0.3  # mA, by which a file's digits may change a shape
 SAME_PROPERTY = 0.9  # concordance; bulk and shear moduli have 0.6, and a gap and is_metal 1
 OTHER_PROPERTY = 0.7  # below it, a shared name is a coincidence
-ENOUGH_TO_TELL = 20  # rows
+MIN_ROWS_TO_COMPARE = 20  # with fewer shared rows, a shared name is believed
 
 
 class _Rows(NamedTuple):
@@ -112,9 +112,9 @@ def remember(
     """Return the ancestors' records `earlier`, followed by that of the training set."""
     rows, sizes = train_set.row_indices, _sizes(train_set.structures.materials)
     numbers = {
-        target.name: (_row_numbers(target, labels) / (sizes if target.extensive else 1))[rows]
+        target.name: (target.kind.row_numbers(labels) / (sizes if target.extensive else 1))[rows]
         for target, labels in train_set.labels.items()
-        if target.role != "auxiliary"
+        if target.kind.is_output
     }
     record = LearnedRows.of(train_set.fingerprints().select(rows), numbers)
     return tuple(earlier) if record in earlier else (*earlier, record)
@@ -131,12 +131,14 @@ def seen_labels(
 
     A near-copy counts if it has the label that was learned, or with `relabelled`, any label.
     """
-    targets = [target for target in data.labels if target.role != "auxiliary"]
+    targets = outputs_of(data.labels)
     seen = {target: np.zeros(len(data.ids), dtype=bool) for target in targets}
     if not records:
         return seen
     numbers = {
-        target: _row_numbers(target, encoded(target, data.labels[target], data.materials))
+        target: target.kind.row_numbers(
+            target.kind.encode_rows(data.labels[target], data.materials)
+        )
         for target in targets
     }
     prints, sizes = fingerprints(data.materials, workers), _sizes(data.materials)
@@ -149,7 +151,9 @@ def seen_labels(
                 rows, twins, is_copy = (field[labelled] for field in matches)
                 theirs = _Column(name, np.array(quantiles), levels[twins], record.count)
                 # Either side may have been given for the cell or for an atom.
-                forms = [values[rows]] if target.classes else [values[rows], (values / sizes)[rows]]
+                forms = [values[rows]]
+                if not target.kind.is_categorical:
+                    forms.append((values / sizes)[rows])
                 nearest = np.unique(rows, return_index=True)[1]
                 if len(rows) and _same_property(theirs, target, forms, nearest):
                     same_label = np.any([theirs.holds(form) for form in forms], axis=0)
@@ -213,10 +217,11 @@ def _same_property(
     """Whether some form of the target's labels tells what theirs do, going by these pairs."""
     same_name = theirs.name.casefold() == target.name.casefold()
     # One number for a whole array, or for a potential's frame, is too rough to overrule a name.
-    if same_name and (target.role or target.level != "structure" or len(pairs) < ENOUGH_TO_TELL):
+    is_rough = target.kind.purpose == "potential" or not target.kind.is_single
+    if same_name and (is_rough or len(pairs) < MIN_ROWS_TO_COMPARE):
         return True
     levels, columns = theirs.levels[pairs], [form[pairs] for form in forms]
-    if target.classes:  # their order follows from their names, and means nothing
+    if target.kind.is_categorical:  # their order follows from their names, and means nothing
         classes = np.unique(columns[0], return_inverse=True)[1]
         columns = [(np.bincount(classes, levels) / np.bincount(classes))[classes]]
     elif any(theirs.holds(form)[pairs].mean() >= SAME_PROPERTY for form in forms):
@@ -238,17 +243,6 @@ def _concordance(first: np.ndarray, second: np.ndarray) -> float:
     spreads = [1 - ((table.sum(axis) / len(first)) ** 3).sum() for axis in (0, 1)]
     by_chance = np.sqrt(len(first) ** 3 / 9 * max(spreads[0] * spreads[1], 0))
     return abs(net) / untied if untied and abs(net) > 3 * by_chance else 0.0
-
-
-def _row_numbers(target: Target, labels: Any) -> np.ndarray:
-    """One number a row, whatever the axes and the atom order: an array's root mean square."""
-    if target.level == "structure" and not target.shape:
-        return labels
-    # A shear component stands twice in its tensor.
-    weights = np.repeat([1, 2], 3) if target.role == "stress" else 1
-    totals = np.array([np.nansum(weights * np.square(array)) for array in labels])
-    counts = np.array([np.count_nonzero(~np.isnan(array)) for array in labels])
-    return np.sqrt(totals / np.where(counts, counts, np.nan))
 
 
 def _sizes(materials: Sequence[Material]) -> np.ndarray:

@@ -1,5 +1,309 @@
-"""Choose the targets of a data set."""
+"""Choose which columns of a source are targets, and read their labels.
 
-from gnnzoo.targets.target import POTENTIAL_TARGETS
+`choose_targets` does so for a model that is to be trained, and `match_targets` for one that is to
+be scored. Neither needs a config, so the config can follow from what they find.
+"""
 
-__all__ = ["POTENTIAL_TARGETS"]
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gnnzoo.data import champs
+from gnnzoo.errors import GnnzooError, option
+from gnnzoo.progress import log
+from gnnzoo.structures.material import Material
+from gnnzoo.tables.source import Source
+from gnnzoo.tables.table import Table, folded
+from gnnzoo.targets.extensive import is_extensive
+from gnnzoo.targets.kind import Purpose
+from gnnzoo.targets.potential.keys import USUAL_KEYS, has_forces, is_energy_key, potential_keys
+from gnnzoo.targets.potential.labels import with_usual_names
+from gnnzoo.targets.reading import Labels, read_labels, read_test_labels
+from gnnzoo.targets.target import POTENTIAL_TARGETS, Target, TargetConfig, purpose_of
+
+NEVER_LABELS = (
+    *("formula", "pretty_formula", "composition", "split", "note", "notes", "index"),
+    *("masses", "momenta", "units"),
+)
+_DESCRIBES_LABELS = re.compile(r".+(?<!per)(?<!formula)_units?|config_(\w+_)?weight", re.I)
+_TARGET_OPTION = option("targets", "--target")
+
+
+@dataclass(frozen=True)
+class TargetRequest:
+    """What the user asked to learn or to score."""
+
+    names: Sequence[str] = ()  # of columns; a potential's may be given as `energy=COLUMN`
+    settings: Mapping[str, TargetConfig] = field(default_factory=dict)  # `targets.NAME.*`
+    reserved: Collection[str] = ()  # columns that have another use, such as the split
+
+
+class ParentTargets(NamedTuple):
+    """What the model that a run starts from predicts."""
+
+    outputs: Sequence[Target]
+    # Whether some structures' labels are near enough to its predictions to be in a target's unit.
+    predicts: Callable[[Target, Sequence[Material], Sequence[Any]], bool]
+
+
+class ChosenTargets(NamedTuple):
+    """The targets of a run, with their labels for every row of the source."""
+
+    source: Source  # a potential's columns are renamed to energy, forces and stress
+    labels: dict[str, Labels]  # by column
+    settings: dict[str, TargetConfig]  # by column; given again, they choose the same targets
+    potential_keys: dict[str, str]  # by role: the column's name in the user's data
+    same_as_parent: bool  # whether the parent predicts all of them already
+
+    @property
+    def purpose(self) -> Purpose:
+        """What a model of these targets is for."""
+        return purpose_of(self.targets.values())
+
+    @property
+    def targets(self) -> dict[str, Target]:
+        """The target of each column."""
+        return {column: labels.target for column, labels in self.labels.items()}
+
+
+def column_names(targets: str | Iterable[str] | None) -> list[str]:
+    """Return the `targets` argument of a command as a list of names."""
+    names = [targets] if isinstance(targets, str) else [] if targets is None else list(targets)
+    if not all(isinstance(name, str) for name in names):
+        raise GnnzooError('targets are names of columns; give labels by name, as {"gap": [1.2, 0]}')
+    return names
+
+
+def choose_targets(
+    source: Source,
+    asked: TargetRequest,
+    parent: ParentTargets | None = None,
+    known: Iterable[Target] = (),
+) -> ChosenTargets:
+    """Return the targets to train on.
+
+    They are the columns that were named, or else those that the settings name. If there are none,
+    they are a potential's usual keys, the parent's targets, or the only column of labels.
+    A column with the name of a `known` target, such as a Matbench task's, takes that one's unit.
+    """
+    names = asked.names or _named_in(asked.settings)
+    keys, others = _potential_columns(source, names)
+    if "energy" in keys and len(keys) > 1:
+        log.info("Learning a potential, from %s", ", ".join(keys.values()))
+        source, roles = with_usual_names(source, keys, asked.settings)
+        columns, known = [*roles, *others], [*POTENTIAL_TARGETS.values(), *known]
+    else:
+        keys, columns = {}, list(asked.names) or _default_columns(source.table, asked, parent)
+    settings = _settings_by_column(source.table, columns, asked.settings)
+    if names and (keys or has_forces(source.table)):
+        settings = _with_keys(settings, keys)
+
+    by_name = {folded(target.name): target for target in known}
+    labels, same_as_parent = {}, True
+    for column, given in settings.items():
+        found, is_parents = _read_target(source, column, given, by_name.get(folded(column)), parent)
+        if found.target.extensive and found.target.kind.purpose != "potential":
+            settings[column] = given.model_copy(update={"extensive": True})
+        labels[column] = found
+        same_as_parent &= is_parents
+    return ChosenTargets(source, labels, settings, keys, same_as_parent)
+
+
+def match_targets(
+    source: Source, asked: TargetRequest, targets: Sequence[Target], learned_from: Mapping[str, str]
+) -> tuple[Source, list[Labels]]:
+    """Return the source and its labels for a trained model's `targets`, in the model's units.
+
+    `learned_from` are a potential's keys in its training data. Unless columns are named, those
+    come before the usual keys.
+    """
+    names, purpose = list(asked.names), purpose_of(targets)
+    if purpose == "potential":
+        if names:
+            keys, others = _potential_columns(source, names)
+        else:
+            own = {role: key for role, key in learned_from.items() if source.table.has(key)}
+            keys = potential_keys(source, [], own)[0] or potential_keys(source, ["energy"])[0]
+        source, roles = with_usual_names(source, keys, asked.settings)
+        names = [*roles, *others] if names else []
+    if bool(source.pairs) != (purpose == "pairs"):
+        raise GnnzooError(
+            f"{source.table.source}: a model of pairs goes with a table of pairs, which has the "
+            f"columns {' and '.join(champs.INDEX_COLUMNS)}; here only one of the two is"
+        )
+    given = {folded(name): options for name, options in asked.settings.items()}
+    labels = []
+    for column, target in _pair_up(source.table, names, targets):
+        options = given.get(folded(column)) or given.get(folded(target.name)) or TargetConfig()
+        labels.append(read_test_labels(source, column, target, options))
+    return source, labels
+
+
+# Which columns
+
+
+def _potential_columns(source: Source, names: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """Return the column of each of a potential's roles among `names`, and the other names."""
+    plain, stated = [], {}
+    for name in names:
+        role, equals, key = name.partition("=")
+        if equals and role in USUAL_KEYS and not source.table.has(name):
+            stated[role] = key
+        else:
+            plain.append(name)
+    return potential_keys(source, plain, stated)
+
+
+def _named_in(settings: Mapping[str, TargetConfig]) -> list[str]:
+    """Return the targets that the settings choose, if they choose any.
+
+    `targets.gap.unit=eV` chooses `gap`. But `targets.stress.weight=0` and `targets.stress.sign=-1`
+    only adjust one target among several, so settings of that sort alone choose nothing.
+    """
+
+    def chooses(name: str, options: TargetConfig) -> bool:
+        states_convention = (options.unit, options.sign, options.check) != (None, None, None)
+        adjusts = options.weight is not None or (name in POTENTIAL_TARGETS and states_convention)
+        return bool(options.key) or not adjusts
+
+    if not any(chooses(name, options) for name, options in settings.items()):
+        return []
+    return [options.key or name for name, options in settings.items()]
+
+
+def _default_columns(table: Table, asked: TargetRequest, parent: ParentTargets | None) -> list[str]:
+    """Return the columns in the settings, or else the parent's, or else the only label column."""
+    if asked.settings:
+        if has_forces(table):
+            named = ", ".join(asked.settings)
+            log.warning("The settings name only %s, so the forces are not learned", named)
+        return list(asked.settings)
+    if parent and (inherited := [t.name for t in parent.outputs if table.has(t.name)]):
+        return inherited
+    others = {*NEVER_LABELS, *(name.casefold() for name in asked.reserved)}
+    candidates = [
+        name
+        for name in table.columns
+        if name and name.casefold() not in others and not _DESCRIBES_LABELS.fullmatch(name)
+    ]
+    if len(candidates) != 1:
+        choices = ", ".join(map(repr, candidates)) or "there is none"
+        raise GnnzooError(
+            f"{table.source}: say with --target which column to learn: {choices} "
+            "(targets= in Python)"
+        )
+    return candidates
+
+
+def _settings_by_column(
+    table: Table, names: Sequence[str], settings: Mapping[str, TargetConfig]
+) -> dict[str, TargetConfig]:
+    """Return the user's settings for each target, under its column's own spelling."""
+    empty = TargetConfig()
+    columns = dict.fromkeys(map(table.find, names), empty)
+    given = {table.find(name): options for name, options in settings.items() if options != empty}
+    if stray := sorted(given.keys() - columns.keys()):
+        raise GnnzooError(f"targets.{stray[0]} is set, but {stray[0]!r} is not a {_TARGET_OPTION}")
+    return columns | given
+
+
+def _with_keys(
+    settings: dict[str, TargetConfig], keys: Mapping[str, str]
+) -> dict[str, TargetConfig]:
+    """Return the settings with the `key`s that make a run's config.yaml read the same columns."""
+    for role, key in keys.items():
+        if key != role:
+            name = "stress" if role == "virial" else role
+            settings = settings | {name: settings[name].model_copy(update={"key": f"{role}={key}"})}
+    if _named_in(settings):
+        return settings
+    return {name: options.model_copy(update={"key": name}) for name, options in settings.items()}
+
+
+def _pair_up(table: Table, names: list[str], targets: Sequence[Target]) -> list[tuple[str, Target]]:
+    """Return each column with the model's target that it scores: by name, or else by order."""
+    by_name = {folded(target.name): target for target in targets}
+    names = names or [target.name for target in targets if table.has(target.name)]
+    if not names and list(table.columns) == ["target"]:  # a CGCNN folder names no column
+        names = ["target"]
+    if names and all(folded(name) in by_name for name in names):
+        return [(table.find(name), by_name[folded(name)]) for name in names]
+    misplaced = any(by_name.get(folded(n), t) != t for n, t in zip(names, targets, strict=False))
+    if len(names) != len(targets) or misplaced:
+        raise GnnzooError(
+            f"{table.source}: the model predicts {[target.name for target in targets]}; give one "
+            f"{_TARGET_OPTION} for each, in that order, from {list(table.columns)}"
+        )
+    return [(table.find(name), target) for name, target in zip(names, targets, strict=True)]
+
+
+# What a column's labels mean
+
+
+def _read_target(
+    source: Source,
+    column: str,
+    given: TargetConfig,
+    known: Target | None,
+    parent: ParentTargets | None,
+) -> tuple[Labels, bool]:
+    """Return a column's labels, and whether the parent already predicts them.
+
+    `known` is the column's target in a potential or a Matbench task.
+    """
+    if known and known.kind.purpose == "potential":
+        kinds = [target.kind.name for target in parent.outputs] if parent else []
+        return read_labels(source, column, given, known), known.kind.name in kinds
+    inherited = _as_the_parents(source, column, given, parent) if parent else None
+    labels = inherited or read_labels(source, column, given, known)
+    if known or given.extensive is not None or not _grows_with_cell(source, labels):
+        return labels, inherited is not None
+    log.info("%s grows with the cell, so it is learned as extensive", column)
+    return labels._replace(target=labels.target.model_copy(update={"extensive": True})), False
+
+
+def _as_the_parents(
+    source: Source, column: str, given: TargetConfig, parent: ParentTargets
+) -> Labels | None:
+    """Return the labels with the parent's unit and settings, if the parent predicts them.
+
+    An equal name is not enough. The units must be equal too, or where one is not known, the
+    parent's predictions must be near the labels.
+    """
+    old = next((target for target in parent.outputs if folded(target.name) == folded(column)), None)
+    if old is None or (old.kind.purpose == "potential" and old.kind.shape):
+        return None
+    labels = read_labels(source, column, given, old.model_copy(update={"role": None}))
+    new = labels.target
+    if old.kind.is_categorical or new.kind.is_categorical:
+        return labels if old.kind.is_categorical and new.kind.is_categorical else None
+    if labels.has_unit and old.unit:
+        return labels if new.unit == old.unit else None
+    is_alike = (new.kind.level, new.kind.shape) == (old.kind.level, old.kind.shape)
+    if is_alike and parent.predicts(old, *_sound_rows(source, labels)):
+        return labels
+    log.info(
+        "%s is far from what the parent predicts, so it takes neither its unit nor its head; if it "
+        "is in the same unit, say so with targets.%s.unit", column, column,
+    )  # fmt: skip
+    return None
+
+
+def _grows_with_cell(source: Source, labels: Labels) -> bool:
+    target = labels.target
+    if target.extensive or not target.kind.may_be_extensive:
+        return False
+    # ASE's energy is that of the whole cell; a table's column of that name may be anything.
+    is_total = is_energy_key(target.name) and source.place == "structure"
+    return is_extensive(*_sound_rows(source, labels), f"{target.name} {target.unit}", is_total)
+
+
+def _sound_rows(source: Source, labels: Labels) -> tuple[list[Material], list[Any]]:
+    """Return the structures that could be read and have a sound label, and those labels."""
+    found = [
+        (entry.material, value)
+        for row, (entry, value) in enumerate(zip(source.entries, labels.values, strict=True))
+        if entry.material and value is not None and row not in labels.problems
+    ]
+    return [material for material, _ in found], [value for _, value in found]

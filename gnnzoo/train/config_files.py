@@ -1,5 +1,6 @@
 """Settings as text: YAML files and `key=value` pairs, as a flat dict of dotted keys."""
 
+import json
 import math
 import re
 from collections import Counter
@@ -11,8 +12,8 @@ import yaml
 
 from gnnzoo.errors import GnnzooError
 
-DEEPEST = 50  # levels of nesting
-MOST_REPEATED = 100_000  # values and characters that aliases may add
+MAX_DEPTH = 50  # levels of nesting
+MAX_REPEATED = 100_000  # values and characters that aliases may add
 
 
 class _Scalars(yaml.resolver.BaseResolver):
@@ -48,7 +49,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _load(text: str | bytes) -> Any:
-    """The document in `text`. Raises YAMLError, also for one too deep or too large to build."""
+    """Return the document in `text`. Raise YAMLError, also for one too deep or large to build."""
     _check_size(yaml.parse(text, _Loader))
     try:
         return yaml.load(text, _Loader)
@@ -57,7 +58,7 @@ def _load(text: str | bytes) -> Any:
 
 
 def _check_size(events: Iterable[yaml.Event]) -> None:
-    """Measure a document as it would be with its aliases written out, without building it."""
+    """Refuse a document that would be too deep or too large with its aliases written out."""
     anchored: dict[str | None, tuple[float, float]] = {}  # the size and depth of each
     unclosed: list[list[Any]] = [[None, 0, 0]]  # the anchor, size and depth so far of each
     repeated = 0.0
@@ -75,13 +76,14 @@ def _check_size(events: Iterable[yaml.Event]) -> None:
             size, depth = anchored.get(event.anchor, (0, 0))
             repeated += size
         unclosed[-1][1:] = unclosed[-1][1] + size, max(unclosed[-1][2], depth)
-        if len(unclosed) - 1 + depth > DEEPEST:
-            raise yaml.YAMLError(f"it is nested more than {DEEPEST} levels deep")
-        if repeated > MOST_REPEATED:
-            raise yaml.YAMLError(f"its aliases repeat more than {MOST_REPEATED:,} characters")
+        if len(unclosed) - 1 + depth > MAX_DEPTH:
+            raise yaml.YAMLError(f"it is nested more than {MAX_DEPTH} levels deep")
+        if repeated > MAX_REPEATED:
+            raise yaml.YAMLError(f"its aliases repeat more than {MAX_REPEATED:,} characters")
 
 
 def read_config_file(path: Path) -> dict[str, Any]:
+    """Return the settings of a YAML file, by dotted key."""
     try:
         document = _load(path.read_bytes())
     except OSError as error:
@@ -94,6 +96,7 @@ def read_config_file(path: Path) -> dict[str, Any]:
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Return the settings of texts such as `train.epochs=10`. Values are read as YAML."""
     settings = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -107,12 +110,21 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     return settings
 
 
+def format_assignments(settings: Mapping[str, Any]) -> str:
+    """Return dotted settings as `key=value, key=value`, each as `parse_assignments` takes it."""
+    return ", ".join(
+        f"{key}={value if isinstance(value, str) else json.dumps(value)}"
+        for key, value in settings.items()
+    )
+
+
 def to_yaml(document: Mapping[str, Any]) -> str:
+    """Return nested settings as YAML that `read_config_file` reads back unchanged."""
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def flatten(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested sections as dotted keys. An encoder's argument stays whole, even if it is a dict."""
+    """Return nested sections as dotted keys. An encoder's argument stays whole, even a dict."""
     flat: dict[str, Any] = {}
     for name, value in document.items():
         key = f"{prefix}{name}"

@@ -1,22 +1,26 @@
 """Lay a user's settings over an architecture's defaults, or over a parent model's."""
 
+import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 from gnnzoo.data.splits import SplitConfig
 from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.arguments import build_encoder, resolve_arguments
-from gnnzoo.models.encoder import Encoder, Readout
-from gnnzoo.models.registry import DEFAULT_ARCHITECTURE, get_architecture
+from gnnzoo.models.encoder import Readout
+from gnnzoo.models.registry import BUILT_IN, DEFAULT_ARCHITECTURE, get_architecture
 from gnnzoo.models.trial import trial_run
 from gnnzoo.predictor.card import Card
 from gnnzoo.settings import Settings
-from gnnzoo.targets.target import TargetConfig
+from gnnzoo.targets.kind import Purpose
+from gnnzoo.targets.target import PURPOSE_SETTINGS, TargetConfig
 from gnnzoo.train.config import RunConfig, TrainConfig
 from gnnzoo.train.config_files import flatten, read_config_file
+
+Sections = dict[str, dict[str, Any]]  # settings by section, and then by key
 
 SCHEMAS: dict[str, type[Settings]] = {
     "graph": GraphSpec,
@@ -24,27 +28,21 @@ SCHEMAS: dict[str, type[Settings]] = {
     "train": TrainConfig,
     "split": SplitConfig,
 }
-# Shares of the architecture's own learning rate. A new target needs the features to move.
+# Fine-tuning's shares of the architecture's learning rate. A new target needs the features to move.
 NEW_TARGET_RATE, SAME_TARGET_RATE = 0.7, 0.1
 
-Purpose = Literal["properties", "potential", "pairs"]
 DEFAULT_ARCHITECTURES: dict[Purpose, str] = {
     "properties": DEFAULT_ARCHITECTURE,
     "potential": "painn",
     "pairs": "pairnet",
 }
-REQUIRED_SETTINGS: dict[Purpose, dict[str, Any]] = {
-    "properties": {},
-    "potential": {"graph.fold": False, "graph.vectors": True, "graph.differentiable": True},
-    "pairs": {"graph.fold": False},
-}
 
 
-def user_settings(
-    config: str | os.PathLike[str] | None, settings: Mapping[str, Any] | None
-) -> dict[str, Any]:
-    """A config file with `settings` over it, as dotted keys."""
-    return (read_config_file(Path(config)) if config else {}) | flatten(settings or {})
+class DataSettings(NamedTuple):
+    """The settings that depend on no architecture, and so are known before the data are read."""
+
+    targets: dict[str, TargetConfig]
+    split: SplitConfig
 
 
 def configure(
@@ -56,48 +54,114 @@ def configure(
     purpose: Purpose = "properties",
     same_targets: bool = False,
 ) -> RunConfig:
-    """Resolve every setting of a run. Keys are dotted, as in `train.epochs`, or nested.
+    """Return every setting of a run: the user's, laid over the architecture's defaults.
 
-    `purpose` is "potential" for energies with forces, and "pairs" for targets of pairs.
-    `same_targets` says that the parent already predicts all that is to be learned.
+    Args:
+        model: The architecture's name. By default it is `model.name` in the settings, the
+            parent's, or the one that suits `purpose`.
+        settings: Values by dotted key, as in `{"train.epochs": 10}`, or in nested dicts. They
+            override those of `config`.
+        config: A YAML file of settings, such as a run's `config.yaml`.
+        parent: The card of a model to fine-tune. The network and the graph are then the parent's,
+            and the learning rate is lower.
+        purpose: "potential" for energies with forces, "pairs" for values of pairs of atoms, and
+            "properties" for anything else.
+        same_targets: Whether the parent already predicts all that is to be learned, which lowers
+            the learning rate further.
+
+    Returns:
+        The config, with the sections `model`, `graph`, `readout`, `train`, `split` and `targets`.
+
+    Raises:
+        GnnzooError: If a key is unknown, a value is not allowed, or the encoder fails on a small
+            trial graph.
     """
-    sections = _sections(user_settings(config, settings) | REQUIRED_SETTINGS[purpose])
-    named = sections["model"].pop("name", None)
-    if model and named and model != named:
-        raise GnnzooError(f"the model is {model!r}, but the settings say model.name={named!r}")
-    name = model or named or (parent.architecture if parent else DEFAULT_ARCHITECTURES[purpose])
-    if parent and name != parent.architecture:
-        raise GnnzooError(f"the parent is a {parent.architecture}, so the model cannot be {name}")
+    resolved = resolve_config(model, user_settings(config, settings), parent, purpose, same_targets)
+    check_encoder(resolved, purpose)
+    return resolved
 
-    defaults = _inherited(parent, same_targets) if parent else _defaults(name, sections["graph"])
+
+def user_settings(
+    config: str | os.PathLike[str] | None, settings: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    """Return the settings of a config file with `settings` laid over them, by dotted key."""
+    return (read_config_file(Path(config)) if config else {}) | flatten(settings or {})
+
+
+def check_settings(model: str | None, settings: Mapping[str, Any], parent: Card | None) -> None:
+    """Refuse the mistakes that show without the data, such as a misspelt key.
+
+    The data decide the rest of a config, and reading them may take minutes.
+    """
+    sections = _sections(settings)
+    name = _named_architecture(model, sections["model"].pop("name", None), parent)
+    data_settings(settings)
+    TrainConfig.parse(sections["train"], "train")
+    Readout.parse(sections["readout"], "readout")
+    # A graph's values make sense only together with the architecture's, so they must wait.
+    _check_spelling("graph", sections["graph"], GraphSpec.model_fields)
+    if name is None:
+        if sections["model"]:
+            encoders = map(get_architecture, DEFAULT_ARCHITECTURES.values())
+            arguments = [key for e in encoders for key in inspect.signature(e.__init__).parameters]
+            _check_spelling("model", sections["model"], [key for key in arguments if key != "self"])
+    elif parent or name in BUILT_IN:
+        resolve_arguments(name, (parent.arguments if parent else {}) | sections["model"])
+    else:  # a user's own encoder is the likeliest thing to fail, and any can take a whole graph
+        check_encoder(resolve_config(name, {**settings, "graph.fold": False}))
+
+
+def data_settings(settings: Mapping[str, Any]) -> DataSettings:
+    """Return the checked `targets.*` and `split.*` among dotted `settings`."""
+    sections = _sections(settings)
+    targets = {
+        column: TargetConfig.parse(given, f"targets.{column}")
+        for column, given in sections["targets"].items()
+    }
+    return DataSettings(targets, SplitConfig.parse(sections["split"], "split"))
+
+
+def resolve_config(
+    model: str | None,
+    settings: Mapping[str, Any],
+    parent: Card | None = None,
+    purpose: Purpose = "properties",
+    same_targets: bool = False,
+) -> RunConfig:
+    """Return what `configure` does for dotted `settings`, without building the encoder."""
+    given = _sections(settings)
+    given["graph"] |= PURPOSE_SETTINGS[purpose]
+    name = _named_architecture(model, given["model"].pop("name", None), parent)
+    name = name or DEFAULT_ARCHITECTURES[purpose]
     if parent:
-        defaults["graph"]["differentiable"] = False  # unless it is to learn forces again
-    elif purpose == "potential":
-        for section, preferred in _sections(get_architecture(name).potential_settings).items():
-            defaults[section] = defaults.get(section, {}) | preferred
-    values = {section: defaults.get(section, {}) | ours for section, ours in sections.items()}
-    resolved = RunConfig(
+        defaults = _parent_defaults(parent, purpose, same_targets)
+    else:
+        defaults = _architecture_defaults(name, purpose, given["graph"])
+    values = {section: defaults.get(section, {}) | ours for section, ours in given.items()}
+    config = RunConfig(
         model={"name": name, **resolve_arguments(name, values["model"])},
         graph=GraphSpec.parse(values["graph"], "graph"),
         readout=Readout.parse(values["readout"], "readout"),
         train=TrainConfig.parse(values["train"], "train"),
-        split=SplitConfig.parse(values["split"], "split"),
-        targets={
-            column: TargetConfig.parse(given, f"targets.{column}")
-            for column, given in values["targets"].items()
-        },
+        **data_settings(settings)._asdict(),
     )
     if parent:
-        _check_fits_parent(resolved, parent)
-    # A faulty encoder fails now, and not after the data have been read.
-    encoder = build_encoder(name, resolved.arguments, resolved.graph)
-    trial_run(encoder, resolved.graph)
-    if purpose == "potential":
-        _check_gives_forces(resolved, encoder)
-    return resolved
+        _check_fits_parent(config, defaults)
+    if config.train.unrelaxed and purpose != "properties":
+        labels = "a potential's energy and forces" if purpose == "potential" else "values of pairs"
+        raise GnnzooError(
+            f"train.unrelaxed distorts each structure and keeps its label, but {labels} belong to "
+            "the geometry as given; set train.unrelaxed=false"
+        )
+    return config
 
 
-def _check_gives_forces(config: RunConfig, encoder: Encoder) -> None:
+def check_encoder(config: RunConfig, purpose: Purpose = "properties") -> None:
+    """Build a config's encoder and run it on a small graph, so that a faulty one fails now."""
+    encoder = build_encoder(config.architecture, config.arguments, config.graph)
+    trial_run(encoder, config.graph)
+    if purpose != "potential":
+        return
     if not encoder.smooth:
         raise GnnzooError(
             f"{config.architecture} cannot learn forces: it does not declare itself smooth, so "
@@ -111,8 +175,9 @@ def _check_gives_forces(config: RunConfig, encoder: Encoder) -> None:
         )
 
 
-def _sections(settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    sections: dict[str, dict[str, Any]] = {name: {} for name in RunConfig.model_fields}
+def _sections(settings: Mapping[str, Any]) -> Sections:
+    """Return dotted settings by section. Those of `targets` are by column, and then by key."""
+    sections: Sections = {name: {} for name in RunConfig.model_fields}
     for key, value in settings.items():
         section, _, rest = ("model.name" if key == "model" else key).partition(".")
         column, _, option = rest.rpartition(".")
@@ -127,31 +192,56 @@ def _sections(settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     return sections
 
 
-def _defaults(name: str, given_graph: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+def _check_spelling(section: str, keys: Iterable[str], known: Collection[str]) -> None:
+    for key in keys:
+        if key not in known:
+            raise unknown("key", f"{section}.{key}", (f"{section}.{name}" for name in known))
+
+
+def _named_architecture(model: str | None, setting: str | None, parent: Card | None) -> str | None:
+    """Return the architecture that `model`, the setting `model.name` or the parent names."""
+    if model and setting and model != setting:
+        raise GnnzooError(f"the model is {model!r}, but the settings say model.name={setting!r}")
+    name = model or setting
+    if parent and name and name != parent.architecture:
+        raise GnnzooError(f"the parent is a {parent.architecture}, so the model cannot be {name}")
+    return parent.architecture if parent else name
+
+
+def _architecture_defaults(name: str, purpose: Purpose, given_graph: Mapping[str, Any]) -> Sections:
     encoder = get_architecture(name)
     graph = encoder.default_graph.model_dump()
     graph["fold"] = encoder.foldable and not (graph | dict(given_graph))["vectors"]
     readout = encoder.default_readout.model_dump()
-    return {"graph": graph, "readout": readout, "train": dict(encoder.default_recipe)}
+    defaults = {"graph": graph, "readout": readout, "train": dict(encoder.default_recipe)}
+    if purpose == "potential":
+        for section, preferred in _sections(encoder.potential_settings).items():
+            defaults[section] = defaults.get(section, {}) | preferred
+    return defaults
 
 
-def _inherited(parent: Card, same_targets: bool = False) -> dict[str, dict[str, Any]]:
+def _parent_defaults(parent: Card, purpose: Purpose, same_targets: bool) -> Sections:
     recipe = TrainConfig.parse(get_architecture(parent.architecture).default_recipe, "train")
     share = SAME_TARGET_RATE if same_targets else NEW_TARGET_RATE
-    gentler = {"learning_rate": recipe.learning_rate * share, "freeze_norm": True}
-    gentler["members"] = parent.members
+    fine_tuning = {
+        "learning_rate": recipe.learning_rate * share,
+        "freeze_norm": True,
+        "members": parent.members,
+        # Fine-tuning without the distortions would unlearn them.
+        "unrelaxed": purpose == "properties" and parent.recipe.get("unrelaxed", False),
+    }
     return {
         "model": parent.arguments,
-        "graph": parent.graph.model_dump(),
+        # The graph is differentiable only if this run learns forces too.
+        "graph": parent.graph.model_dump() | {"differentiable": False},
         "readout": parent.readout.model_dump(),
-        "train": recipe.model_dump() | gentler,
+        "train": recipe.model_dump() | fine_tuning,
     }
 
 
-def _check_fits_parent(config: RunConfig, parent: Card) -> None:
+def _check_fits_parent(config: RunConfig, parents: Sections) -> None:
     ours = config.model_dump(mode="json")
-    theirs = _inherited(parent)
     for section in ("model", "graph", "readout"):
-        for key, value in theirs[section].items():
+        for key, value in parents[section].items():
             if ours[section][key] != value and key not in ("fold", "vectors", "differentiable"):
                 raise GnnzooError(f"{section}.{key} is {value!r} in the parent, and cannot change")

@@ -6,27 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from gnnzoo.data.champs.pair_table import INDEX_COLUMNS
 from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.data.labelled import LabelledData, encoded
+from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.learned import seen_labels
-from gnnzoo.data.sources.labelling import column_names, labelled_rows
-from gnnzoo.data.sources.reading import read_source
-from gnnzoo.data.sources.source import Source
-from gnnzoo.errors import GnnzooError, unknown
+from gnnzoo.data.sources.labelling import usable_rows
+from gnnzoo.data.sources.reading import DataOptions, read_source
+from gnnzoo.data.targets import TargetRequest, column_names, match_targets
+from gnnzoo.errors import GnnzooError, StructureError, option, unknown
 from gnnzoo.parallel import available_cores
-from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.inference import NOT_FINITE, Prediction, infer
 from gnnzoo.predictor.predictor import Predictor, load
 from gnnzoo.progress import log
 from gnnzoo.structures.material import Material
-from gnnzoo.structures.units import conversion
 from gnnzoo.tables.table import folded
-from gnnzoo.targets.potential.keys import potential_keys
-from gnnzoo.targets.potential.labels import with_usual_names
-from gnnzoo.targets.reading import Labels, read_labels, scaled
+from gnnzoo.targets.reading import Labels
 from gnnzoo.targets.scores import score_rows
 from gnnzoo.targets.target import Target, TargetConfig, pair_types
+
+LABEL_SETTINGS = ("unit", "sign", "check")  # of `targets.NAME.*`; the others describe a model
 
 
 def evaluate(
@@ -41,26 +38,40 @@ def evaluate(
     skip_invalid: bool = False,
     jobs: int | None = 1,
 ) -> dict[str, dict[str, Any]]:
-    """Each target's scores over the rows of `data` that the model has not learned.
+    """Score a model on labelled data, apart from any rows that it was trained on.
 
-    The scores of the rows that it has learned, if any, stand under "seen". `data` takes the forms
-    that `fit` does. `targets` are the columns of labels: by the model's names, or one for each of
-    its targets. `settings` state the labels' conventions, such as `targets.stress.unit`.
+    Args:
+        model: A loaded model, or anything that `gnnzoo.load` takes.
+        data: Structures with labels, in any form that `gnnzoo.fit` takes.
+        targets: The columns of labels. By default they are those named like the model's targets.
+            Under other names, give one for each of its targets, in their order.
+        structures: The folder or file of the structures that a table names. By default they are
+            sought beside the table.
+        id_column: The column that names each row's structure. By default it is found.
+        settings: The labels' conventions, as `targets.NAME.unit`, `.sign` and `.check`.
+        allow_unseen: Whether to score the structures outside the model's domain too.
+        skip_invalid: Whether to leave out rows that cannot be used, instead of raising an error.
+        jobs: The number of processes that read files and build graphs; None for one a core.
+
+    Returns:
+        Each target's scores by name, such as `scores["band_gap"]["mae"]`. Those of the rows that
+        the model has learned, if there are any, stand under `scores["band_gap"]["seen"]`.
     """
     predictor = model if isinstance(model, Predictor) else load(model)
     card, workers = predictor.card, jobs or available_cores()
-    names = column_names(targets)
-    source = read_source(
-        data, structures, id_column, names or [t.name for t in card.outputs], workers
-    )
-    source, columns = labels_to_score(card, source, names, settings)
+    names, own_names = column_names(targets), [target.name for target in card.outputs]
+    asked = TargetRequest(names, _label_settings(settings or {}, [*own_names, *names]))
+    options = DataOptions(structures, id_column, skip_invalid, workers)
+    source = read_source(data, options, names or own_names)
+    source, columns = match_targets(source, asked, card.outputs, card.data.get("keys", {}))
 
-    def objection(material: Material) -> str:
+    def check_types(material: Material) -> None:
         if material.pairs and (foreign := set(material.pairs.types) - set(card.pair_types)):
-            return f"the model does not know the type {min(foreign)}"
-        return ""
+            raise StructureError(f"the model does not know the type {min(foreign)}")
 
-    labelled, _ = labelled_rows(source, columns, card.graph, None, skip_invalid, objection)
+    labelled, _ = usable_rows(
+        source, columns, [card.graph], skip_invalid=skip_invalid, checks=[check_types]
+    )
     # No dataset, since importing PyG would double the time for a small file.
     types = pair_types(list(labelled.labels))
     graphed = GraphedStructures.of(labelled.materials, card.graph, True, workers, types)
@@ -71,7 +82,7 @@ def evaluate(
     for row in np.flatnonzero(inside).tolist():
         if not predictions[row].finite:
             raise GnnzooError(f"{labelled.ids[row]}: {NOT_FINITE}")
-    refuse_other_unit(columns, labelled, predictions, inside)
+    _refuse_other_unit(columns, labelled, predictions, inside)
 
     if not card.learned and card.data:
         log.warning(
@@ -88,12 +99,12 @@ def evaluate(
 
 
 def _inside_domain(reasons: Sequence[str], data: LabelledData) -> np.ndarray:
-    """Whether the model answers for each row. The others have no prediction to score."""
+    """Return whether each row is inside the model's domain, and warn of those that are not."""
     inside = np.array([not reason for reason in reasons])
     if inside.all():
         return inside
     first = int(inside.argmin())
-    example = f"{data.ids[first]}: {reasons[first]} (--allow-unseen scores it anyway)"
+    example = f"{data.ids[first]}: {reasons[first]}; {option('allow_unseen')} scores it anyway"
     if not inside.any():
         raise GnnzooError(f"{data.name}: every row is outside the model's domain. {example}")
     log.warning(
@@ -110,8 +121,8 @@ def _scores_apart(
     inside: np.ndarray,
     seen: np.ndarray,
 ) -> dict[str, Any]:
-    """The target's scores over the unseen rows, with those over the seen rows under "seen"."""
-    by_target = {target: encoded(target, list(labels), materials)}
+    """Return the target's scores over the new rows, with the learned rows' under "seen"."""
+    by_target = {target: target.kind.encode_rows(labels, materials)}
 
     def scores_of(chosen: np.ndarray) -> dict[str, Any]:
         rows = np.flatnonzero(chosen & inside).tolist()
@@ -128,29 +139,7 @@ def _scores_apart(
     return scores | {"seen": of_seen} if of_seen["count"] else scores
 
 
-_OPTIONS = ("unit", "sign", "check")  # the settings that are of the data, and not of the model
-
-
-def labels_to_score(
-    card: Card, source: Source, names: list[str], settings: Mapping[str, Any] | None
-) -> tuple[Source, list[Labels]]:
-    """The source, and its labels for the model's targets. `names` are the user's columns."""
-    given = _target_settings(settings or {}, [*(t.name for t in card.outputs), *names])
-    if card.graph.differentiable:
-        source, names = _as_potential(source, names, card.data.get("keys", {}), given)
-    if bool(source.pairs) != bool(card.pair_types):
-        raise GnnzooError(
-            f"{source.table.source}: a model of pairs goes with a table of pairs, which has the "
-            f"columns {' and '.join(INDEX_COLUMNS)}; here only one of the two is"
-        )
-    columns = []
-    for column, target in _pair_up(source, names, card.outputs):
-        options = given.get(folded(column)) or given.get(folded(target.name)) or TargetConfig()
-        columns.append(_labels(source, column, target, options))
-    return source, columns
-
-
-def refuse_other_unit(
+def _refuse_other_unit(
     columns: Sequence[Labels],
     data: LabelledData,
     predictions: Sequence[Prediction],
@@ -162,9 +151,10 @@ def refuse_other_unit(
     """
     for column in columns:
         target = column.target
-        if column.has_unit or not column.check or target.classes or target.level != "structure":
+        kind = target.kind
+        if column.has_unit or not column.check or kind.is_categorical or kind.level.has_many:
             continue
-        labels = target.encode(data.labels[target]).ravel()
+        labels = kind.encode(data.labels[target]).ravel()
         predicted = np.ravel([prediction.values[target.name] for prediction in predictions])
         both = np.stack([labels, predicted])[:, np.isfinite(labels + predicted) & inside]
         if both.shape[1] < 10 or not both.std(axis=1).all() or np.corrcoef(both)[0, 1] < 0.9:
@@ -175,82 +165,19 @@ def refuse_other_unit(
             raise GnnzooError(
                 f"{data.name}: {column.name!r} is about {ratios[0]:.4g} times what the model "
                 f"predicts, so it seems not to be in {target.unit or 'its unit'}. State the "
-                f"labels' unit with --set targets.{column.name}.unit=UNIT, or score them as they "
-                f"are with targets.{column.name}.check=false"
+                f"labels' unit with the setting targets.{column.name}.unit=UNIT, or score them as "
+                f"they are with targets.{column.name}.check=false"
             )
 
 
-def _target_settings(settings: Mapping[str, Any], names: Sequence[str]) -> dict[str, TargetConfig]:
-    """From keys such as `targets.stress.unit`, by the target's folded name."""
-    known = {f"targets.{name}.{option}": (name, option) for name in names for option in _OPTIONS}
+def _label_settings(settings: Mapping[str, Any], names: Sequence[str]) -> dict[str, TargetConfig]:
+    """Return settings such as `targets.stress.unit` by target, which must be one of `names`."""
+    known = {f"targets.{name}.{key}": (name, key) for name in names for key in LABEL_SETTINGS}
     by_folded = {folded(key): meaning for key, meaning in known.items()}
     options: dict[str, dict[str, Any]] = {}
     for key, value in settings.items():
         if folded(key) not in by_folded:
             raise unknown("key", key, known)
-        name, option = by_folded[folded(key)]
-        options.setdefault(name, {})[option] = value
-    return {folded(n): TargetConfig.parse(values, f"targets.{n}") for n, values in options.items()}
-
-
-def _as_potential(
-    source: Source,
-    names: list[str],
-    learned_from: Mapping[str, str],
-    given: Mapping[str, TargetConfig],
-) -> tuple[Source, list[str]]:
-    """Unless `names` say otherwise, the keys that the model learned from come before the usual."""
-    own = [f"{role}={key}" for role, key in learned_from.items() if source.table.has(key)]
-    keys, others = potential_keys(source, names or own)
-    if not names and not keys:
-        keys, _ = potential_keys(source, ["energy"])
-    source, roles = with_usual_names(source, keys, given)
-    return source, [*roles, *others] if names else []
-
-
-def _pair_up(
-    source: Source, names: list[str], targets: Sequence[Target]
-) -> list[tuple[str, Target]]:
-    table = source.table
-    by_name = {folded(target.name): target for target in targets}
-    names = names or [target.name for target in targets if table.has(target.name)]
-    if not names and list(table.columns) == ["target"]:  # a CGCNN folder names no column
-        names = ["target"]
-    if names and all(folded(name) in by_name for name in names):
-        return [(table.find(name), by_name[folded(name)]) for name in names]
-    misplaced = any(by_name.get(folded(n), t) != t for n, t in zip(names, targets, strict=False))
-    if len(names) != len(targets) or misplaced:
-        raise GnnzooError(
-            f"{table.source}: the model predicts {[target.name for target in targets]}; give one "
-            f"--target for each, in that order, from {list(table.columns)}"
-        )
-    return [(table.find(name), target) for name, target in zip(names, targets, strict=True)]
-
-
-def _labels(source: Source, column: str, target: Target, given: TargetConfig) -> Labels:
-    # Errors are measured in the original unit, where a label need not be positive.
-    given = given.model_copy(update={"log": False, "classify": bool(target.classes)})
-    labels = read_labels(source, column, given, target.model_copy(update={"minimum": None}))
-    if labels.target.level != target.level:
-        raise GnnzooError(
-            f"{source.table.source}: the model predicts {target.name!r} for each {target.level}, "
-            f"but {column!r} has a value for each {labels.target.level}"
-        )
-    if target.classes:
-        foreign = {
-            row: f"{column}: the model knows only the classes {', '.join(target.classes)}"
-            for row, value in enumerate(labels.values)
-            if not {*(value if isinstance(value, list) else [value])} <= {None, *target.classes}
-        }
-        return labels._replace(target=target, problems=foreign | labels.problems)
-    unit = target.unit or labels.target.unit
-    if (factor := conversion(labels.target.unit, unit)) is None:
-        raise GnnzooError(
-            f"{source.table.source}: {column!r} is in {labels.target.unit!r}, which does not "
-            f"convert to the model's {unit}. State a unit that does with --set "
-            f"targets.{column}.unit=UNIT; kJ/mol of atoms is kJ/mol/atom"
-        )
-    return labels._replace(
-        target=labels.target.model_copy(update={"types": target.types, "unit": unit}),
-        values=scaled(labels.values, np.full(len(labels.values), factor)),
-    )
+        name, setting = by_folded[folded(key)]
+        options.setdefault(name, {})[setting] = value
+    return {n: TargetConfig.parse(values, f"targets.{n}") for n, values in options.items()}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gnnzoo.data.champs.pair_table import MOLECULE, rows_by_name, whole_numbers
-from gnnzoo.data.sources.source import entry_of_object
+from gnnzoo.data.entries import entry_of_object
 from gnnzoo.errors import StructureError
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Entry, Material
@@ -15,11 +15,12 @@ _NO_CELL = np.zeros((3, 3))
 
 
 def is_atom_table(table: Table) -> bool:
+    """Return whether the table's rows are atoms of molecules."""
     return all(map(table.has, ATOM_COLUMNS))
 
 
 def molecules_of(table: Table) -> list[Entry]:
-    """One entry for each molecule, under its name. A bad row costs only its own molecule."""
+    """Return an entry for each molecule, under its name. A bad row costs only its own molecule."""
     indices, symbols = whole_numbers(table, "atom_index"), table.text("atom")
     axes = [table.numbers(axis) for axis in "xyz"]
     positions = np.column_stack([values for values, _ in axes])
@@ -29,7 +30,8 @@ def molecules_of(table: Table) -> list[Entry]:
         rows = rows[np.argsort(indices[rows], kind="stable")]
         if not np.array_equal(indices[rows], np.arange(len(rows))):
             raise StructureError(f"its atom_index does not run from 0 to {len(rows) - 1}")
-        for row in rows[np.isnan(positions[rows]).any(axis=1)]:
+        if len(incomplete := rows[np.isnan(positions[rows]).any(axis=1)]):
+            row = incomplete[0]
             reason = reasons.get(row, "a coordinate is missing")
             raise StructureError(f"{table.source}, line {table.lines[row]}: {reason}")
         names = [symbols[row] for row in rows]

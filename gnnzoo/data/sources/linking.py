@@ -9,10 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from gnnzoo.data.champs.atom_table import ATOM_COLUMNS, is_atom_table, molecules_of
-from gnnzoo.data.sources.source import entry_of_file, stored_columns
+from gnnzoo.data import champs
+from gnnzoo.data.entries import entry_of_file, stored_columns
 from gnnzoo.elements import ATOMIC_NUMBERS
-from gnnzoo.errors import GnnzooError
+from gnnzoo.errors import GnnzooError, option
+from gnnzoo.files import PathLike
 from gnnzoo.formats.paths import find_structure_files, is_structure_file, read_entries
 from gnnzoo.progress import log
 from gnnzoo.structures.material import Entry
@@ -21,32 +22,7 @@ from gnnzoo.tables.header import ID_NAME
 from gnnzoo.tables.reading import is_table_file, read_table
 from gnnzoo.tables.table import Table
 
-
-def elements_in(text: str) -> set[int]:
-    """The atomic numbers that a formula names; none if the text is anything else."""
-    if not re.fullmatch(r"([A-Z][a-z]?|[\d.() ])+", text):
-        return set()
-    symbols = re.findall(r"[A-Z][a-z]?", text)
-    known = all(symbol in ATOMIC_NUMBERS for symbol in symbols)
-    return {ATOMIC_NUMBERS[symbol] for symbol in symbols} if known else set()
-
-
-def compare_formulas(table: Table, entries: Sequence[Entry]) -> None:
-    """Only a warning, since a name such as YBCO also reads as a formula."""
-    if not table.has("formula"):
-        return
-    differing = [
-        f"{entry.id} is {entry.formula}, not {text}"
-        for entry, text in zip(entries, table.text("formula"), strict=True)
-        if entry.material and elements_in(text) not in (set(), set(entry.material.composition))
-    ]
-    if differing:
-        log.warning(
-            "%s: %d structures have other elements than their row's formula: %s",
-            *(table.source, len(differing), "; ".join(differing[:5])),
-        )
-
-
+SAMPLE_ROWS = 200  # that decide which column names the structures
 ID_NAMES = ("id", "material_id", "mpid", "jid", "name")
 _SUFFIX = re.compile(
     r"(\.(m?cif|vasp|poscar|contcar|(ext)?xyz|sdf|mol|json|db))?(\.txt)?(\.gz)?$", re.I
@@ -55,22 +31,126 @@ _VASP_NAME = re.compile(r"^(poscar|contcar)[._-]|[/._-](poscar|contcar)$", re.I)
 
 
 class FileLink(NamedTuple):
+    """A row's id, and the file that holds its structure."""
+
     id: str
     path: str
 
 
 Link = FileLink | Entry  # a file still to be read, or the finished entry
-Finder = Callable[[str], Sequence[Link]]
+Finder = Callable[[str], Sequence[Link]]  # from a cell to every structure that it could name
 
 
-def split_frame(cell: str) -> tuple[str, str]:
-    """A path with forward slashes, and its `@index` if it has one."""
+def read_links(links: Iterable[Link]) -> list[Entry]:
+    """Return each link's entry, reading those that are files."""
+    return [link if isinstance(link, Entry) else entry_of_file(*link) for link in links]
+
+
+def link_rows(
+    table: Table,
+    home: Path,
+    structures: PathLike | None,
+    id_column: str | None,
+    skip: Collection[str] = (),
+) -> tuple[str, list[Link]]:
+    """Return the column that names the structures, and each row's link.
+
+    They are sought in `structures`, or else in `home`, the table's folder. Without an `id_column`,
+    any column but those of `skip` may be the one.
+    """
+    place = Path(structures or home)
+    if not place.exists():
+        raise GnnzooError(f"{structures}: no such file or folder, for {option('structures')}")
+    find = _folder_finder(place, home) if place.is_dir() else _file_finder(place)
+    column = table.find(id_column) if id_column else _naming_column(table, find, skip, place)
+    log.info("%s: the column %r names the structures", table.source, column)
+    links: list[Link] = []
+    for cell in table.text(column):
+        found = find(cell) if cell else []
+        if len(found) == 1:
+            (only,) = found
+            links.append(
+                replace(only, id=cell) if isinstance(only, Entry) else only._replace(id=cell)
+            )
+        elif found:
+            problem = f"it could be {found[0].id} or {found[1].id}; write the one that is meant"
+            links.append(Entry(cell, None, problem))
+        else:
+            problem = f"no structure of this name is in {place}" if cell else f"{column} is empty"
+            links.append(Entry(cell, None, problem))
+    return column, links
+
+
+def compare_formulas(table: Table, entries: Sequence[Entry]) -> None:
+    """Warn of structures whose elements are not those of the table's column `formula`.
+
+    It is no error, since a name such as YBCO also reads as a formula.
+    """
+    if not table.has("formula"):
+        return
+    differing = [
+        f"{entry.id} is {entry.formula}, not {text}"
+        for entry, text in zip(entries, table.text("formula"), strict=True)
+        if entry.material and _elements_in(text) not in (set(), set(entry.material.composition))
+    ]
+    if differing:
+        log.warning(
+            "%s: %d structures have other elements than their row's formula: %s",
+            *(table.source, len(differing), "; ".join(differing[:5])),
+        )
+
+
+def _naming_column(table: Table, find: Finder, skip: Collection[str], place: Path) -> str:
+    """Return the column whose cells find the most structures."""
+    step = max(1, len(table.lines) // SAMPLE_ROWS)
+    samples = {
+        column: list(map(cell_text, cells[::step]))
+        for column, cells in table.columns.items()
+        if column not in skip
+    }
+    # File names settle it, found or not: falling back on another column could pair up wrongly.
+    candidates = [column for column, cells in samples.items() if _are_file_names(cells)] or [
+        column
+        for column in samples
+        if ID_NAME.fullmatch(column) or _could_be_ids(table.text(column))
+    ]
+    found = {c: [[link.id for link in find(cell)] for cell in samples[c]] for c in candidates}
+    hits = {column: sum(map(bool, rows)) for column, rows in found.items()}
+    if not any(hits.values()):
+        raise GnnzooError(
+            f"{table.source}: no column names a structure in {place}. Give the folder that holds "
+            f"them with {option('structures')}, and the column, if it holds plain numbers, with "
+            f"{option('id_column')}"
+        )
+    best = max(hits, key=hits.__getitem__)
+    for other in hits:
+        disagree = any(a and b and a != b for a, b in zip(found[best], found[other], strict=True))
+        if disagree and 2 * hits[other] > hits[best]:
+            raise GnnzooError(
+                f"{table.source}: the columns {best!r} and {other!r} both name structures, "
+                f"but different ones; choose with {option('id_column')}"
+            )
+    return best
+
+
+def _are_file_names(cells: list[str]) -> bool:
+    names = [_split_frame(cell)[0] for cell in cells if cell]
+    return 2 * sum(map(is_structure_file, names)) > len(names)
+
+
+def _could_be_ids(cells: list[str]) -> bool:
+    """Return False for row numbers, counts or classes, which match 1.cif and 2.cif by chance."""
+    return not all(re.fullmatch(r"|0|[1-9]\d{0,5}", cell) for cell in cells)
+
+
+def _split_frame(cell: str) -> tuple[str, str]:
+    """Return a cell's path with forward slashes, and its `@index` if it has one."""
     name = re.sub(r"@\d+$", "", cell)
     return name.replace("\\", "/"), cell[len(name) :]
 
 
-def folder_finder(folder: Path, home: Path) -> Finder:
-    """A cell is a path, a file's name with or without its ending, or a VASP run's folder."""
+def _folder_finder(folder: Path, home: Path) -> Finder:
+    """Return a finder by path, by file name with or without its ending, or by a VASP folder."""
     try:
         files = [str(path) for path in find_structure_files([folder])]
     except GnnzooError:
@@ -96,7 +176,7 @@ def folder_finder(folder: Path, home: Path) -> Finder:
         return [str(path) for path in paths if os.path.isfile(path)][:1]  # noqa: PTH113
 
     def find(cell: str) -> list[FileLink]:
-        name, frame = split_frame(cell)
+        name, frame = _split_frame(cell)
         decomposed = unicodedata.normalize("NFD", name)
         matches = (
             exact.get(name)
@@ -109,16 +189,17 @@ def folder_finder(folder: Path, home: Path) -> Finder:
     return find
 
 
-def file_finder(path: Path) -> Finder:
-    """A cell is an id that is stored with a structure, or `name@index`."""
+def _file_finder(path: Path) -> Finder:
+    """Return a finder among one file's structures, by their stored ids or by `name@index`."""
     if not is_table_file(path):
         entries = list(read_entries(path))
         if len(entries) == 1 and entries[0].problem:
             raise GnnzooError(f"{path}: {entries[0].problem}")
-    elif is_atom_table(table := read_table(path)):
-        entries = molecules_of(table)
+    elif champs.is_atom_table(table := read_table(path)):
+        entries = champs.molecules_of(table)
     else:
-        raise GnnzooError(f"{path}: a table of atoms needs the columns {', '.join(ATOM_COLUMNS)}")
+        needed = ", ".join(champs.ATOM_COLUMNS)
+        raise GnnzooError(f"{path}: a table of atoms needs the columns {needed}")
     by_key: dict[str, dict[int, Entry]] = defaultdict(dict)
     for index, entry in enumerate(entries):
         for key in (entry.id, f"{path.name}@{index}"):
@@ -134,83 +215,17 @@ def _stem(name: str) -> str:
 
 
 def _same_compound(cell: str, file: str) -> bool:
-    """Letter case does matter between CO and Co."""
-    asked = elements_in(_stem(Path(cell).name))
-    parts = (elements_in(_VASP_NAME.sub("", _stem(part))) for part in Path(file).parts[-2:])
+    """Return whether names that differ in letter case are one compound; CO and Co are not."""
+    asked = _elements_in(_stem(Path(cell).name))
+    parts = (_elements_in(_VASP_NAME.sub("", _stem(part))) for part in Path(file).parts[-2:])
     found = [elements for elements in parts if elements]
     return not asked or not found or asked in found
 
 
-SAMPLE = 200  # rows that decide which column names the structures
-
-
-def read_links(links: Iterable[Link]) -> list[Entry]:
-    return [link if isinstance(link, Entry) else entry_of_file(*link) for link in links]
-
-
-def link_rows(
-    table: Table, home: Path, structures: Path | None, id_column: str | None, skip: Collection[str]
-) -> tuple[str, list[Link]]:
-    """The column that names structures, and each row's link. `home` is the table's folder."""
-    if structures and not structures.exists():
-        raise GnnzooError(f"--structures {structures}: no such file or folder")
-    place = structures or home
-    find = folder_finder(place, home) if place.is_dir() else file_finder(place)
-    column = table.find(id_column) if id_column else _naming_column(table, find, skip, place)
-    log.info("%s: the column %r names the structures", table.source, column)
-    links: list[Link] = []
-    for cell in table.text(column):
-        found = find(cell) if cell else []
-        if len(found) == 1:
-            (only,) = found
-            links.append(
-                replace(only, id=cell) if isinstance(only, Entry) else only._replace(id=cell)
-            )
-        elif found:
-            problem = f"it could be {found[0].id} or {found[1].id}; write the one that is meant"
-            links.append(Entry(cell, None, problem))
-        else:
-            problem = f"no structure of this name is in {place}" if cell else f"{column} is empty"
-            links.append(Entry(cell, None, problem))
-    return column, links
-
-
-def _naming_column(table: Table, find: Finder, skip: Collection[str], place: Path) -> str:
-    step = max(1, len(table.lines) // SAMPLE)
-    samples = {
-        column: list(map(cell_text, cells[::step]))
-        for column, cells in table.columns.items()
-        if column not in skip
-    }
-    # File names settle it, found or not: falling back on another column could pair up wrongly.
-    candidates = [column for column, cells in samples.items() if _are_file_names(cells)] or [
-        column
-        for column in samples
-        if ID_NAME.fullmatch(column) or _could_be_ids(table.text(column))
-    ]
-    found = {c: [[link.id for link in find(cell)] for cell in samples[c]] for c in candidates}
-    hits = {column: sum(map(bool, rows)) for column, rows in found.items()}
-    if not any(hits.values()):
-        raise GnnzooError(
-            f"{table.source}: no column names a structure in {place}. Give the folder that holds "
-            "them with --structures, and the column, if it holds plain numbers, with --id-column"
-        )
-    best = max(hits, key=hits.__getitem__)
-    for other in hits:
-        disagree = any(a and b and a != b for a, b in zip(found[best], found[other], strict=True))
-        if disagree and 2 * hits[other] > hits[best]:
-            raise GnnzooError(
-                f"{table.source}: the columns {best!r} and {other!r} both name structures, "
-                "but different ones; choose with --id-column"
-            )
-    return best
-
-
-def _are_file_names(cells: list[str]) -> bool:
-    names = [split_frame(cell)[0] for cell in cells if cell]
-    return 2 * sum(map(is_structure_file, names)) > len(names)
-
-
-def _could_be_ids(cells: list[str]) -> bool:
-    """Not row numbers, counts or classes, which would match files named 1, 2, 3 by chance."""
-    return not all(re.fullmatch(r"|0|[1-9]\d{0,5}", cell) for cell in cells)
+def _elements_in(text: str) -> set[int]:
+    """Return the atomic numbers that a formula names; none if the text is anything else."""
+    if not re.fullmatch(r"([A-Z][a-z]?|[\d.() ])+", text):
+        return set()
+    symbols = re.findall(r"[A-Z][a-z]?", text)
+    known = all(symbol in ATOMIC_NUMBERS for symbol in symbols)
+    return {ATOMIC_NUMBERS[symbol] for symbol in symbols} if known else set()

@@ -4,42 +4,66 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from gnnzoo.data.champs.pair_table import beside, is_pair_table, pair_source
+from gnnzoo.data import champs
 from gnnzoo.data.download import matminer_file, matminer_sets
+from gnnzoo.data.entries import entry_of_file, entry_of_object, stored_columns
 from gnnzoo.data.sources.linking import ID_NAMES, Link, compare_formulas, link_rows, read_links
-from gnnzoo.data.sources.source import Source, entry_of_file, entry_of_object, stored_columns
-from gnnzoo.errors import GnnzooError
+from gnnzoo.errors import GnnzooError, option
+from gnnzoo.files import PathLike
 from gnnzoo.formats.json_table import is_json_table, read_json_table
 from gnnzoo.formats.paths import find_structure_files, is_structure_file, read_entries
 from gnnzoo.parallel import map_in_order
 from gnnzoo.progress import progress_bar
 from gnnzoo.structures.material import Entry, Material
 from gnnzoo.tables.reading import is_table_file, read_table
+from gnnzoo.tables.source import Source
 from gnnzoo.tables.table import Table
 
 FILES_PER_CHUNK = 128
 
 
+@dataclass(frozen=True)
+class DataOptions:
+    """How to read a data set. Every command that takes one has these options."""
+
+    structures: PathLike | None = None  # the folder or file of the structures that a table names
+    id_column: str | None = None  # the column that names them; by default it is found
+    skip_invalid: bool = False  # leave bad rows out, where they would be an error
+    workers: int = 1  # processes
+
+
+class Listing(NamedTuple):
+    """The structures of a table's rows, for predicting. Files among them are not read yet."""
+
+    links: Sequence[Link]
+    submission: champs.Submission | None = None  # if the table is one that Kaggle scores
+
+
 def read_source(
     data: Any,
-    structures: str | os.PathLike[str] | None = None,
-    id_column: str | None = None,
+    options: Any = None,
     label_columns: Collection[str] = (),
-    workers: int = 1,
+    **old_options: Any,
 ) -> Source:
-    """`data` is a path, a matminer name, a DataFrame, a dict of columns or a list."""
-    linker = Linker(Path(structures) if structures else None, id_column, label_columns, workers)
+    """Read a path, a matminer name, a DataFrame, a dict of columns or a list of structures.
+
+    `label_columns` are those that are known to hold labels. They never name structures, and where
+    a table lacks one, it is taken from the structures' own files.
+    """
+    if not isinstance(options, DataOptions):  # until all callers give options
+        options = DataOptions(**{"structures": options} | old_options)
+    id_column = options.id_column
     if isinstance(data, str | os.PathLike):
-        return _from_path(Path(data).resolve().name.partition(".")[0], _path_of(data), linker)
+        name = Path(data).resolve().name.partition(".")[0]
+        return _from_path(name, _path_of(data), options, label_columns)
     if isinstance(data, Mapping) or hasattr(data, "columns"):
         table = _table("the table", data.items())
         if _structure_columns(table):
             return _embedded("table", table, id_column, getattr(data, "index", table.lines))
-        return linker.link("table", table, None)
+        return _linked("table", table, None, options, label_columns)
     if not isinstance(data, Iterable):
         raise GnnzooError(f"cannot read data of type {type(data).__name__}")
     entries = [
@@ -51,46 +75,64 @@ def read_source(
     return _self_labelled("structures", "the list", entries, id_column)
 
 
-@dataclass(frozen=True)
-class Linker:
-    """For tables whose rows name their structures."""
+def list_table(path: Path, options: DataOptions) -> Listing:
+    """Return the structures that a table's file names or holds, whatever its layout."""
+    table = read_table(path)
+    if champs.is_atom_table(table):
+        return Listing(champs.molecules_of(table))
+    if champs.is_pair_table(table):
+        source = _from_pairs("", table, path.parent, options)
+        return Listing(source.entries, champs.Submission.of(source.pairs))
+    return Listing(link_rows(table, path.parent, options.structures, options.id_column)[1])
 
-    structures: Path | None
-    id_column: str | None
-    label_columns: Collection[str] = ()
-    workers: int = 1
+
+class Linker(DataOptions):
+    """Until predicting calls `list_table`."""
 
     def link(self, name: str, table: Table, home: Path | None) -> Source:
-        """`home` is the table's folder, if it came from a file."""
-        if is_pair_table(table):
-            return pair_source(name, table, home, self.id_column, partial(self._molecules, home))
-        skip = [table.find(column) for column in self.label_columns if table.has(column)]
-        column, links = link_rows(table, home or Path(), self.structures, self.id_column, skip)
-        entries = self._read(links)
-        compare_formulas(table, entries)
-        # A label that the table lacks may be stored with the structures, as per-atom values are.
-        stored = Table("", stored_columns(entries), table.lines)
-        wanted = [stored.find(c) for c in self.label_columns if stored.has(c) and not table.has(c)]
-        columns = _without(table, [column]).columns | {key: stored.columns[key] for key in wanted}
-        return Source(name, entries, replace(table, columns=columns))
-
-    def _molecules(self, home: Path | None, names: Table, column: str) -> list[Entry]:
-        structures = self.structures or (home and beside(home, "structures"))
-        return self._read(link_rows(names, home or Path(), structures, column, ())[1])
-
-    def _read(self, links: list[Link]) -> list[Entry]:
-        if all(isinstance(link, Entry) for link in links):
-            return read_links(links)
-        chunks = [links[i : i + FILES_PER_CHUNK] for i in range(0, len(links), FILES_PER_CHUNK)]
-        entries = []
-        with progress_bar("Reading structures", len(links)) as advance:
-            for chunk in map_in_order(read_links, chunks, min(self.workers, len(chunks) // 4)):
-                entries += chunk
-                advance(len(chunk))
-        return entries
+        return _linked(name, table, home, self, ())
 
 
-def _path_of(data: str | os.PathLike[str]) -> Path:
+def _linked(
+    name: str, table: Table, home: Path | None, options: DataOptions, label_columns: Collection[str]
+) -> Source:
+    """Return the source of a table whose rows name their structures. `home` is its folder."""
+    if champs.is_pair_table(table):
+        return _from_pairs(name, table, home, options)
+    skip = [table.find(column) for column in label_columns if table.has(column)]
+    column, links = link_rows(table, home or Path(), options.structures, options.id_column, skip)
+    entries = _read_in_parallel(links, options.workers)
+    compare_formulas(table, entries)
+    # A label that the table lacks may be stored with the structures, as per-atom values are.
+    stored = Table("", stored_columns(entries), table.lines)
+    wanted = [stored.find(c) for c in label_columns if stored.has(c) and not table.has(c)]
+    columns = _without(table, [column]).columns | {key: stored.columns[key] for key in wanted}
+    return Source(name, entries, replace(table, columns=columns))
+
+
+def _from_pairs(name: str, table: Table, home: Path | None, options: DataOptions) -> Source:
+    def read_molecules(names: Table, column: str) -> list[Entry]:
+        structures = options.structures or champs.default_structures(home)
+        _, links = link_rows(names, home or Path(), structures, column)
+        return _read_in_parallel(links, options.workers)
+
+    return champs.pair_source(name, table, home, options.id_column, read_molecules)
+
+
+def _read_in_parallel(links: list[Link], workers: int) -> list[Entry]:
+    if all(isinstance(link, Entry) for link in links):
+        return read_links(links)
+    chunks = [links[i : i + FILES_PER_CHUNK] for i in range(0, len(links), FILES_PER_CHUNK)]
+    entries = []
+    with progress_bar("Reading structures", len(links)) as advance:
+        for chunk in map_in_order(read_links, chunks, min(workers, len(chunks) // 4)):
+            entries += chunk
+            advance(len(chunk))
+    return entries
+
+
+def _path_of(data: PathLike) -> Path:
+    """Return the file or folder to read: a folder's one table, or a matminer set's download."""
     path = Path(data)
     if path.is_dir():
         tables = [f for f in sorted(path.iterdir()) if is_table_file(f) and f.name[0] not in ".~"]
@@ -98,31 +140,35 @@ def _path_of(data: str | os.PathLike[str]) -> Path:
         if len(tables) > 1:
             raise GnnzooError(
                 f"the folder {path} holds several tables; name the one with the labels, and give "
-                "the folder with --structures"
+                f"the folder with {option('structures')}"
             )
         return tables[0] if tables else path
     if not path.exists():
         if str(data) in (known := matminer_sets()):
             return matminer_file(str(data))
-        hint = "".join(f"; did you mean {name}?" for name in get_close_matches(str(data), known, 1))
+        nearest = get_close_matches(str(data), known, 1)
+        hint = f"; did you mean {nearest[0]}?" if nearest else ""
         raise GnnzooError(f"{data}: no such file, folder or matminer data set{hint}")
     if not (is_table_file(path) or is_structure_file(path)):
         raise GnnzooError(f"{path}: expected CSV, TSV, xlsx, JSON, XYZ, SDF or an ASE database")
     return path
 
 
-def _from_path(name: str, path: Path, linker: Linker) -> Source:
+def _from_path(
+    name: str, path: Path, options: DataOptions, label_columns: Collection[str]
+) -> Source:
     if is_table_file(path):
-        return replace(linker.link(name, read_table(path), path.parent), place="line")
-    if linker.structures:
-        raise GnnzooError(f"{path} holds its own structures, so --structures has no use")
+        source = _linked(name, read_table(path), path.parent, options, label_columns)
+        return replace(source, place="line")
+    if options.structures:
+        raise GnnzooError(f"{path} holds its own structures, so {option('structures')} has no use")
     if is_json_table(path):
         stored = read_json_table(path)
         table = _table(str(path), stored.columns.items())
-        source = _embedded(name, table, linker.id_column, stored.index or table.lines)
+        source = _embedded(name, table, options.id_column, stored.index or table.lines)
         return replace(source, provenance=stored.source)
     entries = [entry for file in find_structure_files([path]) for entry in read_entries(file)]
-    return _self_labelled(name, str(path), entries, linker.id_column)
+    return _self_labelled(name, str(path), entries, options.id_column)
 
 
 def _table(source: str, named_cells: Iterable[tuple[Any, Any]]) -> Table:
@@ -140,7 +186,7 @@ def _table(source: str, named_cells: Iterable[tuple[Any, Any]]) -> Table:
 
 
 def _embedded(name: str, table: Table, id_column: str | None, index: Sequence[Any]) -> Source:
-    """Rows that hold their structures."""
+    """Return the source of a table that has a column of structure objects."""
     holders = _structure_columns(table)
     final = [column for column in holders if column.lower() in ("structure", "final_structure")]
     if len(final or holders) != 1:
@@ -155,7 +201,7 @@ def _embedded(name: str, table: Table, id_column: str | None, index: Sequence[An
 
 
 def _self_labelled(name: str, source: str, entries: list[Entry], id_column: str | None) -> Source:
-    """Structures that carry their own labels."""
+    """Return the source of structures that carry their own labels."""
     if not any(entry.material for entry in entries):
         hint = ' (save a DataFrame with orient="split")' if ".json" in source else ""
         raise GnnzooError(f"{source}: {entries[0].problem if entries else 'it is empty'}{hint}")
@@ -171,7 +217,7 @@ def _self_labelled(name: str, source: str, entries: list[Entry], id_column: str 
 
 
 def _ids(table: Table, column: str | None, fallback: Iterable[str]) -> tuple[list[str], list[str]]:
-    """Each row's id, and the column that gave them, if one did."""
+    """Return each row's id, and the column that gave them, if one did."""
     column = column or next((name for name in ID_NAMES if table.has(name)), None)
     if column is None:
         return list(fallback), []

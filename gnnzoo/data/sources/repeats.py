@@ -6,26 +6,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gnnzoo.data.sources.source import Source
 from gnnzoo.errors import GnnzooError
 from gnnzoo.structures.material import Material
 from gnnzoo.tables.cells import cell_text
+from gnnzoo.tables.source import Source
 from gnnzoo.tables.table import Table
 from gnnzoo.targets.target import Target
 
 MAX_ROWS = 5000  # of repeated structures; more tell nothing new
 MAX_LEVELS = 100  # of a column that is taken as categories
 NEGLIGIBLE = 0.02  # differences below this share of the labels' standard deviation do no harm
-CHANCE = 1e-4  # that plain repeats seem to follow a column
+MAX_P_VALUE = 1e-4  # the chance that plain repeats seem to follow a column
+MIN_SHARE = 0.3  # of the differences, that a column must explain
 
 
 class _Fit(NamedTuple):
     share: float  # of the variance within structures that a column explains
-    chance: float  # the p-value of that
+    p_value: float
 
 
 def repeated_rows(materials: Mapping[int, Material]) -> list[list[int]]:
-    """The rows of each structure that stands, atom for atom, in more than one."""
+    """Return the rows of each structure that stands, atom for atom, in more than one."""
     rows = defaultdict(list)
     for row, material in materials.items():
         shares = b"" if material.occupancies is None else material.occupancies.tobytes()
@@ -40,7 +41,10 @@ def refuse_further_input(
     repeated: Sequence[Sequence[int]],
     skip: Collection[str],
 ) -> None:
-    """Refuse labels that differ within a structure by a column other than those of `skip`."""
+    """Refuse labels whose differences within a structure follow a column, such as a temperature.
+
+    `repeated` holds the rows of each structure. The columns of `skip` are not suspected.
+    """
     groups = [[row for row in rows if labels[row] is not None] for rows in repeated]
     groups = [rows for rows in groups if len(rows) > 1]
     sizes = np.array([len(rows) for rows in groups], dtype=np.int64)
@@ -48,7 +52,7 @@ def refuse_further_input(
     rows = [row for found in groups for row in found][:MAX_ROWS]
     if not rows:
         return
-    values = _as_matrix(target, [labels[row] for row in rows])
+    values = target.kind.as_matrix([labels[row] for row in rows])
     differences = _centred(values, owners)
     if not np.linalg.norm(differences) > NEGLIGIBLE * np.linalg.norm(values - values.mean(axis=0)):
         return
@@ -57,7 +61,9 @@ def refuse_further_input(
         cells = [cells[row] for row in rows]
         if name not in skip and not any(isinstance(c, list | dict | np.ndarray) for c in cells):
             fits[name] = _fit(Table(name, {name: cells}, rows), values, owners)
-    explaining = [name for name, fit in fits.items() if fit.share > 0.3 and fit.chance < CHANCE]
+    explaining = [
+        name for name, fit in fits.items() if fit.share > MIN_SHARE and fit.p_value < MAX_P_VALUE
+    ]
     if not explaining:
         return
     # A row number follows a sorted column; the cause is the one with the fewer values.
@@ -67,21 +73,13 @@ def refuse_further_input(
         f"{source.table.source}: {source.entries[example[0]].id} has several values of "
         f"{target.name!r}, and the column {column!r} explains {fits[column].share:.0%} of such "
         f"differences. A model sees only the structure. Keep the rows of one {column}, or make a "
-        f"column of labels for each {column} and give each as a --target. If the rows are repeats "
+        f"column of labels for each {column} and give each as a target. If the rows are repeats "
         f"of one measurement, set targets.{target.name}.check=false"
     )
 
 
-def _as_matrix(target: Target, labels: Sequence[Any]) -> np.ndarray:
-    """[rows, columns]: a number, or a flag for each class."""
-    if target.classes:
-        return (np.array(labels)[:, None] == np.array(target.classes)).astype(np.float64)
-    values = np.array(labels, dtype=np.float64)[:, None]
-    return np.log10(values) if target.log else values
-
-
 def _fit(table: Table, values: np.ndarray, owners: np.ndarray) -> _Fit:
-    """The surest fit of a table's one column to the labels: as categories, or as a number."""
+    """Return the surest fit of a table's one column to the labels, as categories or numbers."""
     (cells,) = table.columns.values()
     levels = np.unique([cell_text(cell) for cell in cells], return_inverse=True)[1]
     differences = _centred(values, owners)
@@ -93,7 +91,8 @@ def _fit(table: Table, values: np.ndarray, owners: np.ndarray) -> _Fit:
     varies = spreads[owners] > 1e-9 * spreads.max()
     scaled = differences[varies] / spreads[owners[varies], None]
     designs = [np.eye(levels.max() + 1)[levels]] if levels.max() < MAX_LEVELS else []
-    designs += [] if numbers is None else [numbers[:, None], _ranks(numbers)[:, None]]
+    if numbers is not None:
+        designs += [numbers[:, None], _ranks(numbers)[:, None]]
     free = len(scaled) - len(np.unique(owners[varies]))
     fits = [_regression(_centred(design, owners)[varies], scaled, free) for design in designs]
     if numbers is not None:  # a slope of its own for each structure, whose signs may differ
@@ -103,11 +102,11 @@ def _fit(table: Table, values: np.ndarray, owners: np.ndarray) -> _Fit:
         products = [np.bincount(owners[varies], x[:, 0] * y)[moves] for y in scaled.T]
         explained = (np.square(products) / squares[moves]).sum() / (scaled**2).sum()
         fits.append(_significance(explained, moves.sum(), free))
-    return min(fits, key=lambda fit: (fit.share <= 0.3, fit.chance), default=_Fit(0, 1))
+    return min(fits, key=lambda fit: (fit.share <= MIN_SHARE, fit.p_value), default=_Fit(0, 1))
 
 
 def _is_the_label_again(levels: np.ndarray, numbers: np.ndarray | None, values: np.ndarray) -> bool:
-    """Whether a column is the same classes under other names, or the number in another unit."""
+    """Return whether a column is the label itself: classes renamed, or in another unit."""
     if values.shape[1] > 1:
         classes = values.argmax(axis=1).tolist()
         pairs = set(zip(levels.tolist(), classes, strict=True))
@@ -118,7 +117,7 @@ def _is_the_label_again(levels: np.ndarray, numbers: np.ndarray | None, values: 
 
 
 def _numbers(table: Table) -> np.ndarray | None:
-    """The one column's numbers, if every cell holds one."""
+    """Return the one column's numbers, if every cell holds one."""
     try:
         numbers, _ = table.numbers(next(iter(table.columns)))
     except GnnzooError:
@@ -131,7 +130,7 @@ def _ranks(numbers: np.ndarray) -> np.ndarray:
 
 
 def _centred(values: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """[rows, columns], less the mean of each row's structure."""
+    """Return `values` [rows, columns], less the mean of each row's structure."""
     sums = np.zeros((owners.max() + 1, values.shape[1]))
     np.add.at(sums, owners, values)
     return values - (sums / np.bincount(owners)[:, None])[owners]
@@ -143,11 +142,11 @@ def _regression(design: np.ndarray, values: np.ndarray, free: int) -> _Fit:
 
 
 def _significance(share: float, parameters: int, free: int) -> _Fit:
-    """The F test of a fit to `free` degrees of freedom; the share is adjusted for its size."""
+    """Return the adjusted R^2 and the F test's p-value, given `free` degrees of freedom."""
     from scipy.special import betainc  # slow to import, and few data sets come here
 
     if not 0 < parameters < free:
         return _Fit(0, 1)
     rest = max(1 - share, 0)
-    chance = betainc((free - parameters) / 2, parameters / 2, rest)
-    return _Fit(1 - rest * free / (free - parameters), float(chance))
+    p_value = betainc((free - parameters) / 2, parameters / 2, rest)
+    return _Fit(1 - rest * free / (free - parameters), float(p_value))
