@@ -21,10 +21,8 @@ def entry_of_file(name: str, path: str) -> Entry:
 
 
 def entry_of_object(name: str, structure: Any) -> Entry:
-    """Return the entry of a structure object, or of the error that reading one gave."""
+    """Return the entry of a pymatgen, ASE or gnnzoo object, under the id `name`."""
     try:
-        if isinstance(structure, StructureError):
-            raise structure
         material = as_material(structure)
     except StructureError as error:
         return Entry(name, None, str(error), error.formula)

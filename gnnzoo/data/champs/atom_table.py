@@ -44,5 +44,5 @@ def molecules_of(table: Table) -> list[Entry]:
         try:
             entries.append(entry_of_object(name, molecule(rows)))
         except StructureError as error:
-            entries.append(entry_of_object(name, error))
+            entries.append(Entry(name, None, str(error), error.formula))
     return entries

@@ -14,7 +14,8 @@ from gnnzoo.data.entries import entry_of_file, stored_columns
 from gnnzoo.elements import ATOMIC_NUMBERS
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike
-from gnnzoo.formats.paths import find_structure_files, is_structure_file, read_entries
+from gnnzoo.formats.paths import find_structure_files, read_entries
+from gnnzoo.formats.registry import is_structure_file
 from gnnzoo.progress import log
 from gnnzoo.structures.material import Entry
 from gnnzoo.tables.cells import cell_text, composed

@@ -14,7 +14,8 @@ from gnnzoo.data.sources.linking import ID_NAMES, Link, compare_formulas, link_r
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike
 from gnnzoo.formats.json_table import is_json_table, read_json_table
-from gnnzoo.formats.paths import find_structure_files, is_structure_file, read_entries
+from gnnzoo.formats.paths import find_structure_files, read_entries
+from gnnzoo.formats.registry import is_structure_file
 from gnnzoo.parallel import map_in_order
 from gnnzoo.progress import progress_bar
 from gnnzoo.structures.material import Entry, Material
