@@ -2,30 +2,60 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from torch_geometric.data import InMemoryDataset
+import torch
+from torch import Tensor
+from torch_geometric.data import Batch, InMemoryDataset
 
+from gnnzoo.data.base_graph import Origin
 from gnnzoo.data.fingerprints import Fingerprints, fingerprints
-from gnnzoo.data.graph_data import GraphData
-from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.data.graph import Graph, as_graph
+from gnnzoo.data.graphed import make_graphs
 from gnnzoo.data.labelled import encoded
-from gnnzoo.data.store import GraphStore, Origin
+from gnnzoo.data.store import GraphStore
 from gnnzoo.errors import GnnzooError
 from gnnzoo.formats.objects import one_material
-from gnnzoo.graph.fields import LABEL_FIELDS
+from gnnzoo.graph.fields import LABEL_FIELDS, Packed
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.targets.target import Target, pair_types
 
 
-class StructureDataset(InMemoryDataset):
-    """Graphs of `structures`: pymatgen or ASE objects, or paths.
+@dataclass
+class _Contents:
+    """The graphs of a dataset, which its subsets share.
 
-    `labels` maps a `Target`, or just the name of a number, to one label for each structure (for
-    a target of atoms or pairs, one array); None and NaN are masked. Labels are the columns of
-    `y`, `atom_y` and `pair_y`. An ordered structure is one graph. A disordered one is a graph for
-    each of its orderings, so split by structure with `rows`.
+    They stay in the packed store, from which batches are sliced quickly, until something may edit
+    them: a `pre_transform`, or access to `data`. From then on they are in PyG's own storage.
+    """
+
+    store: GraphStore
+    graphs: np.ndarray  # for each graph of the dataset, its index in the store
+    data: Any = None
+    slices: dict[str, Tensor] | None = None
+
+
+class StructureDataset(InMemoryDataset):
+    """A PyG dataset of structures, each a `gnnzoo.Graph`.
+
+    An ordered structure is one graph. A disordered one is a graph for each of its orderings, so
+    split by structure with `rows`.
+
+    Args:
+        structures: pymatgen or ASE objects, or paths.
+        graph: Which atoms are joined, such as `config.graph` or `model.card.graph`.
+        labels: For each `Target`, or just the name of a number, a label for each structure; for a
+            target of atoms or pairs, an array for each. None and NaN are masked. The labels
+            become the columns of `y`, `atom_y` and `pair_y`.
+        transform: Changes a graph each time that it is loaded.
+        pre_transform: Changes each graph once.
+        pre_filter: Returns whether to keep a graph. It runs before `pre_transform`. A disordered
+            structure is kept only if all its graphs are.
+        cache: Whether to keep the graphs in the cache on disk. It holds them as they were built,
+            without labels or transforms.
+        workers: The most processes to build graphs with.
     """
 
     def __init__(
@@ -34,68 +64,156 @@ class StructureDataset(InMemoryDataset):
         graph: GraphSpec,
         labels: Mapping[Any, Sequence[Any]] | None = None,
         *,
-        transform: Callable[[GraphData], GraphData] | None = None,
+        transform: Callable[[Graph], Any] | None = None,
+        pre_transform: Callable[[Graph], Any] | None = None,
+        pre_filter: Callable[[Graph], bool] | None = None,
         cache: bool = True,
         workers: int = 1,
     ) -> None:
-        super().__init__(transform=transform)
         self.graph, self.cache, self.workers = graph, cache, workers
         targets = [Target(name=key) if isinstance(key, str) else key for key in labels or {}]
         materials = list(map(one_material, structures))
         if not materials:
             raise GnnzooError("a dataset needs at least one structure")
-        self.structures = GraphedStructures.of(
-            materials, graph, cache, workers, pair_types(targets)
-        )
+        self.structures = make_graphs(materials, graph, pair_types(targets), cache, workers)
         self.labels: dict[Target, Any] = {
             target: encoded(target, list(values), self.structures.materials)
             for target, values in zip(targets, (labels or {}).values(), strict=True)
         }
-        names = tuple(target.name for target in self.labels)
-        self.store = GraphStore(self.structures.packed | self._label_fields(), Origin(graph, names))
+        packed = self.structures.packed | self._label_fields() | self._position_fields()
+        # The graphs as built, on the CPU. It is for gnnzoo's own use, and may change.
+        self.store = GraphStore(packed, Origin(graph, tuple(target.name for target in targets)))
+        self._contents = _Contents(self.store, np.arange(len(self.store)))
+        super().__init__(None, transform, pre_transform, pre_filter)
+        if pre_filter is not None:
+            self._filter(pre_filter)
+        if pre_transform is not None:
+            self._keep_in_pyg([pre_transform(self.get(index)) for index in range(self.len())])
 
     @property
     def targets(self) -> list[Target]:
+        """The targets, in the order of their columns."""
         return list(self.labels)
 
     @property
+    def num_classes(self) -> int:
+        """The classes of its one target, if that has any; else what PyG infers from `y`."""
+        if self.transform is not None:
+            return super().num_classes
+        if self.is_packed and len(self.labels) == 1 and self.targets[0].classes:
+            return len(self.targets[0].classes)
+        return self._infer_num_classes(getattr(self, "y", None))
+
+    @property
     def graph_indices(self) -> np.ndarray:
-        """The graphs of the store that this dataset, which may be a subset, consists of."""
-        return np.asarray(self.indices(), dtype=np.int64)
+        """For each of its graphs, the index among all that were built from the structures."""
+        return self._contents.graphs[np.asarray(self.indices(), dtype=np.int64)]
 
     @property
     def row_indices(self) -> np.ndarray:
         """Which of the original structures it consists of, ascending."""
         return np.unique(self.structures.graph_rows[self.graph_indices])
 
+    @property
+    def is_packed(self) -> bool:
+        """Whether its graphs are still as they were built, so that batches can be sliced."""
+        return self._contents.data is None and self.transform is None
+
     def rows(self, rows: Sequence[int] | np.ndarray) -> Self:
-        """The subset that holds all graphs of these structures, in their original order."""
+        """Return the subset that holds all graphs of some structures, in their original order.
+
+        Args:
+            rows: Positions in the list of structures that the dataset was made from.
+        """
         wanted = np.isin(self.structures.graph_rows[self.graph_indices], rows)
         return self.index_select(np.flatnonzero(wanted))
 
     def copy(self, idx: Any = None) -> Self:
-        """The same subset, or its graphs at `idx`. They are shared, as they never change."""
-        return copy.copy(self) if idx is None else self.index_select(idx)
+        """Return an independent dataset of the same graphs.
+
+        Args:
+            idx: Which graphs to take, as a slice, list or mask. By default all.
+        """
+        chosen = self if idx is None else self.index_select(idx)
+        dataset = copy.copy(self)
+        dataset._indices = dataset._data_list = None
+        dataset._contents = _Contents(self._contents.store, chosen.graph_indices)
+        if self._contents.data is not None and len(chosen):
+            dataset._keep_in_pyg([self.get(index).clone() for index in chosen.indices()])
+        return dataset
+
+    def to(self, device: torch.device | str | int) -> Self:
+        """Move the graphs in place, and return the dataset. A subset leaves its parent behind.
+
+        Args:
+            device: Where to, such as "cuda".
+        """
+        if self._indices is not None:
+            vars(self).update(vars(self.copy()))
+        if self._contents.data is None:
+            self._contents.store = self.store.to(torch.device(device))
+        else:
+            self.data = self._contents.data.to(device)
+        return self
 
     def fingerprints(self) -> Fingerprints:
-        """The fingerprints of all the original structures, by row."""
+        """Return the fingerprints of all the original structures, by row."""
         return fingerprints(self.structures.materials, self.workers, self.cache)
 
     def len(self) -> int:
-        return len(self.store)
+        """Return the number of graphs in the whole dataset, of which this may be a subset."""
+        return len(self._contents.graphs)
 
-    def get(self, idx: int) -> GraphData:
-        fields = self.store.batch(np.array([idx]))
-        del fields["batch"]
-        return GraphData.of(fields | {"origin": self.store.origin})
+    def get(self, idx: int) -> Graph:
+        """Return graph `idx` of the whole dataset, before any `transform`."""
+        if self._contents.data is not None:
+            return super().get(idx)
+        return as_graph(self._contents.store.batch(self._contents.graphs[[idx]]))
 
     def __getattr__(self, key: str) -> Any:
-        """A field of all graphs, such as `dataset.y`."""
-        if "store" in self.__dict__ and key in self.store.tensors:
-            return self.store.batch(self.graph_indices)[key]
+        """Return a field of all graphs, such as `dataset.y`."""
+        contents = vars(self).get("_contents")
+        if contents and contents.data is None and key in contents.store.tensors and len(self):
+            return contents.store.batch(self.graph_indices)[key]
+        if contents and contents.data is not None and key in contents.data:
+            return Batch.from_data_list([self.get(index) for index in self.indices()])[key]
         raise AttributeError(f"{type(self).__name__} has no attribute {key!r}")
 
-    def _label_fields(self) -> dict[str, np.ndarray]:
+    # `InMemoryDataset` keeps its graphs in these two. Here they are made when first asked for.
+
+    @property
+    def _data(self) -> Any:
+        return self._unpacked().data
+
+    @_data.setter
+    def _data(self, data: Any) -> None:
+        self._contents.data = data
+
+    @property
+    def slices(self) -> dict[str, Tensor] | None:
+        """Where each graph lies in PyG's storage, `data`."""
+        return self._unpacked().slices
+
+    @slices.setter
+    def slices(self, slices: dict[str, Tensor] | None) -> None:
+        self._contents.slices = slices
+
+    def _unpacked(self) -> _Contents:
+        if self._contents.data is None:
+            self._keep_in_pyg([self.get(index) for index in range(self.len())])
+        return self._contents
+
+    def _keep_in_pyg(self, graphs: list[Any]) -> None:
+        self.data, self.slices = self.collate(graphs)
+
+    def _filter(self, keeps: Callable[[Graph], bool]) -> None:
+        rows = self.structures.graph_rows
+        refused = [row for index, row in enumerate(rows) if not keeps(self.get(index))]
+        self._contents.graphs = np.flatnonzero(~np.isin(rows, refused))
+        if not self.len():
+            raise GnnzooError("pre_filter keeps none of the structures")
+
+    def _label_fields(self) -> Packed:
         rows, sites = self.structures.graph_rows, self.structures.graph_sites
         columns: dict[str, list[np.ndarray]] = {}
         for target, values in self.labels.items():
@@ -107,3 +225,13 @@ class StructureDataset(InMemoryDataset):
                 by_graph = values
             columns.setdefault(LABEL_FIELDS[target.level], []).append(np.concatenate(by_graph))
         return {name: np.column_stack(column) for name, column in columns.items()}
+
+    def _position_fields(self) -> Packed:
+        if self.graph.fold:  # a folded atom stands for several, and has no one position
+            return {}
+        geometries = self.structures.geometries
+        return {
+            "pos": np.concatenate([x.positions for x in geometries], dtype=np.float32),
+            "cell": np.array([x.cell for x in geometries], np.float32),
+            "pbc": np.array([x.periodic for x in geometries]),
+        }

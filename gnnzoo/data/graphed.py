@@ -1,8 +1,8 @@
-"""Structures together with their graphs. Free of torch, so that worker processes can make them."""
+"""The one way from materials to graphs. Free of torch, so that worker processes can take it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any
 
 import numpy as np
 
@@ -11,54 +11,84 @@ from gnnzoo.data.pairs import pair_fields, with_pairs
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.building import build_graphs
 from gnnzoo.graph.fields import Packed
+from gnnzoo.graph.plugin_fields import read_fields, with_fields
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.structures.disorder import Ordering, orderings
+from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import NOT_WHOLE_ATOMS, Material
 
 
 @dataclass(frozen=True)
 class GraphedStructures:
-    """A row is one of the user's structures. It has one graph for each of its orderings."""
+    """Materials with their graphs. A row is one material, and has a graph for each ordering."""
 
-    materials: Sequence[Material]  # [rows]
+    materials: Sequence[Material]  # [rows], with their pairs
     graph_rows: np.ndarray  # [graphs]: the row of each graph, ascending
     graph_sites: Sequence[np.ndarray]  # [graphs][atoms]: the site that each atom stems from
+    geometries: Sequence[Geometry]  # [graphs]: what each graph was built from
     packed: Packed
 
     @classmethod
     def of(
-        cls,
-        materials: Iterable[Material],
-        spec: GraphSpec,
-        cache: bool = False,
-        workers: int = 1,
-        pair_types: Sequence[str] = (),
-    ) -> Self:
-        """The graphs of materials as they were read, whose pairs and orderings it finds."""
-        paired = [with_pairs(material, pair_types) for material in materials]
-        return cls.build(paired, list(map(orderings, paired)), spec, cache, workers, pair_types)
+        cls, materials: Any, spec: Any, cache: Any = False, workers: Any = 1, pair_types: Any = ()
+    ) -> Any:
+        """Going away: call `make_graphs`."""
+        return make_graphs(materials, spec, pair_types, cache=cache, workers=workers)
 
     @classmethod
-    def build(
-        cls,
-        materials: Sequence[Material],
-        orderings: Sequence[Sequence[Ordering]],
-        spec: GraphSpec,
-        cache: bool = False,
-        workers: int = 1,
-        pair_types: Sequence[str] = (),
-    ) -> Self:
-        """With `pair_types`, each material must come from `with_pairs`."""
-        if spec.differentiable and any(material.occupancies is not None for material in materials):
-            raise StructureError(NOT_WHOLE_ATOMS)
-        graphs = [ordering for row in orderings for ordering in row]
-        rows = np.repeat(np.arange(len(materials)), [len(row) for row in orderings])
-        build = cached_graphs if cache else build_graphs
-        packed = build([graph.geometry for graph in graphs], spec, workers)
-        packed["row_weight"] = (1 / np.bincount(rows)[rows]).astype(np.float32)
-        packed["cell_size"] = np.array([m.atom_count for m in materials], np.float64)[rows]
-        if spec.differentiable:
-            packed["cell_volume"] = np.array([graph.geometry.volume for graph in graphs])
-        if pair_types:
-            packed |= pair_fields(materials, pair_types)
-        return cls(materials, rows, [graph.sites for graph in graphs], packed)
+    def build(cls, materials: Any, orderings: Any, spec: Any, pair_types: Any = ()) -> Any:
+        """Going away: call `make_graphs`."""
+        return make_graphs(materials, spec, pair_types)
+
+
+def make_graphs(
+    materials: Iterable[Material],
+    spec: GraphSpec,
+    pair_types: Sequence[str] = (),
+    cache: bool = False,
+    workers: int = 1,
+) -> GraphedStructures:
+    """Return the graphs of materials as they were read.
+
+    Args:
+        materials: At least one. A disordered one gets a graph for each of its orderings.
+        spec: Which atoms are joined, and which fields the graphs hold.
+        pair_types: The types of a pair target. A molecule that lists no pairs gets all of these.
+        cache: Whether to look the graphs up in the cache, and keep them there.
+        workers: The most processes to build with.
+
+    Raises:
+        StructureError: If one of the materials cannot have such a graph.
+    """
+    paired = [with_pairs(material, pair_types) for material in materials]
+    by_row = [graph_geometries(material, spec) for material in paired]
+    rows = np.repeat(np.arange(len(paired)), [len(row) for row in by_row])
+    geometries = [ordering.geometry for row in by_row for ordering in row]
+    packed = (cached_graphs if cache else build_graphs)(geometries, spec, workers)
+    packed["row_weight"] = (1 / np.bincount(rows)[rows]).astype(np.float32)
+    packed["cell_size"] = np.array([material.atom_count for material in paired], np.float64)[rows]
+    if spec.differentiable:
+        packed["cell_volume"] = np.array([geometry.volume for geometry in geometries])
+    if pair_types:
+        packed |= pair_fields(paired, pair_types)
+    sites = [ordering.sites for row in by_row for ordering in row]
+    return GraphedStructures(paired, rows, sites, geometries, packed)
+
+
+def graph_geometries(material: Material, spec: GraphSpec) -> list[Ordering]:
+    """Return what a material's graphs are built from: its orderings, with any plug-in fields.
+
+    It builds no graph, so it is a cheap way to learn if a material can be used.
+
+    Raises:
+        StructureError: If it cannot be ordered, or lacks the data for a field.
+    """
+    if spec.differentiable and material.occupancies is not None:
+        raise StructureError(NOT_WHOLE_ATOMS, material.formula)
+    if not spec.fields:
+        return orderings(material)
+    values = read_fields(material, spec.fields)
+    return [
+        Ordering(with_fields(geometry, values, sites), sites)
+        for geometry, sites in orderings(material)
+    ]

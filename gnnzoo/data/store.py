@@ -1,27 +1,31 @@
-"""Batches sliced out of flat arrays, with no Python loop over graphs."""
+"""The packed store: it slices batches out of flat arrays, with no Python loop over graphs.
+
+It is private to gnnzoo. Users reach it through `StructureDataset` and `GraphDataModule`.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gnnzoo.data.base_graph import Origin as Origin
+from gnnzoo.data.base_graph import PlainGraph
 from gnnzoo.data.cache import release_pages
 from gnnzoo.graph.fields import FIELDS, Packed
 from gnnzoo.graph.spec import GraphSpec
 
-Fields = dict[str, Any]  # a batch: the tensors of `FIELDS`, and an `origin` for each graph
+Fields = dict[str, Any]  # going away: use BaseGraph
 BLOCK_GRAPHS = 512
 
 
-@dataclass(frozen=True)
-class Origin:
-    """Travels with every graph, so that a model can refuse those made for another."""
-
-    graph: GraphSpec
-    targets: tuple[str, ...] = ()
+def lone_batch(packed: Packed, spec: GraphSpec) -> PlainGraph:
+    """Return a single packed graph as a batch, at a fraction of the cost of a `GraphStore`."""
+    batch = PlainGraph({name: torch.from_numpy(packed[name]) for name in FIELDS if name in packed})
+    batch.update({name: index.long() for name, index in batch.items() if FIELDS[name].points_to})
+    batch.update(batch=torch.zeros_like(batch["z"]), origin=[Origin(spec)])
+    return batch
 
 
 def origins_of(batch: Fields) -> list[Origin]:
@@ -43,13 +47,15 @@ class GraphStore:
         return self.counts.shape[1]
 
     def to(self, device: torch.device | str) -> Self:
+        """Return a store of the same graphs on `device`."""
         return type(self)(self.packed, self.origin, device)
 
-    def batch(self, graphs: np.ndarray) -> Fields:
+    def batch(self, graphs: np.ndarray) -> PlainGraph:
+        """Return one batch of the graphs with these indices."""
         return next(self.batches([graphs]))
 
-    def batches(self, plan: Sequence[np.ndarray]) -> Iterator[Fields]:
-        """A batch for each array of graph indices."""
+    def batches(self, plan: Sequence[np.ndarray]) -> Iterator[PlainGraph]:
+        """Yield a batch for each array of graph indices."""
         # Gathering many batches at once and slicing them apart shares the overhead among them.
         per_block = max(1, BLOCK_GRAPHS // len(plan[0]))
         for first in range(0, len(plan), per_block):
@@ -61,12 +67,12 @@ class GraphStore:
             }
             for index, graphs in enumerate(block):
                 batch = {name: parts[index].contiguous() for name, parts in pieces.items()}
-                yield batch | {"origin": [self.origin] * len(graphs)}
+                yield PlainGraph(batch, origin=[self.origin] * len(graphs))
 
     def _gather(
         self, block: Sequence[np.ndarray]
     ) -> tuple[dict[str, Tensor], dict[str, list[int]]]:
-        """The fields of several batches end to end, and each batch's count of each item."""
+        """Return the fields of several batches end to end, and each batch's count of each item."""
         # Sizes come from the host's copy of the counts, so a GPU is never waited on.
         graphs, lengths = np.concatenate(block), [len(batch) for batch in block]
         firsts = np.cumsum(lengths) - lengths
@@ -84,7 +90,7 @@ class GraphStore:
         places = np.arange(len(graphs)) - first_of_batch
         fields = {"batch": self._moved(np.repeat(places, counts["atom"]))}
         for name, tensor in self.tensors.items():
-            item, points_to, axis = FIELDS[name]
+            item, points_to, axis, _ = FIELDS[name]
             fields[name] = tensor.index_select(axis, rows[item])
             release_pages(self.packed[name])
             if points_to:  # the sum also widens an index to int64
@@ -92,8 +98,8 @@ class GraphStore:
                 fields[name] = fields[name] + shifts
         return fields, sizes
 
-    def batches_of_bounded_size(self, graphs: np.ndarray, size: int) -> Iterator[Fields]:
-        """Batches in the given order, of about `size` atoms, edges and triplets together."""
+    def batches_of_bounded_size(self, graphs: np.ndarray, size: int) -> Iterator[PlainGraph]:
+        """Yield batches in the given order, of about `size` atoms, edges and triplets together."""
         groups = np.cumsum(self.counts[:, graphs].sum(axis=0)) // size
         for chunk in np.split(graphs, np.flatnonzero(np.diff(groups)) + 1):
             yield self.batch(chunk)

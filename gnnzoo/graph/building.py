@@ -1,6 +1,6 @@
 """Geometries in, packed graphs out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from gnnzoo.graph.neighbors import (
     nearest_shares,
     shortest_first,
 )
+from gnnzoo.graph.plugin_fields import joined_fields
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.parallel import map_in_order
 from gnnzoo.progress import progress_bar
@@ -54,8 +55,17 @@ def atom_chunks(geometries: Sequence[Geometry]) -> Iterator[Sequence[Geometry]]:
 def _build_chunk(spec: GraphSpec, geometries: Sequence[Geometry]) -> Packed:
     sizes = [len(geometry) for geometry in geometries]
     edges, fades = _edges_and_fades(geometries, spec)
-    fields = (_folded_fields if spec.fold else _whole_fields)(geometries, edges, fades, spec)
+    of_atoms, of_structures = joined_fields(geometries) if spec.fields else ({}, {})
+    if spec.fold:
+        fields, kept = _folded_fields(geometries, edges, fades, spec, of_atoms.values())
+        of_atoms = {name: values[kept] for name, values in of_atoms.items()}
+    else:
+        fields = _whole_fields(geometries, edges, fades, spec)
+    return _packed(fields, sizes) | of_atoms | of_structures
 
+
+def _packed(fields: Packed, sizes: Sequence[int]) -> Packed:
+    """Split one graph of structures of these `sizes`: count each one's items, and renumber them."""
     owners = {"cell_atom": np.arange(len(sizes)).repeat(sizes)}
     owners["atom"] = np.empty_like(fields["z"])
     owners["atom"][fields["atom_class"]] = owners["cell_atom"]
@@ -100,11 +110,16 @@ def _attribute_fields(attributes: np.ndarray, spec: GraphSpec) -> Packed:
 
 
 def _folded_fields(
-    geometries: Sequence[Geometry], edges: Edges, fades: np.ndarray, spec: GraphSpec
-) -> Packed:
+    geometries: Sequence[Geometry],
+    edges: Edges,
+    fades: np.ndarray,
+    spec: GraphSpec,
+    atom_values: Iterable[np.ndarray],
+) -> tuple[Packed, np.ndarray]:
+    """Return the fields of the folded graph, and which atoms it kept."""
     attributes = _attributes(edges, fades, spec)
     triplets = Triplets.of(edges) if spec.triplets else None
-    folded = fold(geometries, edges, attributes, fades, spec.harmonics, triplets)
+    folded = fold(geometries, edges, attributes, fades, spec.harmonics, triplets, atom_values)
     fields = {
         "z": np.concatenate([geometry.numbers for geometry in geometries])[folded.kept],
         "atom_weight": folded.class_sizes.astype(np.float32),
@@ -120,7 +135,7 @@ def _folded_fields(
         fields["edge_harmonics"] = means
     if folded.triplets:
         fields |= _triplet_fields(folded.triplets)
-    return fields | _attribute_fields(folded.attributes, spec)
+    return fields | _attribute_fields(folded.attributes, spec), folded.kept
 
 
 def _whole_fields(

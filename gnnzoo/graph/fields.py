@@ -1,4 +1,4 @@
-"""The arrays that make up packed graphs.
+"""The table of fields: every array that a graph may hold. `plugin_fields` adds to it.
 
 Packed graphs are a dict of flat arrays: each field of all graphs joined along its item axis, with
 indices local to each graph, and `<item>_counts` [graphs] for each kind of item.
@@ -14,15 +14,20 @@ Packed = dict[str, np.ndarray]
 
 
 class Field(NamedTuple):
+    """How one array is laid out, which is all that batching needs to know of it."""
+
     item: str  # what it has one entry for; "cell_atom" is an atom before folding
     points_to: str | None = None  # the item that its values index
-    axis: int = 0
+    axis: int = 0  # along which its entries lie
+    hidden: bool = False  # from encoders
 
 
+# An index stands after the index of the item that it points to.
 FIELDS = {
     "z": Field("atom"),
+    "batch": Field("atom"),
     "atom_weight": Field("atom"),
-    "atom_class": Field("cell_atom", points_to="atom"),
+    "atom_class": Field("cell_atom", points_to="atom", hidden=True),
     "edge_index": Field("edge", points_to="atom", axis=1),
     "edge_length": Field("edge"),
     "edge_weight": Field("edge"),
@@ -30,24 +35,27 @@ FIELDS = {
     "edge_fade": Field("edge"),
     "edge_angles": Field("edge"),
     "edge_harmonics": Field("edge"),
+    "edge_nearest": Field("edge", hidden=True),
+    "edge_bond": Field("edge"),
     "triplet_index": Field("triplet", points_to="edge", axis=1),
     "triplet_cosine": Field("triplet"),
     "triplet_weight": Field("triplet"),
-    "edge_nearest": Field("edge"),
-    "edge_bond": Field("edge"),
     "angle_index": Field("angle", points_to="edge", axis=1),
     "dihedral_index": Field("dihedral", points_to="edge", axis=1),
-    # Labels and bookkeeping, which the dataset adds and the cache never holds.
-    "batch": Field("atom"),
-    "y": Field("graph"),
-    "atom_y": Field("cell_atom"),
-    "pair_y": Field("pair"),
-    "pair_index": Field("pair", points_to="atom", axis=1),
-    "pair_length": Field("pair"),
-    "pair_type": Field("pair"),
-    "row_weight": Field("graph"),
-    "cell_size": Field("graph"),
-    "cell_volume": Field("graph"),
+    # The cache holds none of the rest. `make_graphs` adds these:
+    "pair_index": Field("pair", points_to="atom", axis=1, hidden=True),
+    "pair_length": Field("pair", hidden=True),
+    "pair_type": Field("pair", hidden=True),
+    "row_weight": Field("graph", hidden=True),  # 1 over the number of its structure's orderings
+    "cell_size": Field("graph", hidden=True),  # atoms in its structure's cell
+    "cell_volume": Field("graph", hidden=True),
+    # And a dataset adds these:
+    "y": Field("graph", hidden=True),
+    "atom_y": Field("cell_atom", hidden=True),
+    "pair_y": Field("pair", hidden=True),
+    "pos": Field("atom", hidden=True),
+    "cell": Field("graph", hidden=True),
+    "pbc": Field("graph", hidden=True),
 }
 LABEL_FIELDS = {"structure": "y", "atom": "atom_y", "pair": "pair_y"}
 
@@ -70,5 +78,5 @@ def join(parts: Iterable[Packed]) -> Packed:
 
 
 def item_axis(name: str) -> int:
-    """The axis along which the graphs of a field, or their counts, are joined."""
+    """Return the axis along which the graphs of a field, or their counts, are joined."""
     return FIELDS[name].axis if name in FIELDS else 0

@@ -42,19 +42,21 @@ def fold(
     fades: np.ndarray,
     harmonics: int = 0,
     triplets: Triplets | None = None,
+    atom_values: Iterable[np.ndarray] = (),
 ) -> Folded:
     """Fold the graph of several structures, whose atoms are numbered on.
 
     `attributes` [edges, columns], in float32, holds the length first, then whatever else edges
     carry. With `harmonics`, equal edges must also lie alike among the other edges of their
     receivers, as far as Legendre polynomials up to that degree can tell. With `triplets`, equal
-    edges must end equal triplets.
+    edges must end equal triplets. Equal atoms must agree in each of `atom_values` [atoms, ...].
     """
     owners = np.repeat(np.arange(len(geometries)), [len(geometry) for geometry in geometries])
     numbers = np.concatenate([geometry.numbers for geometry in geometries])
+    species = _species(numbers, atom_values)
     tolerance = np.array(list(map(tolerance_of, geometries)))[owners][edges.receivers]
     classes, leaders = _equal_atoms_and_edges(
-        owners, numbers, edges, attributes, fades, tolerance, harmonics
+        owners, species, edges, attributes, fades, tolerance, harmonics
     )
     if triplets:
         angles = _equal_angles(triplets, leaders, tolerance)
@@ -88,9 +90,17 @@ def group_means(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray
     return sums
 
 
+def _species(numbers: np.ndarray, atom_values: Iterable[np.ndarray]) -> np.ndarray:
+    """Number the atoms, alike where their elements and all their values are equal."""
+    columns = [values.reshape(len(numbers), -1) for values in atom_values]
+    if not columns:
+        return numbers
+    return np.unique(np.column_stack([numbers, *columns]), axis=0, return_inverse=True)[1].ravel()
+
+
 def _equal_atoms_and_edges(
     owners: np.ndarray,
-    numbers: np.ndarray,
+    species: np.ndarray,
     edges: Edges,
     attributes: np.ndarray,
     fades: np.ndarray,
@@ -103,10 +113,11 @@ def _equal_atoms_and_edges(
     by their atoms. The first takes all edges. Each further one takes only those into a class that
     has a loose group, and those of a structure whose atoms have just split.
     """
-    colours = _scramble(128 * owners + numbers)
+    span = max(128, species.max() + 1)
+    colours = _scramble(span * owners + species)
     classes = _firsts(colours)
     values = np.pad(attributes, [(0, 0), (0, LABELLINGS * harmonics)]) if harmonics else attributes
-    groups, gaps = 128 * classes[edges.receivers] + numbers[edges.senders], tolerance
+    groups, gaps = span * classes[edges.receivers] + species[edges.senders], tolerance
     indices = np.arange(len(groups))
     active: slice | np.ndarray = slice(None)
     for round_ in count():

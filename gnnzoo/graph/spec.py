@@ -1,8 +1,8 @@
 """The settings that decide a graph."""
 
-from typing import Self
+from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from gnnzoo.settings import Settings
 
@@ -14,6 +14,23 @@ class GraphSpec(Settings):
 
     `cutoff` alone is a radius graph. `neighbors` joins each atom to its nearest ones and the rest
     of their last shell, within `cutoff` if that is set too. Neither joins all pairs of a molecule.
+
+    Args:
+        cutoff: The radius in angstroms, at most 20.
+        neighbors: How many nearest atoms to join.
+        fold: Merge equal atoms, and equal edges, into weighted ones.
+        vectors: Give edges their vectors. They cannot be folded.
+        triplets: List pairs of consecutive edges, with the cosines of their angles.
+        both_ways: Join two atoms in both directions if either is among the other's `neighbors`.
+        soft: Make no cut at the last neighbour. Each atom gets a radius of its own, towards which
+            its edges fade.
+        angles: The orders in each soft edge's summary of its angles.
+        harmonics: The top degree of each edge's spherical harmonics, from which a network can
+            learn angles.
+        strict_cut: Give every atom exactly `neighbors` edges, as imported CGCNN checkpoints expect.
+        bonds: For all pairs of a molecule: add its bonds, and every path of two or three of them.
+        differentiable: For forces: whatever edges carry can be computed again from their vectors.
+        fields: The names of further fields, which `gnnzoo.register_field` defines.
     """
 
     cutoff: float | None = Field(default=None, gt=0, le=MAX_CUTOFF)
@@ -21,21 +38,19 @@ class GraphSpec(Settings):
     fold: bool = False
     vectors: bool = False
     triplets: bool = False
-    # An edge stands in both directions if either atom counts the other among its `neighbors`.
     both_ways: bool = False
-    # No cut at the last neighbour: a radius of each atom's own, towards which its edges fade.
     soft: bool = False
-    angles: int = Field(
-        default=0, ge=0, le=12
-    )  # the orders in each soft edge's summary of its angles
-    # The top degree of each edge's spherical harmonics, from which a network can learn angles.
+    angles: int = Field(default=0, ge=0, le=12)
     harmonics: int = Field(default=0, ge=0, le=4)
-    # Exactly `neighbors` edges an atom, as imported CGCNN checkpoints expect.
     strict_cut: bool = False
-    # For a molecule's all pairs: its bonds, and every path of two or three of them.
     bonds: bool = False
-    # For forces: whatever the edges carry can be computed again from their vectors.
     differentiable: bool = False
+    fields: tuple[str, ...] = ()
+
+    @model_serializer(mode="wrap")
+    def _without_empty_fields(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Leave `fields` out where it is empty, so that older releases can read the file."""
+        return {key: x for key, x in serialize(self).items() if key != "fields" or x}
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -59,6 +74,7 @@ class GraphSpec(Settings):
 
     @property
     def molecules_only(self) -> bool:
+        """Whether it joins all pairs of atoms, which a crystal has no end of."""
         return self.cutoff is None and self.neighbors is None
 
     @property

@@ -10,7 +10,7 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Encoder
 from gnnzoo.models.registry import get_architecture
-from gnnzoo.models.trial import locate
+from gnnzoo.models.trial import describe_error
 from gnnzoo.settings import Settings
 
 FROM_THE_GRAPH = ("cutoff", "angles", "harmonics")
@@ -29,6 +29,8 @@ def build_encoder(architecture: str, arguments: Mapping[str, Any], graph: GraphS
     for name in ("vectors", "triplets", "soft", "bonds"):
         if getattr(encoder.default_graph, name) and not getattr(graph, name):
             raise GnnzooError(f"{architecture} needs graph.{name}=true")
+    if missing := [name for name in encoder.default_graph.fields if name not in graph.fields]:
+        raise GnnzooError(f"{architecture} needs {missing[0]!r} among graph.fields")
     for name in _parameters(encoder).keys() & FROM_THE_GRAPH:
         if getattr(graph, name) is None:
             raise GnnzooError(f"{architecture} needs a graph.{name}")
@@ -38,7 +40,7 @@ def build_encoder(architecture: str, arguments: Mapping[str, Any], graph: GraphS
     except GnnzooError:
         raise
     except Exception as error:
-        raise GnnzooError(f"cannot build {architecture}: {locate(error)}") from error
+        raise GnnzooError(f"cannot build {architecture}: {describe_error(error)}") from error
 
 
 def _validated(architecture: str, values: Mapping[str, Any]) -> Settings:

@@ -2,104 +2,41 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, ClassVar, Literal
 
-import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from gnnzoo.data.base_graph import BaseGraph
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.nn.moments import Moments
-from gnnzoo.nn.reductions import maximum, weighted_mean, weighted_sum
 from gnnzoo.settings import Settings
 
 
 @dataclass(frozen=True)
-class Graph:
-    """All that an encoder sees of a batch: no positions and no labels. Lengths are in angstroms.
+class Graph(BaseGraph):
+    """Going away: use `BaseGraph`."""
 
-    Its reductions give the whole cell's value, whether or not the graph is folded.
-    """
+    z: Tensor
+    batch: Tensor
+    edge_index: Tensor
+    edge_length: Tensor
+    atom_weight: Tensor
+    edge_weight: Tensor
+    num_graphs: int = 0
+    edge_vector: Tensor | None = None
+    edge_fade: Tensor | None = None
+    edge_angles: Tensor | None = None
+    edge_harmonics: Tensor | None = None
+    triplet_index: Tensor | None = None
+    triplet_cosine: Tensor | None = None
+    triplet_weight: Tensor | None = None
+    edge_bond: Tensor | None = None
+    angle_index: Tensor | None = None
+    dihedral_index: Tensor | None = None
 
-    z: Tensor  # [atoms]: atomic numbers
-    batch: Tensor  # [atoms]: the structure of each atom, ascending
-    num_graphs: int
-    edge_index: Tensor  # [2, edges]: sender, receiver
-    edge_length: Tensor  # [edges]
-    atom_weight: Tensor  # [atoms]: how many atoms of the cell each stands for
-    edge_weight: Tensor  # [edges]: how many edges into its receiver each stands for
-    edge_vector: Tensor | None = None  # [edges, 3]: from the receiver to the sender
-    edge_fade: Tensor | None = None  # [edges], of a soft graph: from 1 to 0 at the radius
-    edge_angles: Tensor | None = None  # [edges, 1 + 2 * angles]: see `graph.attributes`
-    edge_harmonics: Tensor | None = None  # [edges, (harmonics + 1)^2 - 1]: see `moment_norms`
-    triplet_index: Tensor | None = None  # [2, triplets]: the edges k -> j and j -> i
-    triplet_cosine: Tensor | None = None  # [triplets]: as built; see `triplet_cosines`
-    triplet_weight: Tensor | None = None  # [triplets]: how many into its j -> i each stands for
-    # Of a graph with bonds; see `graph.paths`. Bonds apart, then order, aromatic, in a ring.
-    edge_bond: Tensor | None = None  # [edges, 4], int8
-    angle_index: Tensor | None = None  # [3, paths]: the edge between its ends, then its bonds
-    dihedral_index: Tensor | None = None  # [4, paths]: the same for paths of three bonds
-
-    @cached_property
-    def senders(self) -> Tensor:
-        return self.edge_index[0]
-
-    @cached_property
-    def receivers(self) -> Tensor:
-        return self.edge_index[1]
-
-    @cached_property
-    def edge_cell_weight(self) -> Tensor:
-        """[edges]: how many edges of the whole cell each stands for."""
-        return self.edge_weight * self.atom_weight[self.receivers]
-
-    def sum_messages(self, messages: Tensor, strengths: Tensor | None = None) -> Tensor:
-        """Sum the edges into each atom, times `strengths` [edges]. [edges, ...] -> [atoms, ...]"""
-        weights = self.edge_weight if strengths is None else self.edge_weight * strengths
-        return weighted_sum(messages, weights, self.receivers, len(self.z))
-
-    def mean_messages(self, messages: Tensor) -> Tensor:
-        """Average the edges into each atom; zero where it has none."""
-        return weighted_mean(messages, self.edge_weight, self.receivers, len(self.z))
-
-    def mean_atoms(self, values: Tensor) -> Tensor:
-        """Average over each structure's atoms. [atoms, ...] -> [structures, ...]"""
-        return weighted_mean(values, self.atom_weight, self.batch, self.num_graphs)
-
-    def mean_edges(self, values: Tensor) -> Tensor:
-        """Average over each structure's edges. [edges, ...] -> [structures, ...]"""
-        structures = self.batch[self.receivers]
-        return weighted_mean(values, self.edge_cell_weight, structures, self.num_graphs)
-
-    def max_atoms(self, values: Tensor) -> Tensor:
-        return maximum(values, self.batch, self.num_graphs)
-
-    def max_edges(self, values: Tensor) -> Tensor:
-        return maximum(values, self.batch[self.receivers], self.num_graphs)
-
-    def moment_norms(self, features: Tensor) -> Tensor:
-        """How each feature is spread over the directions of an atom's edges: see `nn.Moments`.
-
-        Edges count by their fade. [edges, width] -> [atoms, width], as squares.
-        """
-        return self._moments.squared_norms(features)
-
-    @cached_property
-    def _moments(self) -> Moments:
-        assert self.edge_harmonics is not None, "moments need graph.harmonics"
-        weights = self.edge_weight if self.edge_fade is None else self.edge_weight * self.edge_fade
-        return Moments(self.edge_harmonics * weights[:, None], self.receivers, len(self.z))
-
-    def triplet_cosines(self) -> Tensor:
-        """[triplets]: the cosine of the angle k-j-i; from the vectors, if there are any."""
-        if self.edge_vector is None:
-            assert self.triplet_cosine is not None, "cosines need graph.triplets"
-            return self.triplet_cosine
-        assert self.triplet_index is not None, "cosines need graph.triplets"
-        directions = self.edge_vector / self.edge_length[:, None]
-        incoming, outgoing = directions[self.triplet_index]
-        return -torch.linalg.vecdot(incoming, outgoing)
+    @property
+    def _fields(self) -> dict[str, Any]:
+        return vars(self)
 
 
 @dataclass(frozen=True)
@@ -140,11 +77,20 @@ class Encoder(nn.Module):
     # True promises that its output is continuous as an edge crosses the cutoff, so that it can
     # give forces. `__init__` may set it, where it depends on an argument.
     smooth: bool = False
+    # False promises that it uses only what `BaseGraph` has, and none of `Data`'s methods. It can
+    # then predict without the seconds that importing PyG takes.
+    needs_pyg: ClassVar[bool] = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         # A promise about the base class's code says nothing about what a subclass adds.
         cls.foldable, cls.smooth = (vars(cls).get(name, False) for name in ("foldable", "smooth"))
+        cls.needs_pyg = vars(cls).get("needs_pyg", True)
 
-    def forward(self, graph: Graph) -> Tensor | Features:
+    def forward(self, graph: Any) -> Tensor | Features:
+        """Return the features of a batch: a tensor [atoms, width], or `Features`.
+
+        Args:
+            graph: A `gnnzoo.Graph` without labels and positions.
+        """
         raise NotImplementedError

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.models.encoder import Encoder
-from gnnzoo.models.trial import locate
+from gnnzoo.models.trial import describe_error
 
 BUILT_IN = (
     "alignn", "cgcnn", "cogn", "graphconv", "megnet", "origami", "painn", "pairnet", "schnet",
@@ -79,7 +79,7 @@ def load_plugin(path: str | Path) -> None:
     try:
         exec(compile(source, path, "exec"), vars(module))
     except Exception as error:
-        raise GnnzooError(f"plug-in {path.name} failed: {locate(error)}") from error
+        raise GnnzooError(f"plug-in {path.name} failed: {describe_error(error)}") from error
     _plugin_files[path] = source
 
 

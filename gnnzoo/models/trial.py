@@ -1,22 +1,26 @@
-"""Running an encoder on a tiny made-up graph: to find its widths, its faults and any edit to it."""
+"""Running an encoder with its output checked, and on tiny graphs that show its widths and edits."""
 
 import traceback
-from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gnnzoo.data.base_graph import BaseGraph, Origin, PlainGraph
+from gnnzoo.data.store import GraphStore
 from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.attributes import find_triplets
+from gnnzoo.graph.building import build_graphs
+from gnnzoo.graph.plugin_fields import joined_fields, with_made_up_fields
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.models.encoder import Encoder, Features, Graph
+from gnnzoo.models.encoder import Encoder, Features
 from gnnzoo.nn.harmonics import edge_harmonics
+from gnnzoo.structures.geometry import Geometry
 
 
-def encode(encoder: Encoder, graph: Graph) -> Features:
-    """The encoder's output, with its shapes checked: a wrong one might broadcast silently."""
-    features = encoder(graph)
+def encode(encoder: Encoder, graph: BaseGraph) -> Features:
+    """Return the encoder's output, with its shapes checked: a wrong one might broadcast."""
+    features = encoder(_as_pyg(graph) if encoder.needs_pyg else graph)
     if not isinstance(features, Features):
         features = Features(features)
     expected = [("atoms", features.atoms, len(graph.z))]
@@ -36,29 +40,18 @@ def encode(encoder: Encoder, graph: Graph) -> Features:
 
 
 def trial_run(encoder: Encoder, spec: GraphSpec) -> Features:
-    """In evaluation mode. It also gives lazy layers their weights."""
-    modes = [(module, module.training) for module in encoder.modules()]
-    graph = _trial_graph(spec)
-    if (parameter := next(encoder.parameters(), None)) is not None:
-        tensors = {k: v for k, v in vars(graph).items() if isinstance(v, Tensor)}
-        graph = replace(graph, **{k: v.to(parameter.device) for k, v in tensors.items()})  # type: ignore[arg-type]
-    try:
-        with torch.no_grad():
-            return encode(encoder.eval(), graph)
-    except GnnzooError:
-        raise
-    except Exception as error:
-        raise GnnzooError(f"{type(encoder).__name__} failed: {locate(error)}") from error
-    finally:
-        for module, training in modes:
-            module.training = training
+    """Return the encoder's features of two small molecules, which show its widths and faults.
+
+    It runs in evaluation mode, and gives lazy layers their weights.
+    """
+    return _evaluate(encoder, _trial_store(spec).batch(np.arange(2)))
 
 
 def fingerprint(encoder: Encoder, spec: GraphSpec) -> list[float]:
-    """A few numbers that change with whatever the encoder computes."""
+    """Return a few numbers that change with whatever the encoder computes."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        features = trial_run(encoder, spec)
+        features = _evaluate(encoder, _fingerprint_graph(spec))
     outputs = (features.atoms, features.structure, features.edges)
     parts = [x.flatten().cpu() for x in outputs if x is not None]
     values = torch.cat(parts).double().nan_to_num().numpy()
@@ -67,12 +60,12 @@ def fingerprint(encoder: Encoder, spec: GraphSpec) -> list[float]:
 
 
 def same_fingerprint(first: list[float], second: list[float]) -> bool:
-    """To within what another processor, or a GPU, rounds differently."""
+    """Return whether two agree, to within what another processor or a GPU rounds differently."""
     return bool(np.abs(np.subtract(first, second)).max() <= 2e-3 * first[0])
 
 
-def locate(error: Exception) -> str:
-    """The error with the innermost line that is the user's own."""
+def describe_error(error: Exception) -> str:
+    """Return the error's type and message, after the innermost line of the user's own code."""
     frames = [
         f"{frame.f_code.co_filename}, line {line}: "
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -82,30 +75,82 @@ def locate(error: Exception) -> str:
     return f"{''.join(frames[-1:])}{type(error).__name__}: {error}"
 
 
-def _trial_graph(spec: GraphSpec) -> Graph:
-    """A bent molecule of three atoms, and one of two."""
-    positions = torch.tensor([[0, 0, 0], [1.2, 0, 0], [-0.5, 1.9, 0], [0, 0, 0], [0, 0, 2.4]])
-    senders, receivers = np.array([1, 2, 0, 0, 4, 3]), np.array([0, 0, 1, 2, 3, 4])
+def _as_pyg(graph: BaseGraph) -> BaseGraph:
+    from gnnzoo.data.graph import as_batch  # PyG is slow to import
+
+    return as_batch(graph) if isinstance(graph, PlainGraph) else graph
+
+
+def _evaluate(encoder: Encoder, graph: PlainGraph) -> Features:
+    modes = [(module, module.training) for module in encoder.modules()]
+    if (parameter := next(encoder.parameters(), None)) is not None:
+        graph = graph.to(parameter.device)
+    try:
+        with torch.no_grad():
+            return encode(encoder.eval(), graph.for_encoder())
+    except GnnzooError:
+        raise
+    except Exception as error:
+        raise GnnzooError(f"{type(encoder).__name__} failed: {describe_error(error)}") from error
+    finally:
+        for module, training in modes:
+            module.training = training
+
+
+def _trial_store(spec: GraphSpec) -> GraphStore:
+    """H-O-S-Cl, which has angles and a dihedral, and H-F."""
+    chain = [[-0.29, 0.92, 0], [0, 0, 0], [1.66, 0, 0], [2.12, 0, 2.0]]
+    molecules = [
+        _molecule([1, 8, 16, 17], chain, spec),
+        _molecule([1, 9], [[0, 0, 0], [0, 0, 0.92]], spec),
+    ]
+    return GraphStore(build_graphs(molecules, spec), Origin(spec))
+
+
+def _molecule(numbers: list[int], positions: list[list[float]], spec: GraphSpec) -> Geometry:
+    arrays = np.array(numbers, np.int64), np.array(positions, np.float64), np.zeros((3, 3))
+    return with_made_up_fields(Geometry(*arrays, periodic=(False, False, False)), spec.fields)
+
+
+def _fingerprint_graph(spec: GraphSpec) -> PlainGraph:
+    """A bent molecule of three atoms, and one of two.
+
+    Model files and unfinished runs store fingerprints of exactly this graph. So it is written out
+    here, where no change to the builder can reach it, and its values must never change.
+    """
+    molecules = [
+        _molecule([6, 8, 16], [[0, 0, 0], [1.2, 0, 0], [-0.5, 1.9, 0]], spec),
+        _molecule([11, 17], [[0, 0, 0], [0, 0, 2.4]], spec),
+    ]
+    senders, receivers = edges = np.array([[1, 2, 0, 0, 4, 3], [0, 0, 1, 2, 3, 4]])
+    positions = torch.tensor(np.concatenate([x.positions for x in molecules]), dtype=torch.float32)
     vectors = positions[senders] - positions[receivers]
-    angles = torch.linspace(-0.2, 0.3, 6)[:, None].repeat(1, 1 + 2 * spec.angles)
-    triplets = torch.tensor(find_triplets(senders, receivers))
-    cosines = -torch.cosine_similarity(vectors[triplets[0]], vectors[triplets[1]])
-    return Graph(
-        z=torch.tensor([6, 8, 16, 11, 17]),
+    graph = PlainGraph(
+        z=torch.tensor(np.concatenate([x.numbers for x in molecules])),
         batch=torch.tensor([0, 0, 0, 1, 1]),
-        num_graphs=2,
-        edge_index=torch.from_numpy(np.stack([senders, receivers])),
+        origin=[Origin(spec)] * 2,
+        edge_index=torch.tensor(edges),
         edge_length=vectors.norm(dim=1),
         atom_weight=torch.ones(5),
         edge_weight=torch.ones(6),
-        edge_vector=vectors if spec.vectors else None,
-        edge_fade=torch.linspace(1, 0.5, 6) if spec.soft else None,
-        edge_angles=angles if spec.angles else None,
-        edge_harmonics=edge_harmonics(vectors, spec.harmonics) if spec.harmonics else None,
-        triplet_index=triplets if spec.triplets else None,
-        triplet_cosine=cosines if spec.triplets else None,
-        triplet_weight=torch.ones_like(cosines) if spec.triplets else None,
-        edge_bond=torch.tensor([[1, 12, 0, 0]] * 6, dtype=torch.int8) if spec.bonds else None,
-        angle_index=torch.tensor([[0], [2], [1]]) if spec.bonds else None,
-        dihedral_index=torch.tensor([[0], [2], [1], [3]]) if spec.bonds else None,
     )
+    if spec.vectors:
+        graph["edge_vector"] = vectors
+    if spec.soft:
+        graph["edge_fade"] = torch.linspace(1, 0.5, 6)
+    if spec.angles:
+        graph["edge_angles"] = torch.linspace(-0.2, 0.3, 6)[:, None].repeat(1, 1 + 2 * spec.angles)
+    if spec.harmonics:
+        graph["edge_harmonics"] = edge_harmonics(vectors, spec.harmonics)
+    if spec.triplets:
+        graph["triplet_index"] = triplets = torch.tensor(find_triplets(senders, receivers))
+        graph["triplet_cosine"] = -torch.cosine_similarity(*vectors[triplets])
+        graph["triplet_weight"] = torch.ones(triplets.shape[1])
+    if spec.bonds:
+        graph["edge_bond"] = torch.tensor([[1, 12, 0, 0]] * 6, dtype=torch.int8)
+        graph["angle_index"] = torch.tensor([[0], [2], [1]])
+        graph["dihedral_index"] = torch.tensor([[0], [2], [1], [3]])
+    if spec.fields:
+        of_atoms, of_structures = joined_fields(molecules)
+        graph.update({name: torch.tensor(x) for name, x in (of_atoms | of_structures).items()})
+    return graph

@@ -12,7 +12,7 @@ import torch
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.models.arguments import build_encoder
-from gnnzoo.models.trial import locate
+from gnnzoo.models.trial import describe_error
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.predictor import load
 from gnnzoo.structures.geometry import Geometry
@@ -78,7 +78,7 @@ def _result(name: str, config: RunConfig) -> Result:
     except Mismatch as mismatch:
         return Result(name, "failed", str(mismatch))
     except Exception as error:  # an encoder that crashes on one check may pass the others
-        return Result(name, "failed", locate(error))
+        return Result(name, "failed", describe_error(error))
     return Result(name, "passed")
 
 

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from gnnzoo.data.store import Fields, GraphStore, Origin
+from gnnzoo.data.base_graph import Origin, PlainGraph
+from gnnzoo.data.store import GraphStore
 from gnnzoo.graph.building import build_graphs
+from gnnzoo.graph.plugin_fields import with_made_up_fields
 from gnnzoo.predictor.card import Card, Scaling
 from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.structures.geometry import Geometry
@@ -51,8 +53,11 @@ def make_model(
     return model.eval()
 
 
-def make_batch(model: Predictor, geometries: Sequence[Geometry]) -> Fields:
-    store = GraphStore(build_graphs(geometries, model.card.graph), Origin(model.card.graph))
+def make_batch(model: Predictor, geometries: Sequence[Geometry]) -> PlainGraph:
+    """Return the geometries as one batch for `model`, with made-up values in any plug-in field."""
+    spec = model.card.graph
+    filled = [with_made_up_fields(geometry, spec.fields) for geometry in geometries]
+    store = GraphStore(build_graphs(filled, spec), Origin(spec))
     return store.batch(np.arange(len(geometries)))
 
 

@@ -11,18 +11,21 @@ from lightning.pytorch import LightningDataModule
 from torch_geometric.data import Batch
 
 from gnnzoo.data.dataset import StructureDataset
-from gnnzoo.data.graph_data import GraphData
+from gnnzoo.data.graph import Graph, as_batch
 from gnnzoo.data.store import GraphStore
 from gnnzoo.errors import GnnzooError
 from gnnzoo.train.unrelaxed import distorted_batch
 
 EVALUATION_BATCH = 128
 
-Collate = Callable[[list[np.ndarray]], Iterator[GraphData]]  # from the graphs of each batch
+# From the positions in a dataset of each batch's graphs, to the batches.
+Collate = Callable[[list[np.ndarray]], Iterator[Graph]]
 
 
 @dataclass(frozen=True)
 class Batches:
+    """A loader: it has a length, and each pass over it yields PyG `Batch` objects."""
+
     collate: Collate
     count: int
     plan: Callable[[], list[np.ndarray]]  # the graphs of each batch, asked for at each pass
@@ -30,12 +33,25 @@ class Batches:
     def __len__(self) -> int:
         return self.count
 
-    def __iter__(self) -> Iterator[GraphData]:
+    def __iter__(self) -> Iterator[Graph]:
         yield from self.collate(self.plan())
 
 
 class GraphDataModule(LightningDataModule):
-    """`batch_size` counts all devices together, so a recipe means the same on any number."""
+    """A Lightning DataModule whose loaders yield PyG `Batch` objects on the training device.
+
+    It slices each batch out of one set of tensors, which is much faster than PyG's loader. For a
+    dataset with a transform it joins the graphs one by one, as PyG's loader does.
+
+    Args:
+        train: The graphs to learn from, in a new order in each epoch.
+        validation: The graphs to validate on, if any.
+        test: The graphs to test on, if any.
+        batch_size: The most graphs in a training batch, over all devices together, so that a
+            recipe means the same on any number of them.
+        seed: Decides the order of the graphs, together with the epoch.
+        unrelaxed: Whether to distort the training structures, as `train.unrelaxed` does.
+    """
 
     def __init__(
         self,
@@ -53,58 +69,75 @@ class GraphDataModule(LightningDataModule):
         self._resident: dict[int, GraphStore] = {}
 
     def train_dataloader(self) -> Batches:
-        graphs = self.train_set.graph_indices
+        """Return the loader of this device's share of each training batch."""
+        size = len(self.train_set)
         rank, world = (
             (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
         )
         # Equal batches: a last one of one or two graphs would jolt the weights and the norms.
-        count = math.ceil(len(graphs) / self.batch_size)
-        if len(graphs) // count < world:
+        count = math.ceil(size / self.batch_size)
+        if size // count < world:
             raise GnnzooError(f"train.batch_size is too small to share among {world} devices")
 
         def plan() -> list[np.ndarray]:
             # The order follows from the epoch alone, so a resumed run sees the same batches.
-            epoch = self.trainer.current_epoch if self.trainer else 0
-            shuffled = np.random.default_rng([self.seed, epoch]).permutation(graphs)
+            shuffled = np.random.default_rng([self.seed, self._epoch]).permutation(size)
             return [batch[rank::world] for batch in np.array_split(shuffled, count)]
 
-        def distorted(plan: list[np.ndarray]) -> Iterator[GraphData]:
-            store, structures = self._store(self.train_set), self.train_set.structures
-            epoch = self.trainer.current_epoch if self.trainer else 0
-            rng = np.random.default_rng([self.seed, epoch, 1 + rank])
-            return (GraphData.of(distorted_batch(structures, store, x, rng)) for x in plan)
-
-        return Batches(distorted if self.unrelaxed else self._collate(self.train_set), count, plan)
+        collate = self._distort(rank) if self.unrelaxed else self._collate(self.train_set)
+        return Batches(collate, count, plan)
 
     def val_dataloader(self) -> Batches | list[Batches]:
+        """Return the loader of the validation set, or an empty list if there is none."""
         return self._in_order(self.validation_set)
 
     def test_dataloader(self) -> Batches | list[Batches]:
+        """Return the loader of the test set, or an empty list if there is none."""
         return self._in_order(self.test_set)
 
     def transfer_batch_to_device(
         self, batch: Any, device: torch.device, dataloader_idx: int
     ) -> Any:
-        return batch  # it is there already
+        """Return the batch, which is on the device already."""
+        return batch
 
     def _in_order(self, dataset: StructureDataset | None) -> Batches | list[Batches]:
         """Every device gets all rows: shards would need padding, which counts some rows twice."""
         if not dataset:
             return []
-        batches = np.array_split(dataset.graph_indices, math.ceil(len(dataset) / EVALUATION_BATCH))
-        return Batches(self._collate(dataset), len(batches), lambda: batches)
+        count = math.ceil(len(dataset) / EVALUATION_BATCH)
+        batches = np.array_split(np.arange(len(dataset)), count)
+        return Batches(self._collate(dataset), count, lambda: batches)
 
     def _collate(self, dataset: StructureDataset) -> Collate:
-        if dataset.transform is None:
-            store = self._store(dataset)
-            return lambda plan: map(GraphData.of, store.batches(plan))
+        def sliced(plan: list[np.ndarray]) -> Iterator[Graph]:
+            graphs = dataset.graph_indices
+            return map(as_batch, self._store(dataset).batches([graphs[part] for part in plan]))
 
-        def transformed(plan: list[np.ndarray]) -> Iterator[GraphData]:
-            for graphs in plan:  # one graph at a time, as PyG's loader does
-                batch = [dataset.transform(dataset.get(graph)) for graph in graphs]
-                yield Batch.from_data_list(batch).to(self._device)
+        def one_by_one(plan: list[np.ndarray]) -> Iterator[Graph]:
+            for part in plan:
+                yield Batch.from_data_list([dataset[index] for index in part]).to(self._device)
 
-        return transformed
+        return sliced if dataset.is_packed else one_by_one
+
+    def _distort(self, rank: int) -> Collate:
+        dataset = self.train_set
+        if not dataset.is_packed:
+            raise GnnzooError("unrelaxed training builds graphs anew, so it takes no transforms")
+
+        def distorted(plan: list[np.ndarray]) -> Iterator[Graph]:
+            store, graphs = self._store(dataset), dataset.graph_indices
+            rng = np.random.default_rng([self.seed, self._epoch, 1 + rank])
+            for part in plan:
+                batch = as_batch(distorted_batch(dataset.structures, store, graphs[part], rng))
+                del batch["pos"], batch["cell"], batch["pbc"]  # those of the relaxed structures
+                yield batch
+
+        return distorted
+
+    @property
+    def _epoch(self) -> int:
+        return self.trainer.current_epoch if self.trainer else 0
 
     @property
     def _device(self) -> torch.device:

@@ -1,11 +1,16 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
+from ase.build import molecule
 from pymatgen.io.ase import AseAtomsAdaptor
-from torch_geometric.data import Data, InMemoryDataset
+from torch_geometric.data import Batch, Data, InMemoryDataset
 from torch_geometric.loader import DataLoader
+from torch_geometric.transforms import Distance
 
 from gnnzoo import GnnzooError, GraphDataModule, GraphSpec, StructureDataset, Target
+from gnnzoo.data.graph import Graph
 from gnnzoo.structures.material import Material
 from gnnzoo.testing import crystals
 from tests.samples import salts
@@ -71,3 +76,127 @@ def test_the_data_module_calls_a_transform():
     trained = torch.cat([batch.y[:, 0] for batch in module.train_dataloader()])
     assert sorted(trained.tolist()) == [10, 11, 12, 13]
     assert [batch.y[:, 0].tolist() for batch in module.val_dataloader()] == [[14, 15]]
+
+
+def same_graph(first, second):
+    assert type(first) is type(second) is Graph
+    assert set(first.keys()) == set(second.keys())
+    for name, value in first:
+        assert torch.equal(value, second[name]) if torch.is_tensor(value) else value == second[name]
+
+
+@pytest.mark.parametrize("spec", [GraphSpec(cutoff=4, fold=True), LINE_GRAPH])
+def test_the_data_module_yields_a_true_batch(spec):
+    charges = [np.arange(len(material.sites)) for material in MATERIALS]
+    dataset = StructureDataset(
+        MATERIALS, spec, {"y": range(5), Target(name="q", level="atom"): charges}
+    )
+    (batch,) = GraphDataModule(dataset, dataset).val_dataloader()
+    expected = Batch.from_data_list(list(dataset))
+    assert type(batch) is type(expected)
+    assert (batch.num_graphs, len(batch), batch.num_nodes) == (5, 5, expected.num_nodes)
+    assert torch.equal(batch.ptr, expected.ptr)
+    for copied in (pickle.loads(pickle.dumps(batch)), batch.clone(), batch.to("cpu")):
+        for ours, theirs in zip(copied.to_data_list(), dataset, strict=True):
+            same_graph(ours, theirs)
+    same_graph(batch[3], dataset[3])
+    assert [graph.y.item() for graph in batch[1:3]] == [1, 2]
+
+
+def test_a_batch_of_pairs_and_bonds_can_be_taken_apart():
+    pytest.importorskip("rdkit")
+    molecules = [molecule(name) for name in ("CH3OH", "CH4", "C2H6")]
+    target = Target(name="j", level="pair", types=("1JHC", "2JHH"))
+    dataset = StructureDataset(molecules, GraphSpec(vectors=True, bonds=True), {target: [None] * 3})
+    (batch,) = GraphDataModule(dataset, dataset).val_dataloader()
+    for ours, theirs in zip(batch.to_data_list(), dataset, strict=True):
+        assert ours.pair_y.shape == theirs.pair_y.shape
+        del ours.pair_y, theirs.pair_y  # NaN
+        same_graph(ours, theirs)
+
+
+def test_only_whole_graphs_have_positions():
+    atoms = salts(2)
+    whole = StructureDataset(atoms, GraphSpec(cutoff=4))[1]
+    np.testing.assert_allclose(whole.pos, atoms[1].positions, rtol=1e-6)
+    np.testing.assert_allclose(whole.cell[0], atoms[1].cell, rtol=1e-6)
+    assert whole.pbc.tolist() == [[True] * 3]
+    assert whole.validate()
+    folded = StructureDataset(atoms, GraphSpec(cutoff=4, fold=True))[1]
+    assert folded.pos is None
+    assert folded.cell is None
+
+
+def test_stock_transforms_work_on_molecules():
+    dataset = StructureDataset(
+        [molecule("H2O"), molecule("NH3")], GraphSpec(cutoff=3), transform=Distance(norm=False)
+    )
+    (batch,) = GraphDataModule(dataset, dataset).val_dataloader()
+    torch.testing.assert_close(batch.edge_attr[:, 0], batch.edge_length)
+    assert dataset.num_edge_features == 1
+
+
+def test_a_filter_and_then_a_pre_transform_run_once():
+    seen = []
+
+    def add_features(graph):
+        seen.append(graph.y.item())
+        graph.x = torch.full((graph.num_nodes, 3), graph.y.item())
+        return graph
+
+    dataset = StructureDataset(
+        salts(6),
+        GraphSpec(cutoff=4),
+        {"y": range(6)},
+        pre_transform=add_features,
+        pre_filter=lambda graph: graph.y.item() % 2 == 1,
+    )
+    (batch,) = GraphDataModule(dataset, dataset[1:]).val_dataloader()
+    assert batch.x[:, 0].tolist() == [3, 3, 5, 5]
+    assert seen == dataset.row_indices.tolist() == [1, 3, 5]
+    assert dataset.rows([0, 3]).y.tolist() == [[3]]
+    assert dataset.num_node_features == 3
+
+
+def test_a_filter_drops_all_orderings_of_a_structure_or_none():
+    mixed = AseAtomsAdaptor.get_structure(salts(1)[0])
+    mixed.replace(0, {"Li": 0.5, "K": 0.5})
+    calls = iter([True, False] + [True] * 20)
+    dataset = StructureDataset(
+        [mixed, *salts(2)], GraphSpec(cutoff=4), pre_filter=lambda graph: next(calls)
+    )
+    assert dataset.structures.graph_rows[dataset.graph_indices].tolist() == [1, 2]
+    with pytest.raises(GnnzooError, match="keeps none"):
+        StructureDataset(salts(2), GraphSpec(cutoff=4), pre_filter=lambda graph: False)
+
+
+def test_an_edit_of_pygs_storage_reaches_subsets_and_batches_but_no_copy():
+    dataset = StructureDataset(salts(4), GraphSpec(cutoff=4), {"y": range(4)})
+    subset, early = dataset[2:], dataset.copy()
+    with pytest.warns(UserWarning, match="internal storage"):
+        dataset.data.y += 10
+    late = dataset.copy([0, 1])
+    late._data.y *= 2
+    (batch,) = GraphDataModule(dataset, subset).val_dataloader()
+    assert batch.y[:, 0].tolist() == [12, 13]
+    assert [x.y[:, 0].tolist() for x in (early, late, dataset)] == [
+        [0, 1, 2, 3],
+        [20, 22],
+        [10, 11, 12, 13],
+    ]
+    assert late.slices["y"].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("pre_transform", [None, lambda graph: graph])
+def test_a_dataset_moves_to_a_device(pre_transform):
+    dataset = StructureDataset(salts(4), GraphSpec(cutoff=4), pre_transform=pre_transform)
+    subset = dataset[1:3].to("meta")
+    assert (len(subset), subset[0].z.device.type, dataset[1].z.device.type) == (2, "meta", "cpu")
+    assert dataset.to("meta") is dataset
+    assert dataset[1].edge_index.is_meta
+
+
+def test_num_classes_counts_those_of_the_target():
+    target = Target(name="kind", classes=("a", "b", "c"))
+    assert StructureDataset(salts(2), GraphSpec(cutoff=4), {target: ["a", "c"]}).num_classes == 3
+    assert StructureDataset(salts(2), GraphSpec(cutoff=4)).num_classes == 0

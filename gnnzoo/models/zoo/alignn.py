@@ -7,8 +7,9 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn, tensor
 from torch.nn.functional import silu
 
+from gnnzoo.data.base_graph import BaseGraph
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.models.encoder import Encoder, Graph, Readout
+from gnnzoo.models.encoder import Encoder, Readout
 from gnnzoo.models.registry import register
 from gnnzoo.nn import ElementDescriptors, GaussianBasis, WeightedBatchNorm, binary_descriptors
 
@@ -18,6 +19,7 @@ class ALIGNN(Encoder):
     """Edge-gated convolutions on the bonds and on their angles (Choudhary and DeCost 2021)."""
 
     foldable = True
+    needs_pyg = False
     default_graph = GraphSpec(neighbors=12, both_ways=True, triplets=True)
     default_readout = Readout(depth=0)
     default_recipe = {"epochs": 60, "learning_rate": 1e-2}
@@ -37,7 +39,7 @@ class ALIGNN(Encoder):
         self.on_atoms = nn.ModuleList(EdgeGated(width) for _ in range(depth + plain_depth))
         self.on_bonds = nn.ModuleList(EdgeGated(width) for _ in range(depth))
 
-    def forward(self, graph: Graph) -> Tensor:
+    def forward(self, graph: BaseGraph) -> Tensor:
         triplets, counts = graph.triplet_index, graph.triplet_weight
         assert triplets is not None and counts is not None
         in_cell = graph.edge_cell_weight

@@ -5,8 +5,9 @@ from typing import Literal
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
+from gnnzoo.data.base_graph import BaseGraph
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.models.encoder import Encoder, Graph, Readout
+from gnnzoo.models.encoder import Encoder, Readout
 from gnnzoo.models.registry import register
 from gnnzoo.nn import (
     ElementDescriptors,
@@ -22,6 +23,7 @@ class CGCNN(Encoder):
     """Gated convolutions over Gaussians of the bond length (Xie and Grossman 2018)."""
 
     foldable = True
+    needs_pyg = False
     default_graph = GraphSpec(cutoff=8.0, neighbors=12)
     default_readout = Readout(activation="softplus")
     default_recipe = {"epochs": 60, "learning_rate": 5e-3}
@@ -44,7 +46,7 @@ class CGCNN(Encoder):
         self.basis = GaussianBasis(0, cutoff, gaussians)
         self.convolutions = nn.ModuleList(GatedConvolution(width, gaussians) for _ in range(depth))
 
-    def forward(self, graph: Graph) -> Tensor:
+    def forward(self, graph: BaseGraph) -> Tensor:
         atoms, edges = self.embedding(graph.z), self.basis(graph.edge_length)
         for convolution in self.convolutions:
             atoms = convolution(

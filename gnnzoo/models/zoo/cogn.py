@@ -6,9 +6,10 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, cat, nn
 
+from gnnzoo.data.base_graph import BaseGraph
 from gnnzoo.elements import SYMBOLS, element_property
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.models.encoder import Encoder, Graph, Readout
+from gnnzoo.models.encoder import Encoder, Readout
 from gnnzoo.models.registry import register
 from gnnzoo.nn import EdgeLinear, GaussianBasis, mlp, oxidation_flags, standardised
 
@@ -20,6 +21,7 @@ class CoGN(Encoder):
     """Deep message functions on the 24 nearest neighbours (Ruff et al. 2023)."""
 
     foldable = True
+    needs_pyg = False
     default_graph = GraphSpec(neighbors=24)
     default_readout = Readout(depth=0)
     default_recipe = {"epochs": 40, "learning_rate": 3e-3}
@@ -42,7 +44,7 @@ class CoGN(Encoder):
                 nn.init.xavier_uniform_(layer.weight)
                 nn.init.zeros_(layer.bias)
 
-    def forward(self, graph: Graph) -> Tensor:
+    def forward(self, graph: BaseGraph) -> Tensor:
         atoms = self.atom_input(cat([self.embedding(graph.z), self.table[graph.z]], dim=1))
         edges = self.edge_input(graph.edge_length)
         for block in self.blocks:
@@ -57,6 +59,6 @@ class Block(nn.Module):
         self.message = nn.Sequential(nn.SiLU(), *mlp([width] * layers, nn.SiLU, last=True))
         self.update = mlp([width, width], nn.SiLU, last=True)
 
-    def forward(self, atoms: Tensor, edges: Tensor, graph: Graph) -> Tensor:
+    def forward(self, atoms: Tensor, edges: Tensor, graph: BaseGraph) -> Tensor:
         messages = self.message(self.join(atoms, edges, graph.edge_index))
         return self.update(graph.sum_messages(messages))

@@ -4,8 +4,9 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from gnnzoo.data.base_graph import BaseGraph
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.models.encoder import Encoder, Graph, Readout
+from gnnzoo.models.encoder import Encoder, Readout
 from gnnzoo.models.registry import register
 from gnnzoo.nn import ElementEmbedding
 
@@ -15,6 +16,7 @@ class GraphConvNet(Encoder):
     """PyG's GraphConv with edges weighted by 1 - length / cutoff (the CaMML course)."""
 
     foldable = True
+    needs_pyg = False
     default_graph = GraphSpec(cutoff=4.0)
     default_readout = Readout(activation="softplus")
     default_recipe = {"epochs": 100, "learning_rate": 1e-2}
@@ -33,7 +35,7 @@ class GraphConvNet(Encoder):
         self.embedding = ElementEmbedding(width)
         self.convolutions = nn.ModuleList(GraphConv(width, width) for _ in range(depth))
 
-    def forward(self, graph: Graph) -> Tensor:
+    def forward(self, graph: BaseGraph) -> Tensor:
         # PyG's mean would count a folded edge once, so the mean is a sum of shares.
         degrees = graph.sum_messages(graph.edge_length.new_ones(len(graph.senders)))
         shares = graph.edge_weight / degrees[graph.receivers]

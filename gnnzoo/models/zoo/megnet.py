@@ -6,9 +6,10 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, cat, nn
 
+from gnnzoo.data.base_graph import BaseGraph
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.models.encoder import Encoder, Features, Graph, Readout
+from gnnzoo.models.encoder import Encoder, Features, Readout
 from gnnzoo.models.registry import register
 from gnnzoo.nn import GaussianBasis, ShiftedSoftplus, mlp
 from gnnzoo.nn.reductions import maximum, weighted_mean
@@ -21,6 +22,7 @@ class MEGNet(Encoder):
     """Updates of edges, atoms and a global state, pooled by Set2Set (Chen et al. 2019)."""
 
     foldable = True
+    needs_pyg = False
     default_graph = GraphSpec(cutoff=5.0)
     default_readout = Readout(depth=0)
     default_recipe = {"epochs": 80, "learning_rate": 6e-3}
@@ -42,7 +44,7 @@ class MEGNet(Encoder):
         self.atom_pool, self.edge_pool = Set2Set(width, half), Set2Set(width, half)
         self.output = mlp([4 * half + width, width, half], ShiftedSoftplus, last=True)
 
-    def forward(self, graph: Graph) -> Features:
+    def forward(self, graph: BaseGraph) -> Features:
         edges, edge_batch = self.basis(graph.edge_length), graph.batch[graph.receivers]
         features: Triple = (self.embedding(graph.z), edges, edges.new_zeros(graph.num_graphs, 1))
         for index, block in enumerate(self.blocks):
@@ -64,7 +66,9 @@ class Block(nn.Module):
             mlp([parts * width, 2 * width, width, width], ShiftedSoftplus) for parts in (4, 3, 3)
         )
 
-    def forward(self, features: Triple, graph: Graph, edge_batch: Tensor) -> tuple[Triple, Triple]:
+    def forward(
+        self, features: Triple, graph: BaseGraph, edge_batch: Tensor
+    ) -> tuple[Triple, Triple]:
         atoms, edges, state = prepared = tuple(
             f(x) for f, x in zip(self.prepare, features, strict=True)
         )

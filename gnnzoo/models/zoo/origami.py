@@ -4,9 +4,10 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, cat, nn
 
+from gnnzoo.data.base_graph import BaseGraph
 from gnnzoo.elements import element_property
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.models.encoder import Encoder, Features, Graph
+from gnnzoo.models.encoder import Encoder, Features
 from gnnzoo.models.registry import register
 from gnnzoo.nn import (
     EdgeLinear,
@@ -37,6 +38,7 @@ class Origami(Encoder):
     """
 
     foldable = smooth = True
+    needs_pyg = False
     default_graph = GraphSpec(cutoff=10.0, neighbors=24, soft=True, angles=6, harmonics=4)
     default_recipe = {"epochs": None, "members": None, "learning_rate": 6e-3}
     potential_settings = {"train.epochs": 60, "train.members": 1}
@@ -63,7 +65,7 @@ class Origami(Encoder):
             Block(width, edge_width, gate, moments=harmonics > 0) for _ in range(depth)
         )
 
-    def forward(self, graph: Graph) -> Features:
+    def forward(self, graph: BaseGraph) -> Features:
         assert graph.edge_fade is not None
         fade, logarithm = graph.edge_fade[:, None], graph.edge_length.log()
         # The factors give each input a spread near 1.
@@ -95,7 +97,7 @@ class Block(nn.Module):
         self.gate = nn.Linear(edge_width, edge_width) if gate else None
 
     def forward(
-        self, atoms: Tensor, edges: Tensor, geometry: Tensor, graph: Graph
+        self, atoms: Tensor, edges: Tensor, geometry: Tensor, graph: BaseGraph
     ) -> tuple[Tensor, Tensor]:
         normed = self.atom_norm(atoms)
         hidden = self.message[0](self.join(normed, self.edge_norm(edges), graph.edge_index))

@@ -7,8 +7,9 @@ import torch
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, cat, nn
 
+from gnnzoo.data.base_graph import BaseGraph
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.models.encoder import Encoder, Graph, Readout
+from gnnzoo.models.encoder import Encoder, Readout
 from gnnzoo.models.registry import register
 from gnnzoo.nn import (
     ElementEmbedding,
@@ -34,6 +35,7 @@ class PaiNN(Encoder):
     """
 
     smooth = True
+    needs_pyg = False
     default_graph = GraphSpec(cutoff=5.0, vectors=True)
     default_readout = Readout(width=64)
     potential_settings = {"train.epochs": 40}
@@ -56,7 +58,7 @@ class PaiNN(Encoder):
         keep_variance(self)
         nn.init.normal_(self.embedding.weight)
 
-    def forward(self, graph: Graph) -> Tensor:
+    def forward(self, graph: BaseGraph) -> Tensor:
         assert graph.edge_vector is not None
         sizes = [2 * degree + 1 for degree in range(2, self.degree + 1)]
         harmonics = edge_harmonics(graph.edge_vector, self.degree)
@@ -96,7 +98,7 @@ class Layer(nn.Module):
         vectors: Tensor | None,
         radial: Tensor,
         directed: Sequence[WeightedSums],
-        graph: Graph,
+        graph: BaseGraph,
     ) -> tuple[Tensor, Tensor]:
         # Part by part, since one tensor with all of an edge's messages would outgrow the cache.
         sent = self.sender(scalars).split(self.sections, dim=1)

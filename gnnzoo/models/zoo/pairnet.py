@@ -8,9 +8,10 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, cat, nn
 
+from gnnzoo.data.base_graph import BaseGraph
 from gnnzoo.graph.bonds import BOND_STEPS, FARTHEST
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.models.encoder import Encoder, Features, Graph, Readout
+from gnnzoo.models.encoder import Encoder, Features, Readout
 from gnnzoo.models.registry import register
 from gnnzoo.nn import EdgeLinear, ElementEmbedding, GaussianBasis, keep_variance, mlp
 
@@ -23,6 +24,7 @@ AUXILIARY = ("mulliken_charge", "shielding_low", "shielding_middle", "shielding_
 class PairNet(Encoder):
     """All pairs of a molecule, with bonds, angles and dihedrals; the default for pair targets."""
 
+    needs_pyg = False
     default_graph = GraphSpec(vectors=True, bonds=True)
     default_readout = Readout(width=128, depth=4)
     default_recipe = {"epochs": 16, "batch_size": 16, "learning_rate": 4e-3, "weight_decay": 0.05}
@@ -48,7 +50,7 @@ class PairNet(Encoder):
         keep_variance(self)
         nn.init.normal_(self.embedding.weight)
 
-    def forward(self, graph: Graph) -> Features:
+    def forward(self, graph: BaseGraph) -> Features:
         assert graph.edge_bond is not None
         atoms, lengths = self.embedding(graph.z), graph.edge_length
         powers = [(1.2 / lengths[:, None]) ** power for power in range(1, 5)]
@@ -82,7 +84,7 @@ class Convolution(nn.Module):
         self.filter = nn.Linear(edge_width, edge_width)
         self.update = mlp([width + edge_width, 2 * width, width], nn.SiLU)
 
-    def forward(self, atoms: Tensor, pairs: Tensor, graph: Graph) -> Tensor:
+    def forward(self, atoms: Tensor, pairs: Tensor, graph: BaseGraph) -> Tensor:
         normed = self.norm(atoms)
         messages = nn.functional.silu(self.join(normed, pairs, graph.edge_index))
         # Far atoms are many, and would drown the bonded ones in a large molecule.
@@ -102,7 +104,9 @@ class Paths(nn.Module):
             for edges, shape in ((3, 4), (4, 8))
         )
 
-    def forward(self, atoms: Tensor, pairs: Tensor, shapes: list[Tensor], graph: Graph) -> Tensor:
+    def forward(
+        self, atoms: Tensor, pairs: Tensor, shapes: list[Tensor], graph: BaseGraph
+    ) -> Tensor:
         atoms, updated = self.narrow(atoms), pairs
         indices = (graph.angle_index, graph.dihedral_index)
         for layers, index, shape in zip(self.by_length, indices, shapes, strict=True):
@@ -117,7 +121,7 @@ class Paths(nn.Module):
         return updated
 
 
-def path_shapes(graph: Graph) -> list[Tensor]:
+def path_shapes(graph: BaseGraph) -> list[Tensor]:
     """The angles of each path of two bonds [paths, 4], and of three [paths, 8]."""
     assert graph.edge_vector is not None
     assert graph.angle_index is not None and graph.dihedral_index is not None

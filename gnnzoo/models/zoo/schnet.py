@@ -5,9 +5,10 @@ import math
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
+from gnnzoo.data.base_graph import BaseGraph
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.models.encoder import Encoder, Graph, Readout
+from gnnzoo.models.encoder import Encoder, Readout
 from gnnzoo.models.registry import register
 from gnnzoo.nn import GaussianBasis, ShiftedSoftplus, cosine_envelope, keep_variance, mlp
 
@@ -17,6 +18,7 @@ class SchNet(Encoder):
     """Continuous-filter convolutions (Schuett et al. 2018)."""
 
     foldable = True
+    needs_pyg = False
     default_graph = GraphSpec(cutoff=5.0)
     # A linear map of the mean is the mean of the paper's per-atom outputs.
     default_readout = Readout(depth=0)
@@ -44,7 +46,7 @@ class SchNet(Encoder):
             keep_variance(self)
             nn.init.normal_(table.weight)
 
-    def forward(self, graph: Graph) -> Tensor:
+    def forward(self, graph: BaseGraph) -> Tensor:
         atoms, edges = self.embedding(graph.z), self.basis(graph.edge_length)
         fade = cosine_envelope(graph.edge_length, self.cutoff) if self.smooth else None
         for interaction in self.interactions:
@@ -59,6 +61,8 @@ class Interaction(nn.Module):
         self.before = nn.Linear(width, width, bias=False)
         self.after = mlp([width, width, width], ShiftedSoftplus)
 
-    def forward(self, atoms: Tensor, edges: Tensor, fade: Tensor | None, graph: Graph) -> Tensor:
+    def forward(
+        self, atoms: Tensor, edges: Tensor, fade: Tensor | None, graph: BaseGraph
+    ) -> Tensor:
         sent = self.before(atoms).index_select(0, graph.senders)
         return self.after(graph.sum_messages(sent * self.filter(edges), fade))

@@ -11,22 +11,21 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from gnnzoo.data.store import GraphStore, Origin
+from gnnzoo.data.graphed import graph_geometries
+from gnnzoo.data.store import lone_batch
 from gnnzoo.errors import GnnzooError, StructureError, prefixed, unknown
 from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.formats.objects import one_material
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.arguments import build_encoder
-from gnnzoo.models.encoder import Encoder, Graph
+from gnnzoo.models.encoder import Encoder
 from gnnzoo.models.registry import architectures, plugin_files
-from gnnzoo.models.trial import locate as locate_error
-from gnnzoo.models.trial import trial_run
+from gnnzoo.models.trial import describe_error, trial_run
 from gnnzoo.predictor.inference import NOT_FINITE
 from gnnzoo.predictor.locating import MODEL_FILE, pretrained
 from gnnzoo.predictor.predictor import Predictor, load, unseen_elements
 from gnnzoo.progress import log
 from gnnzoo.runs.parent import Parent
-from gnnzoo.structures.disorder import orderings
 from gnnzoo.train.configure import configure
 from gnnzoo.workflows.show.cell import CellGraph
 from gnnzoo.workflows.show.oversmoothing import Oversmoothing, likeness, smoothing_figure
@@ -100,7 +99,7 @@ def inspect(
             log.warning("Some features mean little: %s", reason)
     is_path = isinstance(structure, str | os.PathLike)
     with prefixed(structure if is_path else material.formula, StructureError):
-        first, *others = orderings(material)
+        first, *others = graph_geometries(material, spec)
         graph = CellGraph.build(first.geometry, spec)
         alike = _likeness(encoder, graph)
     subject = f"{Path(structure).name}: {material.formula}" if is_path else material.formula
@@ -137,14 +136,13 @@ def _short_name(source: str, model: Predictor) -> str:
 
 def _likeness(encoder: Encoder, cell: CellGraph) -> Oversmoothing:
     device = next(encoder.parameters(), torch.empty(0)).device
-    fields = GraphStore(cell.packed, Origin(cell.spec), device).batch(np.array([0]))
-    graph = Graph(**{k: fields[k] for k in Graph.__dataclass_fields__ if k in fields}, num_graphs=1)
+    graph = lone_batch(cell.packed, cell.spec).for_encoder().to(device)
     try:
         found = likeness(encoder, graph)
     except GnnzooError:
         raise
     except Exception as error:
-        raise StructureError(f"{type(encoder).__name__} failed: {locate_error(error)}") from error
+        raise StructureError(f"{type(encoder).__name__} failed: {describe_error(error)}") from error
     if len(cell.geometry) > 1 and not np.isfinite(found.all_pairs).all():
         raise StructureError(NOT_FINITE)
     return found

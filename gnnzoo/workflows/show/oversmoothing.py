@@ -15,7 +15,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from gnnzoo.models.encoder import Encoder, Graph
+from gnnzoo.data.base_graph import BaseGraph
+from gnnzoo.models.encoder import Encoder
 from gnnzoo.models.trial import encode
 from gnnzoo.report.figures.canvas import BLUE, INK, ORANGE, add_legend, dress, new_figure
 
@@ -28,7 +29,7 @@ class Oversmoothing(NamedTuple):
     unlike_elements: np.ndarray  # [stages]
 
 
-def likeness(encoder: Encoder, graph: Graph) -> Oversmoothing:
+def likeness(encoder: Encoder, graph: BaseGraph) -> Oversmoothing:
     """For the graph of one structure, folded or not."""
     stages = layer_features(encoder, graph)
     weights, numbers = graph.atom_weight.cpu().double().numpy(), graph.z.cpu().numpy()
@@ -93,7 +94,7 @@ class _Call:
     inner: list["_Call"] = field(default_factory=list)
 
 
-def layer_features(encoder: Encoder, graph: Graph) -> dict[str, Tensor]:
+def layer_features(encoder: Encoder, graph: BaseGraph) -> dict[str, Tensor]:
     """The atoms' features [atoms, width] before the first layer, after each, and as returned."""
     whole = _traced(encoder, _unambiguous(graph))
     lists = [list(module) for module in encoder.modules() if isinstance(module, nn.ModuleList)]
@@ -127,7 +128,7 @@ def _first_stack(calls: Sequence[_Call], lists: Sequence[list[nn.Module]]) -> li
     return []
 
 
-def _traced(encoder: Encoder, graph: Graph) -> _Call:
+def _traced(encoder: Encoder, graph: BaseGraph) -> _Call:
     """Run the encoder, and return the tree of its modules' calls."""
     atoms, edges = len(graph.z), len(graph.edge_length)
     stack = [_Call(encoder)]
@@ -141,7 +142,7 @@ def _traced(encoder: Encoder, graph: Graph) -> _Call:
     def enter(module: nn.Module, args: tuple, kwargs: dict[str, Any]) -> None:
         given = list(_leaves([args, kwargs]))
         sees_edges = any(
-            isinstance(x, Graph)
+            isinstance(x, BaseGraph)
             or (isinstance(x, Tensor) and (x.shape[:1] == (edges,) or x.shape == (2, edges)))
             for x in given
         )
@@ -169,7 +170,7 @@ def _leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _unambiguous(graph: Graph) -> Graph:
+def _unambiguous(graph: BaseGraph) -> Graph:
     """Features of atoms are told by their count of rows, so nothing else may have as many.
 
     A further structure of lone atoms sees to that, and changes nothing in the first.
