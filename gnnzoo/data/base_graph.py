@@ -74,7 +74,7 @@ class BaseGraph:
             "use gnnzoo.register_field and GraphSpec(fields=...)"
         )
 
-    def replace(self, **fields: Tensor) -> Self:
+    def replace(self, **fields: Any) -> Self:
         """Return a graph with these fields added or replaced. It shares the other tensors."""
         return self._holding(self._fields | fields)
 

@@ -14,7 +14,6 @@ from gnnzoo.data.base_graph import Origin
 from gnnzoo.data.fingerprints import Fingerprints, fingerprints
 from gnnzoo.data.graph import Graph, as_graph
 from gnnzoo.data.graphed import make_graphs
-from gnnzoo.data.labelled import encoded
 from gnnzoo.data.store import GraphStore
 from gnnzoo.errors import GnnzooError
 from gnnzoo.formats.objects import one_material
@@ -77,7 +76,7 @@ class StructureDataset(InMemoryDataset):
             raise GnnzooError("a dataset needs at least one structure")
         self.structures = make_graphs(materials, graph, pair_types(targets), cache, workers)
         self.labels: dict[Target, Any] = {
-            target: encoded(target, list(values), self.structures.materials)
+            target: target.kind.encode_rows(list(values), self.structures.materials)
             for target, values in zip(targets, (labels or {}).values(), strict=True)
         }
         packed = self.structures.packed | self._label_fields() | self._position_fields()
@@ -100,8 +99,8 @@ class StructureDataset(InMemoryDataset):
         """The classes of its one target, if that has any; else what PyG infers from `y`."""
         if self.transform is not None:
             return super().num_classes
-        if self.is_packed and len(self.labels) == 1 and self.targets[0].classes:
-            return len(self.targets[0].classes)
+        if self.is_packed and len(self.labels) == 1 and self.targets[0].kind.is_categorical:
+            return len(self.targets[0].kind.class_names)
         return self._infer_num_classes(getattr(self, "y", None))
 
     @property
@@ -217,13 +216,9 @@ class StructureDataset(InMemoryDataset):
         rows, sites = self.structures.graph_rows, self.structures.graph_sites
         columns: dict[str, list[np.ndarray]] = {}
         for target, values in self.labels.items():
-            if target.level == "structure":
-                by_graph = [values[rows]]
-            elif target.level == "atom":
-                by_graph = [values[row][which] for row, which in zip(rows, sites, strict=True)]
-            else:
-                by_graph = values
-            columns.setdefault(LABEL_FIELDS[target.level], []).append(np.concatenate(by_graph))
+            level = target.kind.level
+            by_graph = level.by_graph(values, rows, sites)
+            columns.setdefault(LABEL_FIELDS[level.name], []).append(by_graph)
         return {name: np.column_stack(column) for name, column in columns.items()}
 
     def _position_fields(self) -> Packed:

@@ -11,13 +11,13 @@ from gnnzoo.errors import StructureError
 from gnnzoo.graph.bonds import FARTHEST, find_bonds
 from gnnzoo.graph.fields import Packed
 from gnnzoo.structures.material import Material, Pairs
+from gnnzoo.targets.pair import ONLY_TYPE
 
-ONLY_TYPE = "pair"  # of a table that has no column of types
 _COUPLING = re.compile(rf"([1-{FARTHEST - 1}])J([A-Z][a-z]?)([A-Z][a-z]?)")
 
 
 def coupling(name: str) -> tuple[int, int, int] | None:
-    """For a type such as 3JHC: the bonds between the two atoms, and their atomic numbers."""
+    """Return what a type such as 3JHC means: the bonds between two atoms, and their elements."""
     match = _COUPLING.fullmatch(name)
     if not match or not {match[2], match[3]} <= ATOMIC_NUMBERS.keys():
         return None
@@ -25,7 +25,7 @@ def coupling(name: str) -> tuple[int, int, int] | None:
 
 
 def with_pairs(material: Material, types: Sequence[str]) -> Material:
-    """The molecule with the pairs that it was given, or else with every coupling of `types`."""
+    """Return the molecule with the pairs that it lists, or else with every coupling of `types`."""
     if not types:
         return material
     types = [name for name in types if name]
@@ -40,6 +40,7 @@ def with_pairs(material: Material, types: Sequence[str]) -> Material:
 
 
 def pair_fields(materials: Sequence[Material], types: Sequence[str]) -> Packed:
+    """Return the pairs of molecules from `with_pairs` as packed fields."""
     asked = [(material.sites.positions, material.pairs) for material in materials if material.pairs]
     order = np.argsort(types)
     names = np.concatenate([pairs.types for _, pairs in asked])

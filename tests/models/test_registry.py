@@ -77,7 +77,7 @@ def test_a_built_in_name_cannot_be_taken():
     [
         (lambda self, g: g.mean_atoms(g.z[:, None].float()), r"\[atoms, width\]"),
         (lambda self, g: gnnzoo.Features(g.z[:, None], g.z[None]), r"\[structures, width\]"),
-        (lambda self, g: g.x, r"test_registry.py, line \d+: AttributeError"),
+        (lambda self, g: g.charge, r"test_registry.py, line \d+: AttributeError"),
     ],
 )
 def test_a_faulty_forward_is_named_before_any_data_are_read(forward, message):

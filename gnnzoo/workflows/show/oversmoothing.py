@@ -6,7 +6,7 @@ output to the features itself, so that only the next layer sees them.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from gnnzoo.data.base_graph import BaseGraph
+from gnnzoo.graph.fields import FIELDS
 from gnnzoo.models.encoder import Encoder
 from gnnzoo.models.trial import encode
 from gnnzoo.report.figures.canvas import BLUE, INK, ORANGE, add_legend, dress, new_figure
@@ -163,14 +164,14 @@ def _traced(encoder: Encoder, graph: BaseGraph) -> _Call:
 
 
 def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping | list | tuple):
+    if isinstance(value, Mapping | list | tuple) and not isinstance(value, BaseGraph):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _leaves(item)
     else:
         yield value
 
 
-def _unambiguous(graph: BaseGraph) -> Graph:
+def _unambiguous(graph: BaseGraph) -> BaseGraph:
     """Features of atoms are told by their count of rows, so nothing else may have as many.
 
     A further structure of lone atoms sees to that, and changes nothing in the first.
@@ -180,10 +181,11 @@ def _unambiguous(graph: BaseGraph) -> Graph:
     extra = next(k for k in range(len(taken) + 1) if len(graph.z) + k not in taken)
     if not extra:
         return graph
-    return replace(
-        graph,
-        z=torch.cat([graph.z, graph.z[:1].repeat(extra)]),
-        batch=torch.cat([graph.batch, graph.batch.new_ones(extra)]),
-        atom_weight=torch.cat([graph.atom_weight, graph.atom_weight.new_ones(extra)]),
-        num_graphs=2,
-    )
+    added = {"atom": extra, "graph": 1}
+    padded = {
+        name: torch.cat([graph[name], graph[name][[0] * added[field.item]]])
+        for name, field in FIELDS.items()
+        if name in graph and field.item in added
+    }
+    padded["batch"][-extra:] = 1
+    return graph.replace(**padded, origin=graph.origins * 2)
