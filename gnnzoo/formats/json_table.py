@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.formats.pymatgen_json import material_from_dict
 
@@ -40,7 +42,8 @@ def is_json_table(path: Path) -> bool:
 def read_json_table(path: Path) -> JsonTable:
     """Read what pandas writes with orient="split". No class that the file names is built."""
     try:
-        with _open(path) as file:
+        # An infinite coordinate is refused by name when its row is used, not warned about here.
+        with _open(path) as file, np.errstate(all="ignore"):
             document = _StreamParser(file).document()
     except _UNREADABLE as error:
         raise GnnzooError(f"{path}: cannot be read as JSON: {error}") from None

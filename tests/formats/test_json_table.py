@@ -43,10 +43,15 @@ def test_a_malformed_table_is_refused(tmp_path, monkeypatch, text, message):
         json_table.read_json_table(tmp_path / "table.json")
 
 
-def test_a_faulty_structure_gives_its_reason_when_it_is_used(tmp_path):
-    rows = [[SALT], [SALT | {"lattice": {}}]]
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("lattice", "reason"),
+    [({}, "'matrix' is missing"), ({"matrix": [[float("inf")] * 3] * 3}, "not a number")],
+)
+def test_a_faulty_structure_gives_its_reason_when_it_is_used(tmp_path, lattice, reason):
+    rows = [[SALT], [SALT | {"lattice": lattice}]]
     (tmp_path / "table.json").write_text(json.dumps({"columns": ["structure"], "data": rows}))
     sound, faulty = json_table.read_json_table(tmp_path / "table.json").columns["structure"]
     assert as_material(sound).formula == "Na1 Cl1"
-    with pytest.raises(GnnzooError, match="'matrix' is missing"):
+    with pytest.raises(GnnzooError, match=reason):
         as_material(faulty)
