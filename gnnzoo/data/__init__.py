@@ -1,1 +1,1 @@
-"""Readers and sources, the dataset, splits and batching."""
+"""From a user's data set to graphs: its source, targets, usable rows, splits and dataset."""

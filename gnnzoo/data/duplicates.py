@@ -9,13 +9,13 @@ from gnnzoo.data.splits import SplitConfig
 from gnnzoo.data.trajectories import NO_LINKS, Links, frame_links
 from gnnzoo.structures.material import Material
 
-SAME = 0.5  # mA of shape: about what a strain of 0.03%, or rounding in a file, changes
+COPY_TOLERANCE = 0.5  # mA: how far a strain of 0.03%, or a file's rounding, moves a shape
 NEIGHBOURS = 6  # the nearest rows that each is compared with
 LOOSE_BLOCK = 0.04  # of all rows: the longest block of frames that are not correlated
 
 
 def formula_key(material: Material) -> tuple[tuple[int, float], ...]:
-    """Equal for equal ratios of elements."""
+    """Return a key that is equal for equal ratios of elements."""
     total = material.atom_count
     return tuple((z, round(amount / total, 6)) for z, amount in material.composition.items())
 
@@ -52,17 +52,20 @@ def near_copy_groups(
 
 
 def _copies(prints: Fingerprints) -> np.ndarray:
+    """Return, for each row, the first row with the same fingerprint to within the tolerance."""
     # Equal points are merged first, or they would be each other's only neighbours.
     points = search_points(prints.formulas, prints.shapes)
     _, firsts, which = np.unique(points.round(2), axis=0, return_index=True, return_inverse=True)
     equal = firsts[which.ravel()]
-    groups = _components(equal, firsts[_nearest(points[firsts], SAME)])
+    groups = _components(equal, firsts[_nearest(points[firsts], COPY_TOLERANCE)])
     # The frames of a slow trajectory form a chain, whose ends are no copies of each other.
-    return np.where(np.abs(points - points[groups]).max(axis=1) <= 3 * SAME, groups, equal)
+    return np.where(
+        np.abs(points - points[groups]).max(axis=1) <= 3 * COPY_TOLERANCE, groups, equal
+    )
 
 
 def _near_links(prints: Fingerprints, groups: np.ndarray, tightening: float) -> Links:
-    """Links between near-copies, the nearest first."""
+    """Return links between near-copies, the nearest first."""
     points, links = search_points(prints.formulas, prints.shapes), NO_LINKS
     # A tight cluster hides the next one from its members, so the clusters are compared in turn.
     while True:
@@ -82,7 +85,7 @@ def _is_near(prints: Fingerprints, pairs: Links, tightening: float) -> np.ndarra
 
 
 def _nearest(points: np.ndarray, limit: float) -> Links:
-    """Links from each point to its nearest ones within `limit`, the shortest first."""
+    """Return links from each point to its nearest ones within `limit`, the shortest first."""
     from scipy.spatial import KDTree  # slow to import, and predicting does not need it
 
     lengths, others = KDTree(points).query(
@@ -94,7 +97,7 @@ def _nearest(points: np.ndarray, limit: float) -> Links:
 
 
 def _components(groups: np.ndarray, links: Links) -> np.ndarray:
-    """The groups, each named by its first row, after those that are linked have been joined."""
+    """Join the groups that are linked, and return the first row of each row's new group."""
     from scipy.sparse import coo_array, csgraph
 
     matrix = coo_array((np.ones(len(links)), tuple(groups[links].T)), shape=(len(groups),) * 2)
@@ -102,7 +105,7 @@ def _components(groups: np.ndarray, links: Links) -> np.ndarray:
 
 
 def _merged(groups: np.ndarray, links: Links, limit: int) -> np.ndarray:
-    """As `_components`, but the links are taken in order, and none makes a group exceed `limit`."""
+    """Join groups as `_components` does, but link by link, and only up to `limit` rows."""
     parents, sizes = groups.tolist(), np.bincount(groups, minlength=len(groups)).tolist()
 
     def root(row: int) -> int:

@@ -20,7 +20,7 @@ from gnnzoo.structures.geometry import unsheared
 from gnnzoo.structures.material import Material
 from gnnzoo.targets.target import Target, outputs_of
 
-REACH = 6.0  # A
+CUTOFF = 6.0  # A
 # A pair of atoms gives cos(k * distance + a * (Z1 + Z2) + b * Z1 * Z2), for each row (k, a, b).
 WAVES = np.array([[2.9, 0.9, 0.37], [4.3, 1.7, 0.59], [6.1, 2.3, 0.83]], dtype=np.float32)
 FORMULA_BITS = 24
@@ -31,11 +31,14 @@ STRAIN = 1.5  # percent of uniform strain, on top of that
 
 
 class Fingerprints(NamedTuple):
+    """The fingerprints of some structures: each is a formula and a "shape" of nine numbers."""
+
     formulas: np.ndarray  # [rows]: a hash of the ratios of elements
     shapes: np.ndarray  # [rows, 9]: each wave's mean, maximum and minimum over the atoms, in mA
     stretches: np.ndarray  # [rows, 2, 9]: what uniform strains of -1% and 1% add to the shape
 
     def select(self, rows: np.ndarray) -> Self:
+        """Return the fingerprints of these rows."""
         return type(self)(*(field[rows] for field in self))
 
 
@@ -61,14 +64,17 @@ def search_points(formulas: np.ndarray, shapes: np.ndarray) -> np.ndarray:
 
 
 def tightening_for(targets: Iterable[Target]) -> float:
-    """Return 1, or less with labels of atoms or pairs: even a modest rattle changes those."""
+    """Return the factor on the tolerances for near-copies, given the targets.
+
+    It is below 1 for labels of atoms or pairs, which even a modest rattle changes.
+    """
     return 1 / 3 if any(t.kind.level.has_many for t in outputs_of(targets)) else 1.0
 
 
 def are_near(
     differences: np.ndarray, stretches: np.ndarray, tightening: np.ndarray | float = 1.0
 ) -> np.ndarray:
-    """Whether a small uniform strain and a rattle turn each shape into another.
+    """Return whether a small uniform strain and a rattle turn each shape into another.
 
     `differences` [pairs, 9] are the other shapes less these, whose `stretches` are given.
     `tightening` multiplies both allowances, for all pairs or for each.
@@ -103,8 +109,8 @@ def _fingerprint_chunk(materials: Sequence[Material]) -> Packed:
         return np.bincount(first, values, len(numbers)) + np.bincount(second, values, len(numbers))
 
     def shapes(lengths: np.ndarray) -> np.ndarray:
-        # The weight is 0 at the reach, and between the elements that share a mixed site.
-        weights = (1 - lengths / REACH).clip(0) ** 2 * lengths.clip(max=1)
+        # The weight is 0 at the cutoff, and between the elements that share a mixed site.
+        weights = (1 - lengths / CUTOFF).clip(0) ** 2 * lengths.clip(max=1)
         totals, columns = by_atom(weights) + 0.01, []
         for k, phase in zip(WAVES[:, 0], phases, strict=True):
             atoms = by_atom(weights * np.cos(k * lengths + phase)) / totals * (1000 / k)
@@ -126,10 +132,10 @@ def _fingerprint_chunk(materials: Sequence[Material]) -> Packed:
 
 
 def _pairs(materials: Sequence[Material], starts: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each pair of sites within the reach, once: its two sites and its distance."""
+    """Return each pair of sites within the cutoff, once: its two sites and its distance."""
     from vesin import NeighborList  # it imports ASE, which training from a cache must not
 
-    search = NeighborList(cutoff=REACH, full_list=False, n_threads=1)
+    search = NeighborList(cutoff=CUTOFF, full_list=False, n_threads=1)
     geometries = unsheared([material.sites for material in materials])
     found = [search.compute(g.positions, g.cell, g.periodic, "ijd") for g in geometries]
     first, second, distances = map(np.concatenate, zip(*found, strict=True))

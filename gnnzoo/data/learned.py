@@ -39,7 +39,7 @@ OFFSET = 352  # makes every mean positive
 
 # Recognition.
 CANDIDATES = 6  # the nearest learned rows that are compared with a row
-CROWD = 32  # rows of one formula, or a twentieth of all rows
+CROWDED_ROWS = 32  # a formula with more rows than this, or than a twentieth of all, is crowded
 ROUNDING = 0.3  # mA, by which a file's digits may change a shape
 SAME_PROPERTY = 0.9  # concordance; bulk and shear moduli have 0.6, and a gap and is_metal 1
 OTHER_PROPERTY = 0.7  # below it, a shared name is a coincidence
@@ -76,11 +76,11 @@ class LearnedRows(Settings):
         table = np.vstack([prints.formulas, columns, *levels])
         table = table[:, np.lexsort(table[::-1])]
         table[0] = np.diff(table[0], prepend=0)
-        planes = table.astype("<u4", order="C").view(np.uint8).reshape(len(table), -1, 4).mT
-        # A block of its own gives each plane of bytes the Huffman code that suits it.
+        byte_rows = table.astype("<u4", order="C").view(np.uint8).reshape(len(table), -1, 4).mT
+        # A block of its own gives each byte of each column the Huffman code that suits it.
         packer, blocks = zlib.compressobj(9, strategy=zlib.Z_RLE), []
-        for plane in planes.reshape(-1, len(steps)):
-            blocks += [packer.compress(plane.tobytes()), packer.flush(zlib.Z_BLOCK)]
+        for byte_row in byte_rows.reshape(-1, len(steps)):
+            blocks += [packer.compress(byte_row.tobytes()), packer.flush(zlib.Z_BLOCK)]
         packed = b"".join([*blocks, packer.flush()])
         return cls(
             count=len(steps),
@@ -89,16 +89,17 @@ class LearnedRows(Settings):
         )
 
     def unpacked(self) -> _Rows:
+        """Return the formulas, shapes and levels that `packed` holds."""
         first_level = 1 + 3 * len(WAVES)
         shape = (first_level + len(self.quantiles), 4, self.count)
         try:
             raw = zlib.decompressobj().decompress(
                 base64.b64decode(self.packed), math.prod(shape) + 1
             )
-            planes = np.frombuffer(raw, np.uint8).reshape(shape)
+            byte_rows = np.frombuffer(raw, np.uint8).reshape(shape)
         except (ValueError, zlib.error):
             raise GnnzooError("the model's record of the rows that it learned is damaged") from None
-        table = np.ascontiguousarray(planes.mT).view("<u4")[..., 0].astype(np.int64)
+        table = np.ascontiguousarray(byte_rows.mT).view("<u4")[..., 0].astype(np.int64)
         formulas = np.cumsum(table[0])
         means, above, below = table[1:first_level].reshape(len(WAVES), 3, -1).swapaxes(0, 1)
         steps = np.stack([means, means + above, means - below], axis=1).reshape(-1, self.count)
@@ -147,9 +148,9 @@ def seen_labels(
         matches = _near_copies(learned, prints, tightening_for(targets))
         for (name, quantiles), levels in zip(record.quantiles.items(), learned.levels, strict=True):
             for target, values in numbers.items():
-                labelled = (levels[matches.twins] > 0) & ~np.isnan(values[matches.rows])
-                rows, twins, is_copy = (field[labelled] for field in matches)
-                theirs = _Column(name, np.array(quantiles), levels[twins], record.count)
+                labelled = (levels[matches.learned_rows] > 0) & ~np.isnan(values[matches.rows])
+                rows, learned_rows, is_copy = (field[labelled] for field in matches)
+                theirs = _Column(name, np.array(quantiles), levels[learned_rows], record.count)
                 # Either side may have been given for the cell or for an atom.
                 forms = [values[rows]]
                 if not target.kind.is_categorical:
@@ -163,32 +164,34 @@ def seen_labels(
 
 class _Matches(NamedTuple):
     rows: np.ndarray
-    twins: np.ndarray  # the learned row that each is near
+    learned_rows: np.ndarray  # the learned row that each row is near
     is_copy: np.ndarray  # whether the two are the same, as far as the record tells
 
 
 def _near_copies(learned: _Rows, prints: Fingerprints, allowed: float) -> _Matches:
-    """Pairs of a row and a learned row that is a near-copy of it; each row's nearest is first."""
+    """Return pairs of a row and a learned near-copy of it. Each row's nearest comes first."""
     from scipy.spatial import KDTree  # slow to import, and predicting does not need it
 
     tree = KDTree(search_points(learned.formulas, learned.shapes))
     points = search_points(prints.formulas, prints.shapes)
     found = tree.query(points, CANDIDATES, p=np.inf, distance_upper_bound=6 * NEAR)[1]
     rows, ranks = np.nonzero(found < tree.n)
-    twins = found[rows, ranks]
+    learned_rows = found[rows, ranks]
 
     # Among many like rows, such as frames at one temperature, a new one is near some by chance.
     # So a copy must be much nearer to a learned row than that is to the other learned rows.
-    crowded = _repeats(learned.formulas)[twins] > np.clip(tree.n / 20, RARE, CROWD)
-    matched, which = np.unique(twins[crowded], return_inverse=True)
+    crowded = _repeats(learned.formulas)[learned_rows] > np.clip(tree.n / 20, RARE, CROWDED_ROWS)
+    matched, which = np.unique(learned_rows[crowded], return_inverse=True)
     distinct = KDTree(np.unique(tree.data, axis=0))
     spacings = distinct.query(tree.data[matched], [1 + RARE], p=np.inf, eps=0.5)[0][which, 0]
-    tightening = np.ones(len(twins))
+    tightening = np.ones(len(learned_rows))
     tightening[crowded] = (spacings / (4 * NEAR)).clip(max=1) ** 2
-    differences = learned.shapes[twins] - prints.shapes[rows]
-    is_copy = (np.abs(differences) <= _steps(learned.formulas)[twins] / 2 + ROUNDING).all(axis=1)
+    differences = learned.shapes[learned_rows] - prints.shapes[rows]
+    is_copy = (np.abs(differences) <= _steps(learned.formulas)[learned_rows] / 2 + ROUNDING).all(
+        axis=1
+    )
     near = is_copy | are_near(differences, prints.stretches[rows], allowed * tightening)
-    return _Matches(rows[near], twins[near], is_copy[near])
+    return _Matches(rows[near], learned_rows[near], is_copy[near])
 
 
 class _Column(NamedTuple):
@@ -200,7 +203,7 @@ class _Column(NamedTuple):
     record_rows: int
 
     def holds(self, values: np.ndarray) -> np.ndarray:
-        """Whether each value lies at its row's level."""
+        """Return whether each value lies at its row's level."""
         low = self.quantiles.take(self.levels - 1, mode="clip")
         # Few labels, or few different ones, were kept exactly.
         has_all = self.record_rows <= LEVELS or len(self.quantiles) < LEVELS // 4
@@ -214,7 +217,10 @@ class _Column(NamedTuple):
 def _same_property(
     theirs: _Column, target: Target, forms: Sequence[np.ndarray], pairs: np.ndarray
 ) -> bool:
-    """Whether some form of the target's labels tells what theirs do, going by these pairs."""
+    """Return whether the target is the property that was learned as `theirs`.
+
+    `forms` are its labels as given and per atom. `pairs` selects the matches that are compared.
+    """
     same_name = theirs.name.casefold() == target.name.casefold()
     # One number for a whole array, or for a potential's frame, is too rough to overrule a name.
     is_rough = target.kind.purpose == "potential" or not target.kind.is_single
@@ -231,7 +237,7 @@ def _same_property(
 
 
 def _concordance(first: np.ndarray, second: np.ndarray) -> float:
-    """The size of Goodman and Kruskal's gamma between two levels; 0 where chance explains it.
+    """Return |gamma| of Goodman and Kruskal between two rankings; 0 where chance explains it.
 
     Among the pairs of rows that tie in neither, gamma is the share that both put in the same order,
     less the share that they put in opposite orders.
@@ -259,7 +265,7 @@ def _repeats(formulas: np.ndarray) -> np.ndarray:
 
 
 def _quantiles(values: np.ndarray) -> np.ndarray:
-    """All different values if they are few, else quantiles from the least to the greatest."""
+    """Return all different values if they are few, and otherwise `LEVELS` quantiles."""
     known = values[~np.isnan(values)]
     different = np.unique(known)
     if len(different) <= LEVELS:

@@ -46,19 +46,19 @@ class _Frames:
         self.inverses = np.linalg.pinv(self.cells, rcond=1e-6)
 
     def moves(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-        """How each atom, and then each corner of the cell, moves. [pairs, atoms + 3, 3]"""
+        """Return how each atom, and then each cell vector, moves. [pairs, atoms + 3, 3]"""
         moves = self.positions[end] - self.positions[start]
         moves -= np.rint(moves @ self.inverses[end]) @ self.cells[end]
         moves -= moves.mean(axis=1, keepdims=True)
         return np.hstack([moves, self.cells[end] - self.cells[start]])
 
     def distances(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-        """The root mean square of the moves, in A. [pairs]"""
+        """Return the root mean square of the moves, in A. [pairs]"""
         blocks = (self.moves(start[part], end[part]) for part in self._parts(len(start)))
         return np.concatenate([np.sqrt(3 * np.mean(moves**2, axis=(1, 2))) for moves in blocks])
 
     def places(self, frames: np.ndarray) -> np.ndarray:
-        """Where a few atoms are, from their places in the first frame. [frames, 3 * atoms]"""
+        """Return a few atoms' displacements from the first frame. [frames, 3 * atoms]"""
         blocks = (self.moves(frames[:1], frames[part]) for part in self._parts(len(frames)))
         tracked = [moves[:, :TRACKED_ATOMS].copy() for moves in blocks]
         return np.vstack(tracked).reshape(len(frames), -1)
@@ -69,7 +69,7 @@ class _Frames:
 
 
 def _successive(frames: _Frames, rows: np.ndarray) -> tuple[Links, Links]:
-    """Links from each frame to the next: correlated ones, and the others."""
+    """Return links from each frame to the next: correlated ones, and the others."""
     correlated, loose = [NO_LINKS], [NO_LINKS]
     for start in range(0, len(rows) - 1, WINDOW):
         window = np.arange(start, min(start + WINDOW + 1, len(rows)))
@@ -78,7 +78,7 @@ def _successive(frames: _Frames, rows: np.ndarray) -> tuple[Links, Links]:
             continue
         steps = frames.distances(window[:-1], window[1:])
         links = np.column_stack([window[:-1], window[1:]])
-        # Several lags, as an oscillation returns.
+        # Several lags, since an oscillation may be back at its start after any one.
         lags = [lag for lag in (2, 4, 8, 16) if lag + 2 < len(window)]
         far = [np.median(frames.distances(window[:-lag], window[lag:])) for lag in lags]
         is_correlated = not far or np.median(steps) < CORRELATED * max(far)  # or too few to tell
@@ -87,7 +87,7 @@ def _successive(frames: _Frames, rows: np.ndarray) -> tuple[Links, Links]:
 
 
 def _shuffled(frames: _Frames, among: np.ndarray) -> Links:
-    """Links between frames that are far nearer to each other than to the rest, along each chain."""
+    """Return links between frames that are far nearer to each other than to the rest, in order."""
     if len(among) <= CANDIDATES:
         return NO_LINKS
     from scipy.sparse import coo_array, csgraph  # slow to import, and predicting needs neither

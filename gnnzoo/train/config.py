@@ -14,20 +14,22 @@ from gnnzoo.targets.target import TargetConfig
 
 
 class TrainConfig(Settings):
-    epochs: PositiveInt | None = 60  # None follows the data's size
-    batch_size: PositiveInt | None = None  # over all devices together; None follows the data's size
-    members: Annotated[int, Field(ge=1, le=MAX_MEMBERS)] | None = 1  # None follows it too
+    """The `train.*` settings, which docs/settings.md explains."""
+
+    # Where one of these three is None, `RunConfig.sized_for` chooses it from the data's size.
+    epochs: PositiveInt | None = 60
+    batch_size: PositiveInt | None = None  # over all devices together
+    members: Annotated[int, Field(ge=1, le=MAX_MEMBERS)] | None = 1
+
     seed: int = Field(default=0, ge=0, lt=2**32)
     loss: Literal["l1", "mse", "huber"] = "l1"
     optimizer: Literal["adamw", "adam", "sgd", "muon"] = "muon"
+    # The rate rises for the share `warmup` of the steps, and then falls linearly to the share
+    # `final_rate` of its peak.
     learning_rate: float = Field(default=5e-3, ge=0)
     weight_decay: float = Field(default=0.1, ge=0)
-    warmup: float = Field(
-        default=0.03, ge=0, lt=1
-    )  # the share of the steps in which the rate rises
-    final_rate: float = Field(
-        default=0.0, ge=0, le=1
-    )  # it then falls linearly to this share of its peak
+    warmup: float = Field(default=0.03, ge=0, lt=1)
+    final_rate: float = Field(default=0.0, ge=0, le=1)
     clip: float | None = Field(default=1.0, gt=0)  # the largest norm of the gradient
     keep: Literal["last", "best"] = "last"  # "best" is the epoch of least validation loss
     freeze_norm: bool = False  # keep the batch norms' running statistics as they are
@@ -42,6 +44,8 @@ class TrainConfig(Settings):
 
 
 class RunConfig(Settings):
+    """Every setting of a run, as its `config.yaml` holds them. `gnnzoo.configure` makes one."""
+
     model: dict[str, Any]  # `name`, and the encoder's arguments
     graph: GraphSpec
     readout: Readout
@@ -50,25 +54,31 @@ class RunConfig(Settings):
     targets: dict[str, TargetConfig] = {}
 
     def sized_for(self, rows: int) -> Self:
-        """This config, with the epochs, batch size and members that suit `rows` where unset."""
+        """Return this config with the epochs, batch size and members filled in where they are None.
+
+        Args:
+            rows: The number of structures in the data set.
+        """
         train = self.train
         # A frame with forces holds as many labels as a batch of other structures.
-        steps, fewest, most = (100, 0, 5) if self.graph.differentiable else (32, 3, 7)
-        power = min(most, max(fewest, round(math.log2(rows / steps))))
+        steps, smallest, largest = (100, 1, 32) if self.graph.differentiable else (32, 8, 128)
+        batch_size = min(largest, max(smallest, 2 ** round(math.log2(rows / steps))))
         # Few rows need many passes to make enough steps, and many rows bear more before they
         # overfit. Between the two, time is better spent on members than on epochs.
         epochs = max(20, min(60, 80_000 // rows), min(40, rows // 500))
         sizes = {
             "epochs": train.epochs or epochs,
-            "batch_size": train.batch_size or 2**power,
+            "batch_size": train.batch_size or batch_size,
             "members": train.members or min(4, max(1, 40_000 // rows)),
         }
         return self.model_copy(update={"train": train.model_copy(update=sizes)})
 
     @property
     def architecture(self) -> str:
+        """The architecture's name."""
         return self.model["name"]
 
     @property
     def arguments(self) -> dict[str, Any]:
+        """The `model.*` settings that are the encoder's arguments."""
         return {key: value for key, value in self.model.items() if key != "name"}

@@ -1,4 +1,9 @@
-"""Which rows train, validate and test."""
+"""Which rows train, validate and test, and how a test row is kept from being a training row's copy.
+
+This file has the settings and the random draw. `assignment` splits a user's data set with them.
+`duplicates` groups the rows that must stay together, with `fingerprints` and `trajectories`.
+`learned` recognises the rows that a model was trained on.
+"""
 
 from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple, Self
@@ -17,6 +22,8 @@ PART_NAMES = {
 
 
 class SplitConfig(Settings):
+    """The `split.*` settings. `validation` and `test` are shares of all rows."""
+
     validation: float = Field(default=0.1, ge=0, lt=1)
     test: float = Field(default=0.1, ge=0, lt=1)
     group: Literal["structure", "formula", "system"] = "structure"  # what stays on one side
@@ -34,7 +41,7 @@ class SplitConfig(Settings):
 
 
 class Split(NamedTuple):
-    """Row indices, each part ascending."""
+    """The indices of the rows in each part, ascending."""
 
     train: np.ndarray
     validation: np.ndarray
@@ -44,10 +51,11 @@ class Split(NamedTuple):
 def random_splits(
     groups: Sequence[Hashable], config: SplitConfig, learned: np.ndarray | None = None
 ) -> list[Split]:
-    """One split, or one for each fold. Rows of one group always stay together.
+    """Return one split, or one for each fold of a cross-validation. A group is never parted.
 
-    `learned` marks the rows that a parent has learned. Their groups always train, and so does half
-    of the rest at least, which is all that is new. A part for which no group is left stays empty.
+    `learned` marks the rows that a parent has learned, whose groups always train. At least half of
+    the other rows train too, since only they teach anything new. If no group is then left for
+    validation or for the test, that part is empty.
     """
     numbers: dict[Hashable, int] = {}
     group_of = np.array([numbers.setdefault(group, len(numbers)) for group in groups])
@@ -66,7 +74,7 @@ def random_splits(
             )
 
     def take(among: np.ndarray, wanted: float, spare: int) -> tuple[np.ndarray, np.ndarray]:
-        if len(old) and len(among) <= spare:  # one group at most, which the first to ask gets
+        if len(old) and len(among) <= spare:  # with one new group, the test set gets it first
             return (among, among[:0]) if wanted else (among[:0], among)
         return _take(among, sizes, wanted, spare)
 
@@ -87,7 +95,7 @@ def random_splits(
 
 
 def column_split(parts: Sequence[str], learned: np.ndarray) -> Split:
-    """The user's split, from values of `PART_NAMES`; but rows that a parent has learned train."""
+    """Return the split that `parts` names, except that rows `learned` by a parent train."""
     names = np.where(learned, "train", parts)
     return Split._make(np.flatnonzero(names == name) for name in Split._fields)
 
@@ -95,7 +103,7 @@ def column_split(parts: Sequence[str], learned: np.ndarray) -> Split:
 def _take(
     groups: np.ndarray, sizes: np.ndarray, wanted: float, spare: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Take groups in order while they fit in `wanted` rows, leaving at least `spare` groups."""
+    """Return the first groups that fit in `wanted` rows, and the others: at least `spare`."""
     if wanted == 0:
         return groups[:0], groups
     if len(groups) <= spare:
