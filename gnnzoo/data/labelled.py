@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gnnzoo.graph.plugin_fields import read_fields
 from gnnzoo.structures.material import Material
 from gnnzoo.targets.target import Target
 
@@ -20,6 +21,7 @@ class LabelledData:
     parts: Sequence[str] | None = None  # the user's own split: train, validation or test
     matbench_task: str | None = None  # the task whose labels these are
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    fields: Sequence[str] = ()  # the plug-in fields that the model reads from the materials
 
     def sha256(self) -> str:
         """Return a hash of the content, which does not depend on where it is stored."""
@@ -27,11 +29,7 @@ class LabelledData:
             return self.provenance["file_sha256"]
         digest = hashlib.sha256(repr((list(self.ids), self.parts)).encode())
         for material in self.materials:
-            digest.update(material.sites.to_bytes())
-            if material.occupancies is not None:
-                digest.update(material.occupancies.tobytes())
-            for array in material.pairs or ():
-                digest.update(array.tobytes())
+            digest.update(input_bytes(material, self.fields))
         for target, labels in self.labels.items():
             digest.update(target.model_dump_json(exclude_none=True).encode())
             for values in target.kind.level.chunks(labels):
@@ -39,6 +37,8 @@ class LabelledData:
         return digest.hexdigest()
 
 
-def encoded(target: Target, labels: Sequence[Any], materials: Sequence[Material]) -> Any:
-    """Return the labels as numbers: one array, or for atoms and pairs one for each material."""
-    return target.kind.encode_rows(labels, materials)
+def input_bytes(material: Material, fields: Sequence[str]) -> bytes:
+    """Return all that a model sees of a structure, with the plug-in `fields`, for hashing."""
+    arrays = [] if material.occupancies is None else [material.occupancies]
+    arrays += [*(material.pairs or ()), *read_fields(material, fields).values()]
+    return b"".join([material.sites.to_bytes(), *(array.tobytes() for array in arrays)])

@@ -30,6 +30,7 @@ SCHEMAS: dict[str, type[Settings]] = {
 }
 # Fine-tuning's shares of the architecture's learning rate. A new target needs the features to move.
 NEW_TARGET_RATE, SAME_TARGET_RATE = 0.7, 0.1
+FREE_OF_PARENT = ("fold", "vectors", "differentiable")  # graph settings that no weight depends on
 
 DEFAULT_ARCHITECTURES: dict[Purpose, str] = {
     "properties": DEFAULT_ARCHITECTURE,
@@ -147,11 +148,10 @@ def resolve_config(
     )
     if parent:
         _check_fits_parent(config, defaults)
-    if config.train.unrelaxed and purpose != "properties":
-        labels = "a potential's energy and forces" if purpose == "potential" else "values of pairs"
+    if config.train.unrelaxed and (reason := _why_not_unrelaxed(config.graph, purpose)):
         raise GnnzooError(
-            f"train.unrelaxed distorts each structure and keeps its label, but {labels} belong to "
-            "the geometry as given; set train.unrelaxed=false"
+            f"train.unrelaxed distorts each structure and keeps its label, but {reason}; "
+            "set train.unrelaxed=false"
         )
     return config
 
@@ -233,7 +233,7 @@ def _parent_defaults(parent: Card, purpose: Purpose, same_targets: bool) -> Sect
     return {
         "model": parent.arguments,
         # The graph is differentiable only if this run learns forces too.
-        "graph": parent.graph.model_dump() | {"differentiable": False},
+        "graph": parent.graph.model_dump(mode="json") | {"differentiable": False},
         "readout": parent.readout.model_dump(),
         "train": recipe.model_dump() | fine_tuning,
     }
@@ -242,6 +242,17 @@ def _parent_defaults(parent: Card, purpose: Purpose, same_targets: bool) -> Sect
 def _check_fits_parent(config: RunConfig, parents: Sections) -> None:
     ours = config.model_dump(mode="json")
     for section in ("model", "graph", "readout"):
-        for key, value in parents[section].items():
-            if ours[section][key] != value and key not in ("fold", "vectors", "differentiable"):
+        theirs = parents[section]
+        # An empty `graph.fields` is left out of a dump, so either side may lack that key.
+        for key in (theirs | ours[section]) if section == "graph" else theirs:
+            value = theirs.get(key, [])
+            if ours[section].get(key, []) != value and key not in FREE_OF_PARENT:
                 raise GnnzooError(f"{section}.{key} is {value!r} in the parent, and cannot change")
+
+
+def _why_not_unrelaxed(graph: GraphSpec, purpose: Purpose) -> str | None:
+    if purpose == "potential":
+        return "a potential's energy and forces belong to the geometry as given"
+    if purpose == "pairs":
+        return "the values of pairs belong to the geometry as given"
+    return "a distorted molecule would get other bonds (graph.bonds)" if graph.bonds else None

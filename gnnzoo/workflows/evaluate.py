@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.data.graphed import make_graphs
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.learned import seen_labels
 from gnnzoo.data.sources.labelling import usable_rows
@@ -74,7 +74,7 @@ def evaluate(
     )
     # No dataset, since importing PyG would double the time for a small file.
     types = pair_types(list(labelled.labels))
-    graphed = GraphedStructures.of(labelled.materials, card.graph, True, workers, types)
+    graphed = make_graphs(labelled.materials, card.graph, types, cache=True, workers=workers)
     inside = np.ones(len(labelled.ids), dtype=bool)
     if not allow_unseen:
         inside = _inside_domain(card.why_unseen(graphed), labelled)

@@ -101,8 +101,8 @@ class TrainingData:
             if config.targets[column] != self._fixed.targets[column]:
                 target = _adjusted(target, config.targets[column], values)
             labels[target] = values
-        weight = config.train.auxiliary_weight
-        return replace(self._rows, labels=champs.with_auxiliary(labels, self._auxiliary, weight))
+        all_labels = champs.with_auxiliary(labels, self._auxiliary, config.train.auxiliary_weight)
+        return replace(self._rows, labels=all_labels, fields=config.graph.fields)
 
 
 def read_training_data(
@@ -151,7 +151,7 @@ def read_training_data(
     rows, skipped = usable_rows(
         chosen.source,
         list(chosen.labels.values()),
-        {config.graph for config in configs},
+        [config.graph for config in configs],
         split_column=split_column,
         skip_invalid=options.skip_invalid,
     )

@@ -8,7 +8,7 @@ import pytest
 from ase.build import bulk
 
 from gnnzoo import GnnzooError, Target
-from gnnzoo.data.sources.reading import read_source
+from gnnzoo.data.sources.reading import DataOptions, read_source
 from gnnzoo.targets.reading import TargetConfig, read_labels
 from tests.samples import salts
 
@@ -20,7 +20,7 @@ def write(name, atoms):
 
 def source(text, name="t.csv", **options):
     Path(name).write_text(text)
-    return read_source(name, **options)
+    return read_source(name, DataOptions(**options))
 
 
 @pytest.fixture

@@ -156,8 +156,7 @@ def test_a_type_without_a_training_label_is_never_predicted(home):
 
 
 def read(table, settings=None):
-    options = {"structures": None, "id_column": None, "skip_invalid": False, "workers": 1}
-    return read_training_data(table, None, None, settings or {}, None, **options).data
+    return read_training_data(table, settings=settings).data
 
 
 def test_auxiliary_files_are_read_and_contributions_sum_to_the_coupling(home):

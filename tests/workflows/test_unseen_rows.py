@@ -8,8 +8,8 @@ import pytest
 import gnnzoo
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import SplitConfig
+from gnnzoo.data.splits.assignment import split_rows
 from gnnzoo.formats.objects import one_material
-from gnnzoo.workflows.fit import split_rows
 from tests.data.test_learned import GAPS, SALTS
 from tests.data.test_splits import strained
 from tests.samples import TINY, read_csv
@@ -52,7 +52,7 @@ def test_strained_copies_stay_on_one_side():
 def test_no_element_is_held_out_with_its_near_copies(seed):
     structures = [strained(atoms, strain) for atoms in SALTS[:13] for strain in (0, 0.002, 0.004)]
     data = LabelledData("salts", list(map(str, range(39))), list(map(one_material, structures)), {})
-    split, *_ = split_rows(data, SplitConfig(validation=0.2, test=0.2, seed=seed), None, 1)
+    split = split_rows(data, SplitConfig(validation=0.2, test=0.2, seed=seed)).split
     assert {36, 37, 38} <= set(split.train)  # the only rows with rubidium
 
 

@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from gnnzoo.data.graphed import graph_geometries
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.sources.repeats import refuse_further_input, repeated_rows
 from gnnzoo.data.splits import PART_NAMES
@@ -13,8 +15,7 @@ from gnnzoo.errors import GnnzooError, StructureError, option
 from gnnzoo.graph.bonds import find_bonds
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.progress import log
-from gnnzoo.structures.disorder import orderings
-from gnnzoo.structures.material import NOT_WHOLE_ATOMS, Material
+from gnnzoo.structures.material import Material
 from gnnzoo.tables.source import Source
 from gnnzoo.targets.reading import Labels
 
@@ -52,9 +53,9 @@ def usable_rows(
             problems[row].append(reason)
     given_parts = _given_parts(source, split_column) if split_column else []
     parts = [PART_NAMES.get(text.casefold(), "") for text in given_parts]
-    checks = [*checks, orderings]
-    if any(graph.differentiable for graph in graphs):
-        checks.insert(0, _check_ordered)
+    # A sweep may have many graphs, but only these two settings decide what a row must have.
+    distinct = {(graph.differentiable, graph.fields): graph for graph in graphs}
+    checks = [*(partial(graph_geometries, spec=graph) for graph in distinct.values()), *checks]
     bond_checks = [_check_bonds] if any(graph.bonds for graph in graphs) else []
 
     usable: dict[int, Material] = {}
@@ -81,7 +82,8 @@ def usable_rows(
         for row, texts in sorted(problems.items())
     ]
     _report_left_out(source, bad, len(usable), unlabelled, skip_invalid or len(bad) == unbonded)
-    _check_repeats(source, columns, usable, split_column)
+    fields = sorted({name for graph in graphs for name in graph.fields})
+    _check_repeats(source, columns, repeated_rows(usable, fields), split_column)
     data = LabelledData(
         name=source.name,
         ids=[source.entries[row].id for row in usable],
@@ -103,11 +105,6 @@ def _given_parts(source: Source, column: str) -> list[str]:
     return [" and ".join(np.unique(cells[rows])) for rows in source.pairs.groups]
 
 
-def _check_ordered(material: Material) -> None:
-    if material.occupancies is not None:
-        raise StructureError(NOT_WHOLE_ATOMS)
-
-
 def _check_bonds(material: Material) -> None:
     find_bonds(material.sites)
 
@@ -123,9 +120,8 @@ def _first_failure(checks: Sequence[Check], material: Material) -> str | None:
 
 
 def _check_repeats(
-    source: Source, columns: Sequence[Labels], usable: dict[int, Material], split_column: str | None
+    source: Source, columns: Sequence[Labels], repeated: list[list[int]], split_column: str | None
 ) -> None:
-    repeated = repeated_rows(usable)
     skip = {column.name for column in columns} | {"masses", "momenta", "index", "split"}
     if split_column and not source.pairs:
         skip.add(source.table.find(split_column))

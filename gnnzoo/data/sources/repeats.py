@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gnnzoo.data.labelled import input_bytes
 from gnnzoo.errors import GnnzooError
 from gnnzoo.structures.material import Material
 from gnnzoo.tables.cells import cell_text
@@ -25,12 +26,14 @@ class _Fit(NamedTuple):
     p_value: float
 
 
-def repeated_rows(materials: Mapping[int, Material]) -> list[list[int]]:
-    """Return the rows of each structure that stands, atom for atom, in more than one."""
+def repeated_rows(materials: Mapping[int, Material], fields: Sequence[str]) -> list[list[int]]:
+    """Return the rows of each structure that stands, atom for atom, in more than one.
+
+    Rows that differ in a plug-in field of `fields`, such as their magnetic moments, are no repeats.
+    """
     rows = defaultdict(list)
     for row, material in materials.items():
-        shares = b"" if material.occupancies is None else material.occupancies.tobytes()
-        rows[hash(material.sites.to_bytes() + shares)].append(row)
+        rows[hash(input_bytes(material, fields))].append(row)
     return [found for found in rows.values() if len(found) > 1]
 
 
