@@ -46,7 +46,7 @@ def list_architectures(
         summary = (encoder.__doc__ or "").strip().partition("\n")[0]
         rows.append([name, "yes" if encoder.foldable else "no", summary])
     rows.append(["forest", "", "For bench only: matminer's descriptors and a random forest."])
-    print_table(["architecture", "folds", ""], rows)
+    print_table(["architecture", "foldable", ""], rows)
     cards = {name: read_card(PRETRAINED / f"{name}.safetensors") for name in pretrained()}
     rows = [[name, card.outputs[0].unit, card.about["summary"]] for name, card in cards.items()]
     print()

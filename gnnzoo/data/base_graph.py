@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from gnnzoo.errors import GnnzooError
-from gnnzoo.graph.fields import FIELDS
+from gnnzoo.graph.fields import BUILT_IN_FIELDS, FIELDS
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.nn.moments import Moments
 from gnnzoo.nn.reductions import maximum, weighted_mean, weighted_sum
@@ -67,7 +67,7 @@ class BaseGraph:
         raise NotImplementedError
 
     def __getattr__(self, name: str) -> Any:
-        if name in self._fields or name in FIELDS:
+        if name in self._fields or name in BUILT_IN_FIELDS:
             return self._fields.get(name)
         raise AttributeError(
             f"the graph has no field {name!r}; to give it one in training and in prediction, "

@@ -13,9 +13,9 @@ from torch_geometric.data import Batch, InMemoryDataset
 from gnnzoo.data.base_graph import Origin
 from gnnzoo.data.fingerprints import Fingerprints, fingerprints
 from gnnzoo.data.graph import Graph, as_graph
-from gnnzoo.data.graphed import make_graphs
+from gnnzoo.data.graphed import graph_geometries, make_graphs
 from gnnzoo.data.store import GraphStore
-from gnnzoo.errors import GnnzooError
+from gnnzoo.errors import GnnzooError, StructureError, prefixed
 from gnnzoo.formats.objects import one_material
 from gnnzoo.graph.fields import LABEL_FIELDS, Packed
 from gnnzoo.graph.spec import GraphSpec
@@ -74,7 +74,13 @@ class StructureDataset(InMemoryDataset):
         materials = list(map(one_material, structures))
         if not materials:
             raise GnnzooError("a dataset needs at least one structure")
-        self.structures = make_graphs(materials, graph, pair_types(targets), cache, workers)
+        try:
+            self.structures = make_graphs(materials, graph, pair_types(targets), cache, workers)
+        except StructureError:
+            for row, material in enumerate(materials):  # to name the one at fault, if that is cheap
+                with prefixed(f"structure {row}"):
+                    graph_geometries(material, graph)
+            raise
         self.labels: dict[Target, Any] = {
             target: target.kind.encode_rows(list(values), self.structures.materials)
             for target, values in zip(targets, (labels or {}).values(), strict=True)

@@ -57,6 +57,7 @@ FIELDS = {
     "cell": Field("graph", hidden=True),
     "pbc": Field("graph", hidden=True),
 }
+BUILT_IN_FIELDS = frozenset(FIELDS)
 LABEL_FIELDS = {"structure": "y", "atom": "atom_y", "pair": "pair_y"}
 
 

@@ -24,6 +24,8 @@ LABELLINGS = 3  # sets of random weights for groups of edges; in one alone, two 
 
 
 class Folded(NamedTuple):
+    """A folded graph, and how the whole one maps onto it. A class is a set of equal atoms."""
+
     kept: np.ndarray  # [classes]: the first atom of each class, ascending
     atom_class: np.ndarray  # [atoms]
     class_sizes: np.ndarray  # [classes]

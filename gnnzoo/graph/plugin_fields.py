@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from gnnzoo.errors import GnnzooError, StructureError
-from gnnzoo.graph.fields import FIELDS, Field
+from gnnzoo.graph.fields import BUILT_IN_FIELDS, FIELDS, Field
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Material
 
@@ -57,8 +57,7 @@ def register_field(
     """
     if not isinstance(name, str) or not name.isidentifier() or name.startswith("_"):
         raise GnnzooError('register_field needs a name, as in @register_field("moment")')
-    is_built_in = name in FIELDS and name not in _registry
-    if is_built_in or name in ("origin", "ptr") or name.endswith("_counts"):
+    if name in BUILT_IN_FIELDS or name in ("origin", "ptr") or name.endswith("_counts"):
         raise GnnzooError(f"the field name {name!r} is taken by gnnzoo")
     if level not in _ITEMS or dtype not in _DTYPES:
         raise GnnzooError(f"field {name!r}: level is 'atom' or 'structure', and dtype float or int")
@@ -114,7 +113,7 @@ def read_fields(material: Material, names: Sequence[str]) -> dict[str, np.ndarra
             found[name] = _checked_values(field, material)
         except Exception as error:
             cause = _cause(error, material)
-            message = f"the model needs the field {name!r}, and {cause}"
+            message = f"its graph needs the field {name!r}, and {cause}"
             raise StructureError(message, material.formula) from error
     return found
 

@@ -1,1 +1,1 @@
-"""The encoder contract, the registry, and one file for each architecture."""
+"""The encoder contract, the registry, and the architectures themselves in `zoo`."""

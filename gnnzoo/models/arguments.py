@@ -17,11 +17,12 @@ FROM_THE_GRAPH = ("cutoff", "angles", "harmonics")
 
 
 def resolve_arguments(architecture: str, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Check `model.*` settings against the signature, and fill in its defaults, as JSON."""
+    """Return the `model.*` settings as JSON values, checked and with their defaults filled in."""
     return _validated(architecture, values).model_dump(mode="json")
 
 
 def build_encoder(architecture: str, arguments: Mapping[str, Any], graph: GraphSpec) -> Encoder:
+    """Return a new encoder with these `model.*` settings, if it can read graphs of this spec."""
     encoder = get_architecture(architecture)
     keywords = dict(_validated(architecture, arguments))
     if graph.fold and not encoder.foldable:
@@ -44,7 +45,7 @@ def build_encoder(architecture: str, arguments: Mapping[str, Any], graph: GraphS
 
 
 def _validated(architecture: str, values: Mapping[str, Any]) -> Settings:
-    for name in values.keys() & FROM_THE_GRAPH:
+    if name := next((key for key in FROM_THE_GRAPH if key in values), None):
         raise GnnzooError(f"unknown key 'model.{name}'; did you mean 'graph.{name}'?")
     parameters = _parameters(get_architecture(architecture))
     if "name" in parameters:
@@ -58,7 +59,7 @@ def _validated(architecture: str, values: Mapping[str, Any]) -> Settings:
 
 
 def _field(parameter: inspect.Parameter) -> tuple[Any, Any] | None:
-    """None for an argument that JSON cannot hold, such as a function: it keeps its default."""
+    """Return an argument's type and default, or None if JSON cannot hold it, as with a function."""
     kind, default = parameter.annotation, parameter.default
     if kind is parameter.empty or isinstance(kind, str):
         by_default = {bool: bool, int: int | float, float: float, str: str, tuple: tuple}
@@ -74,7 +75,7 @@ def _field(parameter: inspect.Parameter) -> tuple[Any, Any] | None:
 
 
 def _parameters(encoder: type[Encoder]) -> dict[str, inspect.Parameter]:
-    """Its own, and those of its base class if it passes `**kwargs` on."""
+    """Return an encoder's arguments, and those of its base class if it passes `**kwargs` on."""
     found: dict[str, inspect.Parameter] = {}
     for base in encoder.__mro__[: encoder.__mro__.index(Encoder)]:
         if (init := vars(base).get("__init__")) is None:

@@ -41,17 +41,43 @@ class Graph(BaseGraph):
 
 @dataclass(frozen=True)
 class Features:
-    """What an encoder returns. A bare tensor stands for `Features(atoms=tensor)`."""
+    """What an encoder returns. A bare tensor stands for `Features(atoms=tensor)`.
 
-    atoms: Tensor  # [atoms, any width]
-    structure: Tensor | None = None  # [structures, any width]; replaces the pooled atoms
-    edges: Tensor | None = None  # [edges, any width], for the heads of pair targets
-    # [atoms] each, near unit spread. One stands in for the head of an auxiliary target of its name.
+    Args:
+        atoms: [atoms, any width]
+        structure: [structures, any width], if the encoder pools for itself.
+        edges: [edges, any width], for the heads of pair targets.
+        auxiliary: By name, guesses [atoms] with a spread near 1. Each takes the place of the head
+            of the auxiliary target of that name.
+    """
+
+    atoms: Tensor
+    structure: Tensor | None = None
+    edges: Tensor | None = None
     auxiliary: Mapping[str, Tensor] = field(default_factory=dict)
+
+    def pooled(self, graph: BaseGraph, pool: str = "mean") -> Tensor:
+        """Return each structure's features: the encoder's own, or else those of its atoms, pooled.
+
+        Args:
+            graph: The batch that these are the features of.
+            pool: "mean" or "max".
+        """
+        if self.structure is not None:
+            return self.structure
+        return graph.max_atoms(self.atoms) if pool == "max" else graph.mean_atoms(self.atoms)
 
 
 class Readout(Settings):
-    """The head of each target: pooling, then `depth` hidden layers, then a linear map."""
+    """The head of each target: pooling, then `depth` hidden layers, then a linear map.
+
+    Args:
+        pool: How a structure's features follow from its atoms', unless the encoder pools itself.
+        width: The features of each hidden layer.
+        depth: The number of hidden layers.
+        activation: What follows each hidden layer; "ssp" is SchNet's shifted softplus.
+        activate_input: Whether the activation also comes before the first layer.
+    """
 
     pool: Literal["mean", "max"] = "mean"
     width: int = Field(default=128, ge=1)
@@ -61,24 +87,29 @@ class Readout(Settings):
 
 
 class Encoder(nn.Module):
-    """An architecture: it turns a `Graph` into features.
+    """The base class of an architecture: it turns a `Graph` into features.
 
     The typed keyword arguments of `__init__` are its `model.*` settings, except that those named
     `cutoff`, `angles` and `harmonics` are given the graph's.
+
+    Attributes:
+        default_graph: The graph that it gets, unless the `graph.*` settings say otherwise.
+        default_readout: The shape of its heads.
+        default_recipe: Values for the `train.*` settings.
+        potential_settings: Settings, by dotted key, that override those when it learns forces.
+        foldable: True promises that it reads no vectors, and weights every reduction.
+        smooth: True promises that its output is continuous as an edge crosses the cutoff, so that
+            it can give forces. `__init__` may set it, where it depends on an argument.
+        needs_pyg: False promises that it uses none of the methods of PyG's `Data`. It can then
+            predict without the seconds that importing PyG takes.
     """
 
     default_graph: ClassVar[GraphSpec] = GraphSpec(cutoff=5.0)
     default_readout: ClassVar[Readout] = Readout()
-    default_recipe: ClassVar[Mapping[str, Any]] = {}  # values for the `train.*` keys
-    # Dotted keys that go over those defaults when it learns forces.
+    default_recipe: ClassVar[Mapping[str, Any]] = {}
     potential_settings: ClassVar[Mapping[str, Any]] = {}
-    # True promises that it reads only elements and lengths, and weights every reduction.
     foldable: ClassVar[bool] = False
-    # True promises that its output is continuous as an edge crosses the cutoff, so that it can
-    # give forces. `__init__` may set it, where it depends on an argument.
     smooth: bool = False
-    # False promises that it uses only what `BaseGraph` has, and none of `Data`'s methods. It can
-    # then predict without the seconds that importing PyG takes.
     needs_pyg: ClassVar[bool] = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:

@@ -27,7 +27,11 @@ _plugin_files: dict[Path, bytes] = {}
 
 
 def register(name: str) -> Callable[[EncoderClass], EncoderClass]:
-    """Enrol an `Encoder` subclass under `name`, by which configs and model files refer to it."""
+    """Return a decorator that registers an `Encoder` subclass as an architecture.
+
+    Args:
+        name: What commands, configs and model files call it: letters, digits, _ or -.
+    """
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]*", name):
         raise GnnzooError('register needs a name of letters, digits, _ or -: @register("my_net")')
 
@@ -47,23 +51,33 @@ def register(name: str) -> Callable[[EncoderClass], EncoderClass]:
 
 
 def architectures() -> list[str]:
+    """Return the names of all architectures, built in or registered, in alphabetical order."""
     _load_entry_points()
     return sorted({*BUILT_IN, *_registry})
 
 
 def get_architecture(name: str) -> type[Encoder]:
+    """Return the encoder class that is registered under `name`."""
     if name in BUILT_IN:
         import_module(f"gnnzoo.models.zoo.{name}")
     elif name == "forest":
         raise GnnzooError("forest is a baseline for `bench --model forest`, and not a network")
     elif name not in architectures():
         error = unknown("architecture", name, architectures())
-        raise GnnzooError(f"{error} (one of your own needs --plugin FILE.py)")
+        raise GnnzooError(
+            f"{error} (one of your own needs --plugin FILE.py, or gnnzoo.load_plugin)"
+        )
     return _registry[name]
 
 
 def load_plugin(path: str | Path) -> None:
-    """Run a Python file, so that it registers its architectures; again, if it has changed."""
+    """Run a Python file, so that it registers its architectures and fields.
+
+    A file that was loaded before is run again only if it has changed.
+
+    Args:
+        path: The plug-in, a `.py` file. It may import the files beside it.
+    """
     path = Path(path).resolve()
     if path.suffix != ".py" or not path.is_file():
         raise GnnzooError(f"plug-in {path}: no such Python file")
@@ -84,12 +98,12 @@ def load_plugin(path: str | Path) -> None:
 
 
 def plugin_files() -> tuple[Path, ...]:
-    """The files that a worker process must load to know the same architectures."""
+    """Return the files that a worker process must load to know the same architectures."""
     return tuple(_plugin_files)
 
 
 def plugin_hash(name: str) -> str | None:
-    """A hash of the plug-in that defines an architecture, as it was when it was loaded."""
+    """Return a hash of the plug-in that defines an architecture, as it was when it was loaded."""
     file = getattr(sys.modules.get(get_architecture(name).__module__), "__file__", None)
     source = _plugin_files.get(Path(file)) if file else None
     return hashlib.sha256(source).hexdigest() if source else None

@@ -44,7 +44,11 @@ def trial_run(encoder: Encoder, spec: GraphSpec) -> Features:
 
     It runs in evaluation mode, and gives lazy layers their weights.
     """
-    return _evaluate(encoder, _trial_store(spec).batch(np.arange(2)))
+    graph = _trial_store(spec).batch(np.arange(2))
+    for name in spec.fields:
+        if not isinstance(getattr(_as_pyg(graph) if encoder.needs_pyg else graph, name), Tensor):
+            raise GnnzooError(f"the field name {name!r} is taken by an attribute of gnnzoo.Graph")
+    return _evaluate(encoder, graph)
 
 
 def fingerprint(encoder: Encoder, spec: GraphSpec) -> list[float]:

@@ -7,7 +7,6 @@ from gnnzoo.nn.embedding import (
     oxidation_flags,
     standardised,
 )
-from gnnzoo.nn.gated import GatedConvolution
 from gnnzoo.nn.harmonics import edge_harmonics
 from gnnzoo.nn.layers import EdgeLinear, ShiftedSoftplus, keep_variance, mlp
 from gnnzoo.nn.moments import Moments
@@ -19,7 +18,6 @@ __all__ = [
     "EdgeLinear",
     "ElementDescriptors",
     "ElementEmbedding",
-    "GatedConvolution",
     "GaussianBasis",
     "Moments",
     "ShiftedSoftplus",

@@ -26,7 +26,7 @@ def cpu_settings() -> Iterator[None]:
 
     An operation's threads wait for each other by spinning. Where another program holds a core,
     every one of a step's thousand small operations would wait for that core's turn. So gnnzoo
-    fills the cores with work that needs no such waiting: folds, members and files.
+    fills the cores with work that needs no such waiting: runs, members and files.
     """
     global _threads_before
     caller = threading.get_ident()
@@ -55,12 +55,13 @@ def release_freed_memory() -> None:
 
 
 def operation_threads() -> int:
-    """The threads that share one operation within `cpu_settings`."""
+    """Return how many threads share one operation within `cpu_settings`."""
     return torch.get_num_threads() if os.environ.get("OMP_NUM_THREADS") else 1
 
 
 @cache
 def processor_name() -> str:
+    """Return the model name of this machine's CPU."""
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]

@@ -8,7 +8,11 @@ from gnnzoo.elements import BLOCKS, OXIDATION_STATES, SYMBOLS, element_property
 
 
 class ElementEmbedding(nn.Linear):
-    """A linear map of one-hot elements, as a look-up. [atoms] -> [atoms, width]"""
+    """A linear map of one-hot elements, as a look-up. [atoms] -> [atoms, width]
+
+    Args:
+        width: The features of an atom.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__(len(SYMBOLS), width)
@@ -18,9 +22,13 @@ class ElementEmbedding(nn.Linear):
 
 
 class ElementDescriptors(nn.Linear):
-    """A linear map of each element's row of `table` [119, any]. [atoms] -> [atoms, width]
+    """A linear map of each element's row of a table. [atoms] -> [atoms, width]
 
     The table is saved with the weights, so a model never depends on the packaged one.
+
+    Args:
+        width: The features of an atom.
+        table: [119, any]: a row for each atomic number, such as `binary_descriptors()`.
     """
 
     table: Tensor
@@ -34,18 +42,26 @@ class ElementDescriptors(nn.Linear):
 
 
 def standardised(*columns: np.ndarray) -> np.ndarray:
-    """Columns by atomic number as z-scores, with 0 for an unknown value. [119, columns]"""
+    """Return properties of the elements as z-scores [119, columns], with 0 for an unknown value.
+
+    Args:
+        *columns: Each [119], by atomic number, with NaN where it is unknown.
+    """
     table = np.column_stack(columns)
     return np.nan_to_num((table - np.nanmean(table, axis=0)) / np.nanstd(table, axis=0))
 
 
 def oxidation_flags() -> np.ndarray:
-    """Whether each state from -5 to +8 is a common one. [119, 14]"""
+    """Return [119, 14]: for each element, which oxidation states from -5 to +8 are common."""
     return np.array([np.isin(np.arange(-5, 9), states) for states in OXIDATION_STATES])
 
 
 def binary_descriptors(width: int = 92) -> np.ndarray:
-    """One-hot bins of the nine properties that CGCNN uses, cut or padded to [119, width]."""
+    """Return [119, width]: for each element, one-hot bins of the nine properties of CGCNN.
+
+    Args:
+        width: The columns. There are 92 bins, which are cut or padded with zeros.
+    """
     block = np.array(["spdf".find(name) if name else np.nan for name in BLOCKS])
     period = element_property("period")
     period[block == 3] += 2  # the f rows count as periods of their own

@@ -10,7 +10,15 @@ from gnnzoo.graph import attributes
 
 
 def edge_harmonics(vectors: Tensor, top: int) -> Tensor:
-    """Degrees 1 to `top` side by side, as in a graph. [n, 3] -> [n, (top + 1)^2 - 1]"""
+    """Return the real spherical harmonics of vectors' directions, as a graph holds them.
+
+    Args:
+        vectors: [n, 3], of any length but zero.
+        top: The highest degree.
+
+    Returns:
+        [n, (top + 1)^2 - 1]: the degrees from 1 to `top`, side by side.
+    """
     units = (vectors / vectors.norm(dim=1, keepdim=True)).T.contiguous()
     degrees = [units.new_ones(1, len(vectors))]
     for coupling in _couplings(top):

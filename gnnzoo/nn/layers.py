@@ -18,15 +18,25 @@ class ShiftedSoftplus(nn.Module):
 
 
 def mlp(widths: Sequence[int], activation: type[nn.Module], last: bool = False) -> nn.Sequential:
-    """Linear layers through `widths`, each activated; the final one only if `last`."""
+    """Return a multilayer perceptron.
+
+    Args:
+        widths: The features of the input, of each hidden layer, and of the output.
+        activation: The class of what follows each hidden layer, such as `nn.SiLU`.
+        last: Whether an activation follows the output too.
+    """
     layers = [m for pair in pairwise(widths) for m in (nn.Linear(*pair), activation())]
     return nn.Sequential(*(layers if last else layers[:-1]))
 
 
 def keep_variance(network: nn.Module, gain: float = 1.0) -> None:
-    """Start each linear layer so that it passes on its input's spread, times `gain`.
+    """Initialise each linear layer so that its output has the spread of its input.
 
-    torch's own start shrinks it at every layer, and a deep stack then begins by learning nothing.
+    torch's own initialisation shrinks the spread at every layer, so a deep stack is slow to start.
+
+    Args:
+        network: The module whose linear layers are changed, in place.
+        gain: A further factor on the spread.
     """
     for layer in network.modules():
         if isinstance(layer, nn.Linear):
@@ -39,6 +49,11 @@ class EdgeLinear(nn.Linear):
     """A linear map of [receiver, sender, edge] on each edge.
 
     The atoms' share is computed before they are gathered, since edges far outnumber them.
+
+    Args:
+        atom_width: The features of an atom.
+        edge_width: The features of an edge.
+        width: The features of the result.
     """
 
     def __init__(self, atom_width: int, edge_width: int, width: int) -> None:
@@ -52,7 +67,7 @@ class EdgeLinear(nn.Linear):
 def edge_linear(
     atoms: Tensor, edges: Tensor, edge_index: Tensor, weight: Tensor, bias: Tensor
 ) -> Tensor:
-    """What an `EdgeLinear` with this weight and bias returns."""
+    """Return what an `EdgeLinear` with this weight and bias does."""
     sections = atoms.shape[1], atoms.shape[1], edges.shape[1]
     of_receiver, of_sender, of_edge = weight.split(sections, dim=1)
     senders, receivers = edge_index

@@ -17,7 +17,10 @@ class Moments:
     not: it is the sum over pairs of edges of their weights, their features and P_l(cos angle). So
     a network sees angles, between neighbours of its own choosing, without a list of triplets.
 
-    `harmonics` is [edges, (degrees + 1)^2 - 1], already weighted; `receivers` is [edges].
+    Args:
+        harmonics: [edges, (degrees + 1)^2 - 1], already multiplied by the edges' weights.
+        receivers: [edges]: the atom that each edge goes to.
+        atoms: The number of atoms.
     """
 
     def __init__(self, harmonics: Tensor, receivers: Tensor, atoms: int) -> None:
@@ -26,7 +29,7 @@ class Moments:
         self.sums = WeightedSums(harmonics, receivers, atoms, sizes)
 
     def squared_norms(self, features: Tensor) -> Tensor:
-        """[edges, width] -> [atoms, width]"""
+        """Return the squared norm [atoms, width] of the moment of each feature [edges, width]."""
         if missing := -features.shape[1] % self.degrees:
             return self.squared_norms(pad(features, (0, missing)))[:, :-missing]
         squares = self.sums(features).square()  # [harmonics, atoms, width / degrees]

@@ -12,9 +12,13 @@ MOMENTUM = 0.1
 
 
 class WeightedBatchNorm(nn.Module):
-    """`BatchNorm1d` as if row i were there `weights[i]` times. [rows, width], [rows]
+    """`BatchNorm1d` for folded graphs: row i counts as if it were there `weights[i]` times.
 
-    Under DDP the statistics are those of all processes together.
+    Call it with the rows [rows, width] and their weights [rows]. Under DDP the statistics are
+    those of all processes together.
+
+    Args:
+        width: The features of a row.
     """
 
     running_mean: Tensor
@@ -35,7 +39,7 @@ class WeightedBatchNorm(nn.Module):
         return _Normalise.apply(x, weights, self.weight, self.bias, *running)
 
     def after(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-        """The weight and bias of a linear map and then this norm, in evaluation mode."""
+        """Return the weight and bias of a linear map followed by this norm, in evaluation mode."""
         scale = self.weight * (self.running_var + EPSILON).rsqrt()
         return weight * scale[:, None], (bias - self.running_mean) * scale + self.bias
 

@@ -10,9 +10,13 @@ LOG2_E = math.log2(math.e)  # torch's `exp` goes through MKL, which on AMD is fa
 
 
 class GaussianBasis(nn.Module):
-    """exp(-(x - centre)^2 / scale^2) at `count` centres from `start` to `stop`. [n] -> [n, count]
+    """exp(-(x - centre)^2 / scale^2) at evenly spaced centres. [n] -> [n, count]
 
-    `scale` defaults to the spacing of the centres.
+    Args:
+        start: The first centre.
+        stop: The last centre.
+        count: The number of centres.
+        scale: The width of each. By default the spacing of the centres.
     """
 
     centres: Tensor
@@ -24,7 +28,12 @@ class GaussianBasis(nn.Module):
 
     @classmethod
     def overlapping(cls, cutoff: float, count: int) -> Self:
-        """From 0 to one spacing short of `cutoff`, with a sigma of two spacings."""
+        """Return a basis of wide Gaussians, whose standard deviation is two spacings.
+
+        Args:
+            cutoff: The centres run from 0 to one spacing short of this.
+            count: The number of centres.
+        """
         spacing = cutoff / count
         return cls(0, cutoff - spacing, count, scale=math.sqrt(8) * spacing)
 
@@ -36,5 +45,10 @@ class GaussianBasis(nn.Module):
 
 
 def cosine_envelope(lengths: Tensor, cutoff: float) -> Tensor:
-    """Falls from 1 to 0 at the cutoff, with zero slope there."""
+    """Return a factor [n] that falls from 1 to 0 at the cutoff, with zero slope there.
+
+    Args:
+        lengths: [n]
+        cutoff: The length from which on it is 0.
+    """
     return 0.5 * (torch.cos(lengths.clamp(max=cutoff) * (math.pi / cutoff)) + 1)

@@ -16,11 +16,13 @@ def weighted_sum(values: Tensor, weights: Tensor, index: Tensor, size: int) -> T
 
 
 def weighted_mean(values: Tensor, weights: Tensor, index: Tensor, size: int) -> Tensor:
+    """Average the rows of each group, with row i counted `weights[i]` times in group `index[i]`."""
     totals = weights.new_zeros(size).index_add_(0, index, weights)
     return weighted_sum(values, weights / totals.index_select(0, index), index, size)
 
 
 def maximum(values: Tensor, index: Tensor, size: int) -> Tensor:
+    """Take the maximum of each column over the rows of each group; row i is in `index[i]`."""
     if values.is_cuda and values.requires_grad:
         from torch_geometric.utils import scatter  # it takes torch-scatter's kernel, if installed
 

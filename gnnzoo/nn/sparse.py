@@ -18,10 +18,14 @@ FEW_ATOMS = 12  # up to here, a dense product is done before a sparse one has be
 
 
 class WeightedSums:
-    """Sums of edges' values into their receivers: one for each column of `weights` [edges, sums].
+    """Several weighted sums of edges' values into their receivers, at once.
 
-    The values are cut into equal parts, one for each of `sizes`. The first part goes into the first
-    `sizes[0]` sums, and so on. By default there is one part.
+    Args:
+        weights: [edges, sums]: a column for each sum.
+        receivers: [edges]: the atom that each edge goes to.
+        atoms: The number of atoms.
+        sizes: The values are cut into equal parts, one for each of these. The first part goes
+            into the first `sizes[0]` sums, and so on. By default there is one part.
     """
 
     def __init__(

@@ -33,6 +33,14 @@ from gnnzoo.train.configure import configure
 
 
 class Result(NamedTuple):
+    """The outcome of one check.
+
+    Attributes:
+        name: Which check, such as "rotation".
+        status: "passed", "failed" or "skipped".
+        detail: Why it failed or was skipped.
+    """
+
     name: str
     status: Literal["passed", "failed", "skipped"]
     detail: str = ""
@@ -44,7 +52,16 @@ def check(
     *,
     config: str | os.PathLike[str] | None = None,
 ) -> list[Result]:
-    """Run every check on an untrained model, and return a result for each."""
+    """Test an architecture's symmetries, folding, saving and forces, on an untrained model.
+
+    Args:
+        architecture: Its registered name.
+        settings: Settings by dotted key, such as `{"model.width": 32}`.
+        config: A YAML file of settings.
+
+    Returns:
+        A result for each check, whether it passed or not.
+    """
     resolved = configure(architecture, settings, config=config)
     skipped = _reasons_to_skip(resolved)
     try:
@@ -87,7 +104,10 @@ def _unchanged_by(
     change: Callable[[Geometry], Geometry],
     origins: Callable[[int], np.ndarray] = np.arange,
 ) -> None:
-    """`origins` gives, from a structure's size, the original atom behind each changed one."""
+    """Require that `change` to a structure leaves the model's outputs as they are.
+
+    `origins` gives, from a structure's size, the original atom behind each changed one.
+    """
     model, originals = make_model(config), crystals.samples(config.graph)
     before = respond_one_by_one(model, originals)
     after = respond_one_by_one(model, [change(geometry) for geometry in originals])

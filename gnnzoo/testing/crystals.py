@@ -11,11 +11,13 @@ from gnnzoo.structures.geometry import Geometry
 
 
 def crystal(numbers: list[int], fractional: list[list[float]], cell: np.ndarray) -> Geometry:
+    """Return a crystal from its atomic numbers, fractional coordinates and cell."""
     cell = np.array(cell, dtype=np.float64)
     return Geometry(np.array(numbers), np.array(fractional, dtype=np.float64) @ cell, cell)
 
 
 def awkward_crystals() -> list[Geometry]:
+    """Return small crystals, each of which brings out a kind of mistake."""
     fcc = (1 - np.eye(3)) / 2
     faces = fcc.tolist()
     skew = np.array([[4.1, 0.2, 0.3], [0.9, 3.8, -0.2], [-0.6, 0.7, 4.6]])
@@ -37,11 +39,12 @@ def awkward_crystals() -> list[Geometry]:
 
 
 def molecule(numbers: Sequence[int], positions: Sequence[Sequence[float]]) -> Geometry:
+    """Return a molecule from its atomic numbers and Cartesian positions."""
     return Geometry(np.array(numbers), np.array(positions, float), np.zeros((3, 3)), (False,) * 3)
 
 
 def awkward_molecules() -> list[Geometry]:
-    """Straight, with a small ring, with resonance forms, without symmetry, and aromatic."""
+    """Return molecules: straight, with a small ring, with resonance, asymmetric, and aromatic."""
     from ase.collections import g2  # slow to import, and crystals need none of it
 
     names = ("C2H2", "cyclobutene", "CH3NO2", "CH3CONH2", "C5H5N")
@@ -49,34 +52,40 @@ def awkward_molecules() -> list[Geometry]:
 
 
 def samples(graph: GraphSpec) -> list[Geometry]:
-    """The fourth has no symmetry."""
+    """Return awkward structures that can have this graph. The fourth has no symmetry."""
     return awkward_molecules() if graph.molecules_only else awkward_crystals()
 
 
 def lone_atoms() -> list[Geometry]:
+    """Return an atom in a large cell, and one without a cell."""
     return [crystal([8], [[0, 0, 0]], 30 * np.eye(3)), molecule([10], [[0, 0, 0]])]
 
 
 def rotated(geometry: Geometry, rng: np.random.Generator) -> Geometry:
+    """Return the structure turned at random."""
     rotation = np.linalg.qr(rng.normal(size=(3, 3))).Q
     rotation *= np.linalg.det(rotation)
     return replace(geometry, positions=geometry.positions @ rotation, cell=geometry.cell @ rotation)
 
 
 def translated(geometry: Geometry, rng: np.random.Generator) -> Geometry:
+    """Return the structure shifted at random, with its atoms wrapped into the cell."""
     return _wrapped(replace(geometry, positions=geometry.positions + rng.uniform(-9, 9, 3)))
 
 
 def reordered(geometry: Geometry, order: np.ndarray) -> Geometry:
+    """Return the structure with its atoms in this order."""
     return replace(geometry, numbers=geometry.numbers[order], positions=geometry.positions[order])
 
 
 def in_sheared_cell(geometry: Geometry) -> Geometry:
+    """Return the same crystal in another, strongly sheared cell."""
     same_lattice = np.array([[1, 2, 0], [0, 1, 0], [-1, 1, 1]]) @ geometry.cell
     return _wrapped(replace(geometry, cell=same_lattice))
 
 
 def supercell(geometry: Geometry, repeats: tuple[int, int, int]) -> Geometry:
+    """Return the crystal repeated along each axis."""
     shifts = np.array(list(itertools.product(*map(range, repeats)))) @ geometry.cell
     return Geometry(
         np.tile(geometry.numbers, len(shifts)),

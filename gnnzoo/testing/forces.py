@@ -19,12 +19,15 @@ VOIGT = ((0, 0), (1, 1), (2, 2), (1, 2), (0, 2), (0, 1))
 
 
 class Mechanics(NamedTuple):
+    """What a potential predicts for some structures."""
+
     energies: np.ndarray  # [structures]
     forces: np.ndarray  # [atoms, 3]
     stresses: np.ndarray  # [structures, 6]
 
 
 def finite_differences(config: RunConfig) -> None:
+    """Require that forces and stress are the slopes of the energy."""
     model, start = _potential(config), crystals.awkward_crystals()[3]
     found = _mechanics(model, [start])
 
@@ -52,6 +55,7 @@ def finite_differences(config: RunConfig) -> None:
 
 
 def rotation(config: RunConfig) -> None:
+    """Require that forces turn with the structure."""
     model, start = _potential(config), crystals.awkward_crystals()[3]
     turned = crystals.rotated(start, np.random.default_rng(0))
     expected = _mechanics(model, [start]).forces @ np.linalg.solve(start.cell, turned.cell)
@@ -59,7 +63,7 @@ def rotation(config: RunConfig) -> None:
 
 
 def cutoff(config: RunConfig) -> None:
-    """Part two atoms, and compare the energy's last step with how much it changes on the way."""
+    """Require that a dimer's energy does not jump as its atoms part beyond the cutoff."""
     reach = config.graph.cutoff or 10.0
     lengths = [*np.linspace(0.3, 0.9, 7) * reach, reach - STEP, reach + 3 * STEP]
     dimers = [crystals.molecule([8, 26], [[0, 0, 0], [length, 0, 0]]) for length in lengths]
@@ -79,8 +83,8 @@ def _mechanics(model: Predictor, geometries: Sequence[Geometry]) -> Mechanics:
     batch["cell_size"] = torch.tensor([float(len(g)) for g in geometries], dtype=torch.float64)
     batch["cell_volume"] = torch.tensor([g.volume for g in geometries], dtype=torch.float64)
     with torch.no_grad():
-        readings = zip(model.heads, model(batch).heads, strict=True)
-        return Mechanics._make(head.scaler.decode(out, batch).numpy() for head, out in readings)
+        outputs = zip(model.heads, model(batch).heads, strict=True)
+        return Mechanics._make(head.scaler.decode(out, batch).numpy() for head, out in outputs)
 
 
 FORCE_CHECKS = {

@@ -25,6 +25,8 @@ class Mismatch(Exception):
 
 
 class Response(NamedTuple):
+    """The features and outputs that the checks compare."""
+
     structures: np.ndarray  # [structures, width]
     atoms: np.ndarray  # [atoms]
     edges: np.ndarray  # [structures, width]: the mean square of any edge features
@@ -33,7 +35,7 @@ class Response(NamedTuple):
 def make_model(
     config: RunConfig, fold: bool = False, targets: tuple[Target, ...] = TARGETS
 ) -> Predictor:
-    """The same weights on every call; by default with a head for structures and one for atoms."""
+    """Return an untrained model, the same on every call, with a head for each of `targets`."""
     card = Card(
         architecture=config.architecture,
         arguments=config.arguments,
@@ -62,6 +64,7 @@ def make_batch(model: Predictor, geometries: Sequence[Geometry]) -> PlainGraph:
 
 
 def respond(model: Predictor, geometries: Sequence[Geometry]) -> Response:
+    """Return the model's response to the geometries, as one batch."""
     with torch.no_grad():
         encoded = model.encoded(*model.encoder_input(make_batch(model, geometries)))
         atoms, edges = model.heads[1](encoded).outputs[:, 0], encoded.features.edges
@@ -72,12 +75,13 @@ def respond(model: Predictor, geometries: Sequence[Geometry]) -> Response:
 
 
 def respond_one_by_one(model: Predictor, geometries: Sequence[Geometry]) -> Response:
+    """Return the model's response to the geometries, each in a batch of its own."""
     responses = [respond(model, [geometry]) for geometry in geometries]
     return Response._make(map(np.concatenate, zip(*responses, strict=True)))
 
 
 def gradients(model: Predictor, geometries: Sequence[Geometry]) -> np.ndarray:
-    """Of a loss on both heads, in training mode, as one vector."""
+    """Return the gradients of a loss on both heads, in training mode, as one vector."""
     outputs = model.train()(make_batch(model, geometries)).heads
     losses = [(out[:, 0] * torch.arange(1, len(out) + 1).cos()).mean() for out in outputs]
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
@@ -86,6 +90,7 @@ def gradients(model: Predictor, geometries: Sequence[Geometry]) -> np.ndarray:
 
 
 def require_equal(what: str, expected: np.ndarray, found: np.ndarray, slack: float = 1) -> None:
+    """Raise `Mismatch`, naming `what`, unless the arrays agree to `slack` times `TOLERANCE`."""
     if expected.shape != found.shape:
         raise Mismatch(f"{what} have shape {found.shape}, not {expected.shape}")
     if not (np.isfinite(expected).all() and np.isfinite(found).all()):
@@ -96,6 +101,7 @@ def require_equal(what: str, expected: np.ndarray, found: np.ndarray, slack: flo
 
 
 def require_same_response(expected: Response, found: Response) -> None:
+    """Raise `Mismatch` unless the two responses agree."""
     require_equal("structure features", expected.structures, found.structures)
     require_equal("per-atom outputs", expected.atoms, found.atoms)
     require_equal("edge features", expected.edges, found.edges)

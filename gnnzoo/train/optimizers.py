@@ -21,6 +21,7 @@ class Muon(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update all parameters, and return the loss of `closure`, if there is one."""
         with torch.enable_grad():
             loss = closure() if closure else None
         for group in self.param_groups:
@@ -62,6 +63,7 @@ def orthogonalised(x: Tensor) -> Tensor:
 
 
 def make_optimizer(network: Network, recipe: TrainConfig, fused: bool) -> Optimizer:
+    """Return the recipe's optimiser for the network; with `fused`, in torch's fused form."""
     parameters = [p for p in network.parameters() if p.requires_grad]
     rate, decay = recipe.learning_rate, recipe.weight_decay
     members = network.card.members  # the mean loss gives each only its share of its own gradient
@@ -80,7 +82,7 @@ def make_optimizer(network: Network, recipe: TrainConfig, fused: bool) -> Optimi
 
 
 def rate_factor(recipe: TrainConfig, total_steps: int, step: int) -> float:
-    """The share of the peak rate at a step: a linear rise, then a linear fall."""
+    """Return the share of the peak learning rate at a step: a linear rise, then a linear fall."""
     rising = int(recipe.warmup * total_steps)
     if step < rising:
         return (step + 1) / (rising + 1)

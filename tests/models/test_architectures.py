@@ -1,3 +1,5 @@
+import inspect
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ from torch_geometric.nn import GraphConv
 import gnnzoo
 from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.tasks import TASKS
+from gnnzoo.models.registry import get_architecture
 from gnnzoo.testing import crystals
 from gnnzoo.testing.probe import make_batch, make_model, respond
 
@@ -84,3 +87,10 @@ def test_both_passes_run_in_mixed_precision(name):
     outputs.sum().backward()
     gradients = [p.grad for p in model.encoder.parameters() if p.grad is not None]
     assert gradients and all(gradient.isfinite().all() for gradient in gradients)
+
+
+@pytest.mark.parametrize("name", gnnzoo.architectures())
+def test_every_argument_is_documented(name):
+    encoder = get_architecture(name)
+    documented = re.findall(r"^    (\w+): \S", inspect.getdoc(encoder).partition("Args:")[2], re.M)
+    assert documented == list(inspect.signature(encoder).parameters)

@@ -12,9 +12,9 @@ from torch import nn
 from torch_geometric.nn import GCN, GraphConv
 
 import gnnzoo
+from gnnzoo.data.base_graph import Origin, PlainGraph
 from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.models.encoder import Graph
 from gnnzoo.workflows.show import inspect
 from gnnzoo.workflows.show.cell import CellGraph
 from gnnzoo.workflows.show.oversmoothing import layer_features
@@ -174,7 +174,8 @@ class Outside(gnnzoo.Encoder):
 @pytest.mark.parametrize("kind", ["residual", "by hand", "stack"])
 def test_hooks_find_the_features_of_a_plug_in_and_leave_it_as_it_was(kind):
     ones, ring = torch.ones(3), torch.tensor([[1, 2, 0], [0, 1, 2]])  # as many edges as atoms
-    graph = Graph(torch.tensor([1, 6, 8]), torch.zeros(3).long(), 1, ring, ones, ones, ones)
+    graph = PlainGraph(z=torch.tensor([1, 6, 8]), batch=torch.zeros(3).long(), edge_index=ring)
+    graph.update(edge_length=ones, atom_weight=ones, edge_weight=ones, origin=[Origin(GraphSpec())])
     encoder = Outside(kind)
     found = layer_features(encoder, graph)
     assert list(found) == ["input", "1", "2", *["3"] * (kind == "stack")]

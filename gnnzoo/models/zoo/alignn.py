@@ -16,7 +16,15 @@ from gnnzoo.nn import ElementDescriptors, GaussianBasis, WeightedBatchNorm, bina
 
 @register("alignn")
 class ALIGNN(Encoder):
-    """Edge-gated convolutions on the bonds and on their angles (Choudhary and DeCost 2021)."""
+    """Edge-gated convolutions on the bonds and on their angles (Choudhary and DeCost 2021).
+
+    Args:
+        width: The features of atoms, bonds and angles (the paper's "hidden features", 256 there).
+        depth: The layers that update angles and bonds on the line graph, as well as atoms
+            ("ALIGNN layers", 4 there).
+        plain_depth: The layers after those, on the atoms' graph alone ("GCN layers", 4 there).
+        input_width: The hidden layer that embeds lengths and angles ("embedding features", 64).
+    """
 
     foldable = True
     needs_pyg = False
@@ -26,9 +34,9 @@ class ALIGNN(Encoder):
 
     def __init__(
         self,
-        width: PositiveInt = 32,  # 256 as published
-        depth: NonNegativeInt = 2,  # layers that also update angles
-        plain_depth: NonNegativeInt = 2,  # layers on the atoms' graph alone, after those
+        width: PositiveInt = 32,
+        depth: NonNegativeInt = 2,
+        plain_depth: NonNegativeInt = 2,
         input_width: PositiveInt = 32,
     ) -> None:
         super().__init__()
@@ -65,7 +73,7 @@ class Weights(NamedTuple):
 
 
 class EdgeGated(nn.Module):
-    """On the line graph, its nodes are bonds and its edges are angles."""
+    """The edge-gated graph convolution. On the line graph, nodes are bonds and edges are angles."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -91,7 +99,7 @@ class EdgeGated(nn.Module):
 
 
 class BatchNorm(WeightedBatchNorm):
-    """With the counter of `nn.BatchNorm1d`, which nothing reads but this model's files hold."""
+    """A batch norm with `nn.BatchNorm1d`'s counter, which is unused but stands in model files."""
 
     def __init__(self, width: int) -> None:
         super().__init__(width)

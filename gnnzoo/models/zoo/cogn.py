@@ -18,7 +18,13 @@ PROPERTIES = ("mass", "covalent_radius", "electronegativity", "ionization_energy
 
 @register("cogn")
 class CoGN(Encoder):
-    """Deep message functions on the 24 nearest neighbours (Ruff et al. 2023)."""
+    """Deep message functions on the 24 nearest neighbours (Ruff et al. 2023).
+
+    Args:
+        width: The hidden features of atoms and edges.
+        depth: The number of graph network (GN) blocks.
+        message_layers: The layers of each block's edge update function, phi_E.
+    """
 
     foldable = True
     needs_pyg = False
@@ -53,6 +59,8 @@ class CoGN(Encoder):
 
 
 class Block(nn.Module):
+    """A graph network block: it returns the change to each atom, from the sum of its messages."""
+
     def __init__(self, width: int, layers: int) -> None:
         super().__init__()
         self.join = EdgeLinear(width, width, width)

@@ -13,7 +13,14 @@ from gnnzoo.nn import ElementEmbedding
 
 @register("graphconv")
 class GraphConvNet(Encoder):
-    """PyG's GraphConv with edges weighted by 1 - length / cutoff (the CaMML course)."""
+    """PyG's GraphConv with edges weighted by 1 - length / cutoff (the CaMML course).
+
+    Args:
+        cutoff: The length at which an edge's weight is zero, from the graph.
+        width: The features of an atom (each layer's `in_channels` and `out_channels`).
+        depth: The number of GraphConv layers.
+        activate: Whether a SiLU follows each layer. The course's network has none.
+    """
 
     foldable = True
     needs_pyg = False
@@ -26,7 +33,7 @@ class GraphConvNet(Encoder):
         cutoff: float,
         width: PositiveInt = 64,
         depth: NonNegativeInt = 3,
-        activate: bool = True,  # the published network has no activation between its layers
+        activate: bool = True,
     ) -> None:
         from torch_geometric.nn import GraphConv  # slow to import, and `gnnzoo list` builds nothing
 

@@ -19,7 +19,15 @@ Triple = tuple[Tensor, ...]  # the features of atoms, edges and structures
 
 @register("megnet")
 class MEGNet(Encoder):
-    """Updates of edges, atoms and a global state, pooled by Set2Set (Chen et al. 2019)."""
+    """Updates of edges, atoms and a global state, pooled by Set2Set (Chen et al. 2019).
+
+    Args:
+        cutoff: Where the Gaussians end, from the graph.
+        width: The attributes of a bond e, an atom v and the state u (`n2` in the authors' code).
+            The wider layers (`n1`) have twice as many, and Set2Set (`n3`) half.
+        depth: The number of MEGNet blocks (`nblocks`).
+        gaussians: The Gaussians that expand a bond's length (`nfeat_edge`).
+    """
 
     foldable = True
     needs_pyg = False
@@ -57,6 +65,8 @@ class MEGNet(Encoder):
 
 
 class Block(nn.Module):
+    """A MEGNet block: two dense layers, then updates of bonds, atoms and the state in turn."""
+
     def __init__(self, inputs: tuple[int, ...], width: int) -> None:
         super().__init__()
         self.prepare = nn.ModuleList(

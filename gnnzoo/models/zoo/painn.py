@@ -30,8 +30,14 @@ PLAIN, KEPT, ARROWS, HIGHER = range(4)  # the parts of a message
 class PaiNN(Encoder):
     """Equivariant vector messages (Schuett et al. 2021); the default for forces.
 
-    `degree=1` is the paper's. Vectors alone cancel at a symmetric site, as in diamond, so each
-    layer also reads the size of its neighbours' moments up to `degree`.
+    Args:
+        cutoff: Where messages fade to zero, from the graph (the paper's r_cut).
+        width: The scalar features s of an atom, and as many vector features v (F).
+        depth: The number of message and update blocks.
+        gaussians: The radial basis functions. The paper has 20 sine functions in their place.
+        degree: The highest degree of the moments of its neighbours that an atom reads. 1 is the
+            paper's: vectors alone, which cancel at a symmetric site, as in diamond.
+        moment_width: The features of each degree above 1.
     """
 
     smooth = True
@@ -78,8 +84,9 @@ class PaiNN(Encoder):
 
 
 class Layer(nn.Module):
-    """Scalars are [atoms, width], and vectors [atoms, 3, width]; before the first, None.
+    """A message block and an update block.
 
+    Scalars are [atoms, width]. Vectors are [atoms, 3, width], or None before the first layer.
     `directed` sums edges times their harmonics: of degree 1, and of the higher degrees.
     """
 

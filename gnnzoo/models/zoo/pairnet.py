@@ -22,7 +22,13 @@ AUXILIARY = ("mulliken_charge", "shielding_low", "shielding_middle", "shielding_
 
 @register("pairnet")
 class PairNet(Encoder):
-    """All pairs of a molecule, with bonds, angles and dihedrals; the default for pair targets."""
+    """All pairs of a molecule, with bonds, angles and dihedrals; the default for pair targets.
+
+    Args:
+        width: The features of an atom.
+        depth: The number of convolutions. Auxiliary targets are predicted after half of them.
+        edge_width: The features of a pair of atoms.
+    """
 
     needs_pyg = False
     default_graph = GraphSpec(vectors=True, bonds=True)
@@ -122,7 +128,7 @@ class Paths(nn.Module):
 
 
 def path_shapes(graph: BaseGraph) -> list[Tensor]:
-    """The angles of each path of two bonds [paths, 4], and of three [paths, 8]."""
+    """Return the angles of each path of two bonds [paths, 4], and of three [paths, 8]."""
     assert graph.edge_vector is not None
     assert graph.angle_index is not None and graph.dihedral_index is not None
     directions = graph.edge_vector / graph.edge_length[:, None]

@@ -15,7 +15,15 @@ from gnnzoo.nn import GaussianBasis, ShiftedSoftplus, cosine_envelope, keep_vari
 
 @register("schnet")
 class SchNet(Encoder):
-    """Continuous-filter convolutions (Schuett et al. 2018)."""
+    """Continuous-filter convolutions (Schuett et al. 2018).
+
+    Args:
+        cutoff: Where the Gaussians end, from the graph.
+        width: The features of an atom and of a filter (the paper's F).
+        depth: The number of interaction blocks (T).
+        gaussians: The radial basis functions that feed the filter-generating network.
+        envelope: Whether filters fade to zero at the cutoff, by a cosine. Forces need that.
+    """
 
     foldable = True
     needs_pyg = False
@@ -55,6 +63,8 @@ class SchNet(Encoder):
 
 
 class Interaction(nn.Module):
+    """An interaction block: a continuous-filter convolution between atom-wise layers."""
+
     def __init__(self, width: int, edge_width: int) -> None:
         super().__init__()
         self.filter = mlp([edge_width, width, width], ShiftedSoftplus)

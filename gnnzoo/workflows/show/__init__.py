@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from gnnzoo.data.graphed import graph_geometries
 from gnnzoo.data.store import lone_batch
-from gnnzoo.errors import GnnzooError, StructureError, prefixed, unknown
+from gnnzoo.errors import GnnzooError, StructureError, option, prefixed, unknown
 from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.formats.objects import one_material
 from gnnzoo.graph.spec import GraphSpec
@@ -28,7 +28,11 @@ from gnnzoo.progress import log
 from gnnzoo.runs.parent import Parent
 from gnnzoo.train.configure import configure
 from gnnzoo.workflows.show.cell import CellGraph
-from gnnzoo.workflows.show.oversmoothing import Oversmoothing, likeness, smoothing_figure
+from gnnzoo.workflows.show.oversmoothing import (
+    Oversmoothing,
+    measure_oversmoothing,
+    smoothing_figure,
+)
 from gnnzoo.workflows.show.picture import graph_figure
 
 FORMATS = ("png", "svg", "pdf")
@@ -37,14 +41,29 @@ Model = PathLike | Predictor | None
 
 @dataclass(frozen=True)
 class Inspection:
+    """What `show` draws.
+
+    Attributes:
+        title: Names the structure and the model.
+        graph: The structure's graph, whole and as the model gets it.
+        likeness: The oversmoothing: how alike the atoms' features are after each layer.
+    """
+
     title: str
     graph: CellGraph
     likeness: Oversmoothing
 
     def graph_figure(self, atoms: Sequence[int] = (), longest: float | None = None) -> Figure:
+        """Return the picture of the graph, without the panel of oversmoothing.
+
+        Args:
+            atoms: Whose every edge to draw, counted from 0; up to four.
+            longest: In the cell, draw every edge up to this length in angstroms.
+        """
         return graph_figure(self.graph, self.title, atoms=atoms, longest=longest)
 
     def smoothing_figure(self) -> Figure:
+        """Return the panel of oversmoothing as a figure of its own."""
         return smoothing_figure(self.likeness, self.title)
 
 
@@ -59,15 +78,27 @@ def show(
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> Figure:
-    """Draw a structure's graph, and how alike its atoms' features become; save it if `out` is set.
+    """Draw a structure's graph as a model sees it, and the model's oversmoothing.
 
-    `model` is a model, whatever `load` takes, or an architecture's name for an untrained one,
-    which `config` and `settings` may change. `atoms` and `longest` are as in `graph_figure`.
+    Args:
+        structure: A pymatgen or ASE object, or a path.
+        model: A loaded model, anything that `gnnzoo.load` takes, or an architecture's name for an
+            untrained one. By default the default architecture, untrained.
+        out: A .png, .svg or .pdf file to save the picture in.
+        atoms: Whose every edge to draw, counted from 0; up to four. By default, an atom of each
+            of the three largest classes.
+        longest: In the cell, draw every edge up to this length in angstroms.
+        config: A YAML file of settings, for an untrained model.
+        settings: Settings by dotted key, for an untrained model.
+        overwrite: Whether to replace an `out` that gnnzoo did not write.
+
+    Returns:
+        The picture.
     """
     guard = WriteGuard(overwrite, [structure, model, config, *plugin_files()])
     if out is not None:
         if Path(out).suffix[1:].lower() not in FORMATS:
-            raise GnnzooError(f"--out {out} must be a file that ends in .png, .svg or .pdf")
+            raise GnnzooError(f"the picture {out} must be a file that ends in .png, .svg or .pdf")
         guard.check(Path(out), "show")
     found = inspect(structure, model, config=config, settings=settings)
     figure = graph_figure(found.graph, found.title, found.likeness, atoms=atoms, longest=longest)
@@ -84,12 +115,23 @@ def inspect(
     config: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Inspection:
-    """What `show` draws, as numbers and as separate figures."""
+    """Return what `show` draws, as numbers and as separate figures.
+
+    Args:
+        structure: A pymatgen or ASE object, or a path.
+        model: A loaded model, anything that `gnnzoo.load` takes, or an architecture's name for an
+            untrained one. By default the default architecture, untrained.
+        config: A YAML file of settings, for an untrained model.
+        settings: Settings by dotted key, for an untrained model.
+    """
     material = one_material(structure)
     if _is_architecture(model):
         name, encoder, spec = _untrained(str(model) if model else None, config, settings)
     elif config or settings:
-        raise GnnzooError("a trained model owns its settings, so it takes no --set or --config")
+        raise GnnzooError(
+            "a trained model owns its settings, so it takes no "
+            f"{option('settings', '--set')} or {option('config')}"
+        )
     else:
         trained = model if isinstance(model, Predictor) else load(str(model))
         name, encoder, spec = trained.card.architecture, trained.encoder, trained.card.graph
@@ -101,10 +143,10 @@ def inspect(
     with prefixed(structure if is_path else material.formula, StructureError):
         first, *others = graph_geometries(material, spec)
         graph = CellGraph.build(first.geometry, spec)
-        alike = _likeness(encoder, graph)
+        oversmoothing = _oversmoothing(encoder, graph)
     subject = f"{Path(structure).name}: {material.formula}" if is_path else material.formula
     ordering = f", the first of {1 + len(others)} orderings," if others else ""
-    return Inspection(f"{subject}{ordering} as {name} sees it", graph, alike)
+    return Inspection(f"{subject}{ordering} as {name} sees it", graph, oversmoothing)
 
 
 def _is_architecture(model: Model) -> bool:
@@ -134,11 +176,11 @@ def _short_name(source: str, model: Predictor) -> str:
     return source if source in pretrained() else Parent(source, model).name
 
 
-def _likeness(encoder: Encoder, cell: CellGraph) -> Oversmoothing:
+def _oversmoothing(encoder: Encoder, cell: CellGraph) -> Oversmoothing:
     device = next(encoder.parameters(), torch.empty(0)).device
     graph = lone_batch(cell.packed, cell.spec).for_encoder().to(device)
     try:
-        found = likeness(encoder, graph)
+        found = measure_oversmoothing(encoder, graph)
     except GnnzooError:
         raise
     except Exception as error:

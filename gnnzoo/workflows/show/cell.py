@@ -22,6 +22,8 @@ NEAR = 1.2  # times an atom's shortest edge: its first shell, even if that is di
 
 @dataclass(frozen=True)
 class CellGraph:
+    """A structure's graph twice: every edge of its cell, and the graph that the model gets."""
+
     geometry: Geometry
     spec: GraphSpec
     edges: Edges  # of the whole cell
@@ -30,6 +32,7 @@ class CellGraph:
 
     @classmethod
     def build(cls, geometry: Geometry, spec: GraphSpec) -> Self:
+        """Return the graphs of a geometry, unless it is too large to draw."""
         if len(geometry) > MAX_ATOMS:
             raise StructureError(f"it has {len(geometry):,} atoms; a picture takes {MAX_ATOMS:,}")
         plain = {"fold": False, "vectors": True, "triplets": False, "bonds": False, "angles": 0}
@@ -48,6 +51,7 @@ class CellGraph:
 
     @property
     def folds_atoms(self) -> bool:
+        """Whether any two atoms fold together."""
         return len(self.packed["z"]) < len(self.geometry)
 
     @cached_property
@@ -71,14 +75,14 @@ class CellGraph:
         return self.is_real & (edges.lengths <= limits)
 
     def name(self, atom: int) -> str:
-        """With its class, where atoms fold, and else with its place in the cell."""
+        """Return an atom's label: "O (c)" with its class if atoms fold, or else "O (atom 4)"."""
         symbol = SYMBOLS[self.geometry.numbers[atom]]
         if self.folds_atoms:
             return f"{symbol} ({class_letters(self.classes[atom])})"
         return f"{symbol} (atom {atom})"
 
     def typical_atoms(self, most: int) -> list[int]:
-        """An atom of each of the largest classes, with the elements taking turns."""
+        """Return one atom of each of the `most` largest classes, with elements taking turns."""
         firsts = np.unique(self.classes, return_index=True)[1]
         firsts = firsts[np.argsort(-self.packed["atom_weight"], kind="stable")]
         numbers = self.geometry.numbers[firsts]
@@ -87,7 +91,7 @@ class CellGraph:
 
 
 def class_letters(index: int) -> str:
-    """a to z, then aa. Capitals would be taken for elements, and numbers for atoms."""
+    """Return a class's label: a to z, then aa. Capitals would be taken for elements."""
     rest, last = divmod(int(index), len(ascii_lowercase))
     return (class_letters(rest - 1) if rest else "") + ascii_lowercase[last]
 

@@ -14,6 +14,7 @@ LABELS_ACROSS = 36
 
 
 def draw_folding(axes: Axes, graph: CellGraph) -> None:
+    """Draw the graph that the model gets on `axes`, for a few typical atoms."""
     packed, atoms = graph.packed, graph.typical_atoms(MOST_ROWS)
     rows = [_stems(graph, atom) for atom in atoms]
     tallest = max(2, *(heights.max(initial=0) for _, heights, _ in rows))
@@ -31,10 +32,10 @@ def draw_folding(axes: Axes, graph: CellGraph) -> None:
                 axes.text(labelled, tops[index], text, size=7, ha="center", transform=above)
 
     classes, weights = len(packed["z"]), packed["atom_weight"][graph.classes[atoms]]
-    some = f"; {len(atoms)} of {classes:,} atoms" * (len(atoms) < classes)
+    some = f"; {len(atoms)} of {classes:,} atoms" if len(atoms) < classes else ""
     dress(axes, f"edge length (Å){some}")
     names = [
-        graph.name(atom) + f" \N{MULTIPLICATION SIGN} {weight:g}" * graph.folds_atoms
+        graph.name(atom) + (f" \N{MULTIPLICATION SIGN} {weight:g}" if graph.folds_atoms else "")
         for atom, weight in zip(atoms, weights, strict=True)
     ]
     axes.set_yticks(np.arange(len(atoms)) - 0.2, names)
@@ -47,7 +48,8 @@ def draw_folding(axes: Axes, graph: CellGraph) -> None:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * int(number != 1)}"
+    """Return a count with its noun, such as "1 atom" or "1,024 atoms"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _heading(graph: CellGraph) -> str:

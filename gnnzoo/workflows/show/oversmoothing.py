@@ -1,4 +1,4 @@
-"""How alike the atoms' features become from layer to layer, in any encoder.
+"""Oversmoothing: how alike the atoms' features become from layer to layer, in any encoder.
 
 Hooks read what goes into each layer, and not what comes out: an encoder often adds a layer's
 output to the features itself, so that only the next layer sees them.
@@ -23,15 +23,21 @@ from gnnzoo.report.figures.canvas import BLUE, INK, ORANGE, add_legend, dress, n
 
 
 class Oversmoothing(NamedTuple):
-    """Mean cosine similarities, over the whole cell's pairs of atoms; NaN if it has none."""
+    """The mean cosine similarity of two atoms' features, over the whole cell; NaN if it has none.
+
+    Attributes:
+        stages: Where each was measured: "input", then the number of each layer.
+        all_pairs: [stages], over all pairs of atoms.
+        unlike_elements: [stages], over the pairs of different elements.
+    """
 
     stages: list[str]
-    all_pairs: np.ndarray  # [stages]
-    unlike_elements: np.ndarray  # [stages]
+    all_pairs: np.ndarray
+    unlike_elements: np.ndarray
 
 
-def likeness(encoder: Encoder, graph: BaseGraph) -> Oversmoothing:
-    """For the graph of one structure, folded or not."""
+def measure_oversmoothing(encoder: Encoder, graph: BaseGraph) -> Oversmoothing:
+    """Return the encoder's oversmoothing on the graph of one structure, folded or not."""
     stages = layer_features(encoder, graph)
     weights, numbers = graph.atom_weight.cpu().double().numpy(), graph.z.cpu().numpy()
     means = [_mean_cosines(x.cpu().double().numpy(), weights, numbers) for x in stages.values()]
@@ -39,13 +45,15 @@ def likeness(encoder: Encoder, graph: BaseGraph) -> Oversmoothing:
 
 
 def smoothing_figure(found: Oversmoothing, title: str = "") -> Figure:
+    """Return a figure of the oversmoothing after each layer."""
     figure = new_figure(title)
     draw_smoothing(figure.subplots(), found)
     return figure
 
 
 def draw_smoothing(axes: Axes, found: Oversmoothing) -> None:
-    axes.set_title("How alike the atoms' features are", fontsize=9.5, color=INK)
+    """Draw the oversmoothing after each layer on `axes`."""
+    axes.set_title("Oversmoothing: how alike the atoms are", fontsize=9.5, color=INK)
     if np.isnan(found.all_pairs).all():
         axes.text(0.5, 0.5, "One atom has no other to compare with", ha="center", color="0.4")
         axes.set_axis_off()
@@ -73,7 +81,10 @@ def draw_smoothing(axes: Axes, found: Oversmoothing) -> None:
 def _mean_cosines(
     features: np.ndarray, weights: np.ndarray, numbers: np.ndarray
 ) -> tuple[float, float]:
-    """From sums of unit vectors, in which a folded atom counts for each that it stands for."""
+    """Return the mean cosine over all pairs of atoms, and over those of different elements.
+
+    Sums of unit vectors give both without listing pairs. A folded atom counts by its weight.
+    """
     units = features / np.linalg.norm(features, axis=1, keepdims=True).clip(min=1e-30)
     by_element = (np.unique(numbers)[:, None] == numbers) * weights  # [elements, atoms]
     sums, counts = by_element @ units, by_element.sum(axis=1)
@@ -88,6 +99,8 @@ def _mean_cosines(
 
 @dataclass
 class _Call:
+    """One call of a module, with the calls that it made."""
+
     module: nn.Module
     reads: Tensor | None = None  # the first features of atoms among its arguments
     gives: Tensor | None = None
@@ -96,7 +109,7 @@ class _Call:
 
 
 def layer_features(encoder: Encoder, graph: BaseGraph) -> dict[str, Tensor]:
-    """The atoms' features [atoms, width] before the first layer, after each, and as returned."""
+    """Return the atoms' features [atoms, width] before the first layer, and after each."""
     whole = _traced(encoder, _unambiguous(graph))
     lists = [list(module) for module in encoder.modules() if isinstance(module, nn.ModuleList)]
     layers = _passing_messages(whole.inner) or _first_stack(whole.inner, lists)
@@ -172,9 +185,10 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 def _unambiguous(graph: BaseGraph) -> BaseGraph:
-    """Features of atoms are told by their count of rows, so nothing else may have as many.
+    """Return the graph, padded so that its count of atoms differs from its other counts.
 
-    A further structure of lone atoms sees to that, and changes nothing in the first.
+    Atoms' features are recognised by their number of rows. The padding is a second structure of
+    lone atoms, which changes nothing in the first.
     """
     indices = (graph.edge_index, graph.triplet_index, graph.angle_index, graph.dihedral_index)
     taken = {1, 2, *(index.shape[1] for index in indices if index is not None)}

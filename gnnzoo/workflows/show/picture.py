@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from gnnzoo.elements import SYMBOLS
-from gnnzoo.errors import GnnzooError
+from gnnzoo.errors import GnnzooError, option
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.report.figures.canvas import INK, add_colour_bar, add_legend, limits, new_figure
 from gnnzoo.workflows.show.cell import CellGraph, class_letters
@@ -39,14 +39,14 @@ HEADING: dict[str, Any] = {"fontsize": 9.5, "color": INK}
 def graph_figure(
     graph: CellGraph,
     title: str = "",
-    likeness: Oversmoothing | None = None,
+    oversmoothing: Oversmoothing | None = None,
     *,
     atoms: Sequence[int] = (),
     longest: float | None = None,
 ) -> Figure:
-    """`atoms` are those whose every edge is drawn; by default, one of each of the largest classes.
+    """Return the picture of a graph, with a panel of `oversmoothing` if that is given.
 
-    `longest`, in angstroms, bounds the edges drawn in the cell. `likeness` adds its panel.
+    `atoms` and `longest` are those of `gnnzoo.show`.
     """
     _check_choices(graph, atoms, longest)
     figure = new_figure(title, [describe_graph(graph.spec)], size=(12, 7.7))
@@ -67,11 +67,11 @@ def graph_figure(
         for axes, atom in zip(stars, centres, strict=True):
             axes.title.set_text(f"Atom {atom}:\n{axes.get_title()}")
     if len(lengths):
-        label = "edge length (Å)" + "; paler as it fades" * graph.spec.soft
+        label = "edge length (Å); paler as it fades" if graph.spec.soft else "edge length (Å)"
         add_colour_bar(figure, colours, label, ax=stars, shrink=0.5, location="bottom", pad=0.02)
-    if likeness:
+    if oversmoothing:
         places = lower.subgridspec(1, 2, width_ratios=[1.45, 1], wspace=0.06)
-        draw_smoothing(figure.add_subplot(places[1]), likeness)
+        draw_smoothing(figure.add_subplot(places[1]), oversmoothing)
         lower = places[0]
     draw_folding(figure.add_subplot(lower), graph)
     _add_elements(figure, graph)
@@ -79,6 +79,7 @@ def graph_figure(
 
 
 def describe_graph(spec: GraphSpec) -> str:
+    """Return in words which atoms a spec joins, such as "all atoms within 5 Å"."""
     if spec.molecules_only:
         return "all pairs of atoms"
     if spec.neighbors is None:
@@ -88,21 +89,24 @@ def describe_graph(spec: GraphSpec) -> str:
         return f"a soft radius from the {spec.neighbors} nearest atoms{within}"
     if spec.strict_cut:
         return f"exactly the {spec.neighbors} nearest atoms{within}"
-    both_ways = ", both ways" * spec.both_ways
+    both_ways = ", both ways" if spec.both_ways else ""
     return f"the {spec.neighbors} nearest atoms and the rest of their shell{within}{both_ways}"
 
 
 def _check_choices(graph: CellGraph, atoms: Sequence[int], longest: float | None) -> None:
     if len(set(atoms)) > MOST_NEIGHBOURHOODS:
-        raise GnnzooError(f"a picture has room for {MOST_NEIGHBOURHOODS} --atom")
+        raise GnnzooError(
+            f"a picture has room for the neighbourhoods of {MOST_NEIGHBOURHOODS} atoms"
+        )
     for atom in atoms:
         if not 0 <= atom < (count := len(graph.geometry)):
-            raise GnnzooError(f"--atom {atom}: the atoms are numbered 0 to {count - 1}")
+            raise GnnzooError(f"there is no atom {atom}: the atoms are numbered 0 to {count - 1}")
     if longest is not None and not longest >= 0:
-        raise GnnzooError(f"--longest is a length in angstroms, not {longest}")
+        raise GnnzooError(f"{option('longest')} is a length in angstroms, not {longest}")
     if longest and (count := int((graph.edges.lengths <= longest).sum())) > MOST_DRAWN_EDGES:
         raise GnnzooError(
-            f"--longest {longest:g} takes in {count:,} edges, and {MOST_DRAWN_EDGES:,} can be drawn"
+            f"{option('longest')} of {longest:g} takes in {count:,} edges, "
+            f"and {MOST_DRAWN_EDGES:,} can be drawn"
         )
 
 
@@ -171,7 +175,7 @@ def _scene(
         positions=geometry.positions[balls[:, 0]] + balls[:, 1:] @ geometry.cell,
         numbers=geometry.numbers[balls[:, 0]],
         is_image=is_image,
-        letters=[class_letters(k) * has_letters for k in graph.classes[balls[:, 0]]],
+        letters=[class_letters(k) if has_letters else "" for k in graph.classes[balls[:, 0]]],
         sticks=sticks[kept],
         stick_colours=np.c_[colours.to_rgba(lengths)[:, :3], 0.22 + 0.78 * fades],
         stick_widths=np.where(is_bold, 0.1, 0.055 if len(atoms) == 1 else 0.035),

@@ -28,6 +28,8 @@ LARGEST_BOX = 4  # times the atoms' extent; the corners of a larger cell are lef
 
 @dataclass(frozen=True)
 class Scene:
+    """The balls and sticks to draw."""
+
     positions: np.ndarray  # [balls, 3]
     numbers: np.ndarray  # [balls]
     is_image: np.ndarray  # [balls]
@@ -38,12 +40,13 @@ class Scene:
 
 
 def element_colour(number: int, pale: bool = False) -> tuple[float, ...]:
+    """Return an element's Jmol colour as RGBA; `pale` for a periodic image."""
     colour = jmol_colors[min(number, len(jmol_colors) - 1)]
     return (*(colour + PALENESS * pale * (1 - colour)), 1.0)
 
 
 def choose_view(geometry: Geometry, points: np.ndarray) -> np.ndarray:
-    """Rows that point right, up and at the viewer, turned so that few `points` hide each other."""
+    """Return the axes right, up and towards the viewer, so that few `points` hide each other."""
     up, side = _upright(geometry)
     sample = points[:: len(points) // 200 + 1]
     views = []
@@ -56,7 +59,7 @@ def choose_view(geometry: Geometry, points: np.ndarray) -> np.ndarray:
 
 
 def cell_outline(geometry: Geometry) -> np.ndarray:
-    """[lines, 2, 3]. Along an axis that does not repeat, the cell means nothing, and is flat."""
+    """Return the cell's edges [lines, 2, 3]. It is flat along an axis that does not repeat."""
     basis = geometry.cell[list(geometry.periodic)]
     lowest = geometry.positions[(geometry.positions @ _upright(geometry)[0]).argmin()]
     origin = lowest - lowest @ np.linalg.pinv(basis) @ basis if len(basis) else lowest
@@ -72,7 +75,7 @@ def cell_outline(geometry: Geometry) -> np.ndarray:
 def draw_scene(
     axes: Axes, scene: Scene, view: np.ndarray, outline: np.ndarray, least_reach: float = 1.5
 ) -> None:
-    """The axes show at least `least_reach` angstroms to each side of their middle."""
+    """Draw the scene and the cell's outline, to at least `least_reach` A around the middle."""
     points, radii = scene.positions @ view.T, RADII[scene.numbers]
     shapes = [*_balls(scene, points, radii), *_sticks(scene, points, radii)]
     shapes.sort(key=lambda shape: shape[0])  # from the back; a letter stays after its ball
@@ -130,7 +133,7 @@ def _sticks(scene: Scene, points: np.ndarray, radii: np.ndarray) -> list[Shape]:
 
 @cache
 def glyphs(letters: str) -> Path:
-    """Centred, and sized for a ball of radius 1."""
+    """Return the outline of some letters, centred and sized for a ball of radius 1."""
     size = 1.6 / len(letters) ** 0.6
     path = TextPath((0, 0), letters, size=size, prop=FontProperties(weight="bold"))
     middle = path.get_extents().get_points().mean(axis=0)

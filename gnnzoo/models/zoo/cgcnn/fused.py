@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, from_numpy
 from torch.autograd.function import once_differentiable
 
-from gnnzoo.nn import gated_kernels
+from gnnzoo.models.zoo.cgcnn import kernels
 from gnnzoo.nn.linear import product
 
 
@@ -21,6 +21,7 @@ def fused(
     atom_weight: Tensor,
     edge_weight: Tensor,
 ) -> Tensor:
+    """Return what `layer.plain` does for these arguments, and update its running statistics."""
     linear, first, second = layer.linear, layer.edge_norm, layer.atom_norm
     running = (first.running_mean, first.running_var, second.running_mean, second.running_var)
     constants = [x.contiguous().numpy() for x in (index, atom_weight, edge_weight, *running)]
@@ -39,7 +40,7 @@ class _Fused(torch.autograd.Function):
         of_edges = weight[:, 2 * width :]
         ends, joined = product(atoms, of_atoms.T), product(edges, of_edges.T)
         arrays = [x.numpy(force=True) for x in (ends, joined, atoms, *vectors)]
-        out, ctx.kept = gated_kernels.forward(*arrays, *constants)
+        out, ctx.kept = kernels.forward(*arrays, *constants)
         ctx.save_for_backward(atoms, edges, of_atoms, of_edges)
         return from_numpy(out)
 
@@ -47,7 +48,7 @@ class _Fused(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         atoms, edges, of_atoms, of_edges = ctx.saved_tensors
-        arrays = gated_kernels.backward(grad.contiguous().numpy(), *ctx.kept)
+        arrays = kernels.backward(grad.contiguous().numpy(), *ctx.kept)
         grad_ends, grad_joined, grad_atoms, *grad_vectors = map(from_numpy, arrays)
         grad_of_atoms = product(grad_ends.T, atoms).view(len(of_edges), -1)
         grad_weight = torch.cat([grad_of_atoms, product(grad_joined.T, edges)], dim=1)

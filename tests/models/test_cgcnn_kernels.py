@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from gnnzoo.nn import GatedConvolution
+from gnnzoo.models.zoo.cgcnn import GatedConvolution
 
 
 def make_inputs(atoms, edges, width, scale=1.0):
