@@ -7,24 +7,26 @@ import torch
 from ase import Atoms
 from ase.calculators.calculator import Calculator, PropertyNotImplementedError, all_changes
 
-from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.data.graphed import make_graphs
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.formats.objects import as_material
-from gnnzoo.predictor.card import Scaling
 from gnnzoo.predictor.domain import UnseenError
 from gnnzoo.predictor.inference import NOT_FINITE, infer_lone
 from gnnzoo.predictor.memory import check_memory
 from gnnzoo.predictor.network import Network
 from gnnzoo.progress import log
-from gnnzoo.structures.disorder import Ordering
 from gnnzoo.structures.material import NOT_WHOLE_ATOMS, SHARED_PLACE
+from gnnzoo.targets.potential.kinds import Energy
+from gnnzoo.targets.record import Scaling
 from gnnzoo.targets.target import POTENTIAL_TARGETS
 
 
 class PotentialCalculator(Calculator):
     """Energy in eV, forces in eV/A, and stress in eV/A^3 in Voigt order, with ASE's signs.
 
-    Atoms outside the model's domain raise an UnseenError; with `allow_unseen`, a warning, once.
+    Args:
+        model: A model that was trained on energies and forces.
+        allow_unseen: Warn once of atoms outside its domain, and do not raise an UnseenError.
     """
 
     implemented_properties = ["energy", "free_energy", "forces", "stress"]
@@ -35,7 +37,7 @@ class PotentialCalculator(Calculator):
         self._has_warned = False
 
     def check_state(self, atoms: Atoms, tol: float = 1e-15) -> list[str]:
-        """What has changed since the last results. ASE itself overlooks a charge in `info`."""
+        """Return what has changed since the last results. ASE overlooks a charge in `info`."""
         before = {} if self.atoms is None else self.atoms.info
         keys = [key for key in before | atoms.info if str(key).lower().endswith("charge")]
         charges = [k for k in keys if str(before.get(k)) != str(atoms.info.get(k))]
@@ -47,14 +49,14 @@ class PotentialCalculator(Calculator):
         properties: Sequence[str] = ("energy",),
         system_changes: Sequence[str] = all_changes,
     ) -> None:
+        """Compute the energy, forces and stress of `atoms` into `results`, as ASE asks."""
         super().calculate(atoms, properties, system_changes)
         material, card = as_material(self.atoms), self.network.card
         if material.occupancies is not None:
             raise StructureError(NOT_WHOLE_ATOMS, material.formula)
         if len(material.sites) != len(self.atoms):
             raise StructureError(SHARED_PLACE, material.formula)
-        whole = Ordering(material.sites, np.arange(len(material.sites)))
-        graphed = GraphedStructures.build([material], [[whole]], card.graph)
+        graphed = make_graphs([material], card.graph)
         (reason,) = card.why_unseen(graphed)
         if reason and not self.allow_unseen:
             message = f"{reason}; --allow-unseen, or allow_unseen=True, goes on anyway"
@@ -74,8 +76,8 @@ class PotentialCalculator(Calculator):
 
 
 def _with_all_derivatives(model: Network) -> Network:
-    """A copy with just the three heads: the energy has a stress, even if none was learned."""
-    energy = next((head for head in model.heads if head.target.role == "energy"), None)
+    """Return a copy with an energy, forces and a stress, even if only some were learned."""
+    energy = next((head for head in model.heads if isinstance(head.target.kind, Energy)), None)
     if energy is None:
         raise GnnzooError(
             f"this model predicts {', '.join(t.name for t in model.card.outputs)}, and is no "
@@ -83,7 +85,7 @@ def _with_all_derivatives(model: Network) -> Network:
         )
     heads = {
         "targets": tuple(POTENTIAL_TARGETS.values()),
-        "scalings": (energy.scaler.scaling, Scaling(), Scaling()),
+        "scalings": (energy.scaling, Scaling(), Scaling()),
         "intervals": {},
     }
     with torch.random.fork_rng(devices=[]):

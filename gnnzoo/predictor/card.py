@@ -14,7 +14,7 @@ from gnnzoo.models.encoder import Readout
 from gnnzoo.predictor.domain import Domain, Measures, unseen_elements
 from gnnzoo.settings import Settings
 from gnnzoo.targets.record import Scaling as Scaling
-from gnnzoo.targets.target import Target, pair_types, purpose_of
+from gnnzoo.targets.target import Target, check_together, outputs_of, pair_types, purpose_of
 
 MAX_MEMBERS = 64
 UNIVERSAL_POTENTIAL = (
@@ -24,11 +24,14 @@ UNIVERSAL_POTENTIAL = (
 
 
 def library_versions() -> dict[str, str]:
+    """Return the versions of gnnzoo, Python and the libraries that a model depends on."""
     libraries = {name: version(name) for name in ("torch", "torch-geometric", "lightning", "numpy")}
     return {"gnnzoo": __version__, "python": python_version(), **libraries}
 
 
 class Calibration(Settings):
+    """The shape of one target's interval, whose values are among the weights."""
+
     rows: int  # the labelled structures that an interval was calibrated on
     width: int  # of the features that it reads
     types: int = 0  # of pairs, if each has a factor of its own
@@ -36,6 +39,12 @@ class Calibration(Settings):
 
 
 class Card(Settings):
+    """Everything about a model except its weights. A loaded model has it as `model.card`.
+
+    `targets` says what it predicts, `graph` how its graphs are built, `elements` and `domain` what
+    its training rows covered, and `scores` how it did on each part of its data.
+    """
+
     # What predictions depend on.
     architecture: str
     arguments: dict[str, Any]
@@ -63,22 +72,11 @@ class Card(Settings):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        roles = [target.role for target in self.targets]
-        if {"energy", "forces", "stress"} & set(roles):
-            if roles.count("energy") != 1:
-                raise ValueError(
-                    "forces and stress are derivatives of one energy, which is missing"
-                )
-            if not self.graph.differentiable:
-                raise ValueError('a potential needs a config made with purpose="potential"')
-        if self.pair_types and self.graph.fold:
-            raise ValueError("pair targets need graph.fold=false")
-        if {"atom", "pair"} <= {target.level for target in self.outputs}:
-            raise ValueError("one model cannot predict for both atoms and pairs")
+        check_together(self.targets, self.graph)
         return self
 
     def why_unseen(self, structures: GraphedStructures) -> list[str]:
-        """For each row, why it is outside the model's domain, or an empty string if it is inside.
+        """Return for each row why it is outside the model's domain, or "" if it is inside.
 
         The graphs must be those of `self.graph`.
         """
@@ -94,8 +92,9 @@ class Card(Settings):
     @property
     def outputs(self) -> tuple[Target, ...]:
         """The targets that a prediction consists of."""
-        return tuple(target for target in self.targets if target.role != "auxiliary")
+        return tuple(outputs_of(self.targets))
 
     @property
     def pair_types(self) -> tuple[str, ...]:
+        """The types of pairs that it predicts, such as 1JHC; none for most models."""
         return pair_types(self.targets)

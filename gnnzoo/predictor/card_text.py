@@ -22,6 +22,7 @@ SCORE_HEADINGS = {
 
 
 def card_text(card: Card) -> str:
+    """Return the card as a Markdown list of facts, with a table of its scores."""
     about = dict(card.about)
     summary = about.pop("summary", None)
     arguments = ", ".join(f"{key} {value}" for key, value in card.arguments.items())
@@ -44,18 +45,13 @@ def card_text(card: Card) -> str:
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Return a Markdown table with these cells."""
     lines = [header, ["---"] * len(header), *rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def _target_text(target: Target) -> str:
-    details = [
-        target.unit and f"in {target.unit}",
-        " or ".join(target.classes),
-        target.level != "structure" and f"for each {target.level}",
-        target.minimum is not None and f"never below {target.minimum:g}",
-    ]
-    return ", ".join(filter(None, [f"`{target.name}`", *details]))  # type: ignore[list-item]
+    return ", ".join([f"`{target.name}`", *target.kind.description])
 
 
 def _elements_text(elements: Sequence[str]) -> str:

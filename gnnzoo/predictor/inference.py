@@ -5,16 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from gnnzoo.data.base_graph import Origin, PlainGraph
 from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.data.store import Fields, GraphStore, Origin
+from gnnzoo.data.store import GraphStore, lone_batch
 from gnnzoo.errors import GnnzooError
-from gnnzoo.graph.fields import FIELDS, Packed
+from gnnzoo.graph.fields import Packed
 from gnnzoo.nn.cpu import cpu_settings
-from gnnzoo.predictor.domain import unseen_elements as unseen_elements
 from gnnzoo.predictor.network import Network, Outputs
 from gnnzoo.targets.scores import Prediction as Prediction
 
 BATCH_ITEMS = {"cpu": 16_384, "cuda": 131_072}  # atoms, edges and triplets together
+NOT_FINITE = "the model's output is not a finite number"
 
 
 def check_device(device: str) -> None:
@@ -28,7 +29,10 @@ def check_device(device: str) -> None:
 def infer(
     network: Network, structures: GraphedStructures, graphs: np.ndarray | None = None
 ) -> list[Prediction]:
-    """One prediction for each row of the given graphs, which ascend; by default, of all."""
+    """Return a prediction for each row that `graphs` belong to; by default, for all rows.
+
+    `graphs` holds ascending indices, with all the orderings of each of its rows.
+    """
     if graphs is None:
         graphs = np.arange(len(structures.graph_rows))
     with cpu_settings():
@@ -39,18 +43,15 @@ def infer(
         indices, embeddings, *by_target = zip(*(next(results) for _ in range(count)), strict=True)
         values, bounds, spreads, finite = {}, {}, {}, True
         for target, parts in zip(network.card.targets, by_target, strict=True):
-            if target.level == "atom":
-                sites = np.concatenate([structures.graph_sites[index] for index in indices])
-                size = len(structures.materials[row].sites)
-                mean = _mean_by_site(np.concatenate(parts), sites, size)
-            else:
-                mean = sum(parts) / count
-                if count > 1:
-                    spreads[target.name] = float(np.std(parts, axis=0, ddof=1)[..., 0].max())
+            kind = target.kind
+            sites = [structures.graph_sites[index] for index in indices]
+            mean = kind.level.mean_of_orderings(parts, sites, structures.materials[row])
+            if count > 1 and not kind.level.has_many:
+                spreads[target.name] = float(np.std(parts, axis=0, ddof=1)[..., 0].max())
             values[target.name] = mean[..., 0]
             if target.name in network.card.intervals:
                 bounds[target.name] = mean[..., 1], mean[..., 2]
-            if target.role != "stress":  # a molecule has none
+            if not kind.may_be_undefined:
                 finite = finite and all(np.isfinite(part).all() for part in parts)
         embedding = sum(embeddings) / count
         predictions.append(Prediction(values, bounds, embedding, int(count), spreads, finite))
@@ -58,23 +59,21 @@ def infer(
 
 
 def infer_lone(network: Network, packed: Packed) -> list[np.ndarray]:
-    """Each target's values for a single graph, from a network that is in evaluation mode.
+    """Return each target's values for a single graph, from a network in evaluation mode.
 
     Dynamics asks at every step, and for a small cell `infer` would spend a fifth of it on batching.
     """
-    batch: Fields = {name: torch.from_numpy(packed[name]) for name in FIELDS if name in packed}
-    batch |= {name: index.long() for name, index in batch.items() if FIELDS[name].points_to}
-    batch |= {"batch": torch.zeros_like(batch["z"]), "origin": Origin(network.card.graph)}
+    batch = lone_batch(packed, network.card.graph)
     with cpu_settings():
         pairs = zip(network.heads, _outputs(network, batch).heads, strict=True)
-    values = [(head.target.level, head.scaler.decode(out.cpu(), batch)) for head, out in pairs]
-    return [(x[0] if level == "structure" else x).numpy() for level, x in values]
+    values = [(head.target.kind.level, head.decode(out.cpu(), batch)) for head, out in pairs]
+    return [(x if level.has_many else x[0]).numpy() for level, x in values]
 
 
 def run_batches(
     network: Network, store: GraphStore, graphs: np.ndarray
-) -> Iterator[tuple[Fields, Outputs]]:
-    """Each batch, on the CPU, with the outputs that the network gives it in evaluation mode."""
+) -> Iterator[tuple[PlainGraph, Outputs]]:
+    """Yield each batch, on the CPU, with the network's outputs for it in evaluation mode."""
     was_training = network.training
     network.eval()
     try:
@@ -85,25 +84,17 @@ def run_batches(
         network.train(was_training)
 
 
-def _outputs(network: Network, batch: Fields) -> Outputs:
-    device = network.device
+def _outputs(network: Network, batch: PlainGraph) -> Outputs:
     with torch.no_grad():
-        return network({name: _moved(value, device) for name, value in batch.items()})
-
-
-def _moved(value: object, device: torch.device) -> object:
-    if not isinstance(value, torch.Tensor):
-        return value
-    is_too_wide = device.type == "mps" and value.dtype == torch.float64
-    return (value.float() if is_too_wide else value).to(device)
+        return network(batch.to(network.device))
 
 
 def _by_graph(
     network: Network, structures: GraphedStructures, graphs: np.ndarray
 ) -> Iterator[tuple]:
-    """For each graph: its index, its embedding, then each target's values.
+    """Return for each graph its index, its embedding, and then each target's values.
 
-    These have a last axis that holds the value, and then any interval's two ends.
+    The values have a last axis that holds the value, and then any interval's two ends.
     """
     store = GraphStore(structures.packed, Origin(network.card.graph))
     intervals = dict(zip(network.card.intervals, network.intervals, strict=True))
@@ -113,31 +104,19 @@ def _by_graph(
         for index, head in enumerate(network.heads):
             ends = [outputs.heads[index].cpu().double()]
             if interval := intervals.get(head.target.name):
-                types, spreads = batch.get("pair_type"), outputs.spreads[index]
+                types, spreads = head.row_types(batch), outputs.spreads[index]
                 half = interval(outputs.hidden[index], types, spreads).cpu()
                 # Around an output far below the minimum, both ends would be cut back to it.
-                centre = head.scaler.raised(ends[0], batch)
+                centre = head.clamped(ends[0], batch)
                 ends += [centre - half, centre + half]
-            values = [head.scaler.decode(end, batch) for end in ends]
+            values = [head.decode(end, batch) for end in ends]
             columns[1 + index].append(np.stack(values, axis=-1))
 
     embeddings, *decoded = (np.concatenate(column) for column in columns)
-    counts = {"atom": "cell_atom_counts", "pair": "pair_counts"}
     by_target = [
-        np.split(values, np.cumsum(structures.packed[counts[target.level]][graphs])[:-1])
-        if target.level in counts
+        np.split(values, np.cumsum(structures.packed[level.counts_field][graphs])[:-1])
+        if (level := target.kind.level).has_many
         else values
         for target, values in zip(network.card.targets, decoded, strict=True)
     ]
     return zip(graphs, embeddings, *by_target, strict=True)
-
-
-def _mean_by_site(values: np.ndarray, sites: np.ndarray, size: int) -> np.ndarray:
-    """NaN for a site that no ordering fills."""
-    totals = np.zeros((size, *values.shape[1:]))
-    np.add.at(totals, sites, values)
-    with np.errstate(invalid="ignore"):
-        return (totals.T / np.bincount(sites, minlength=size)).T
-
-
-NOT_FINITE = "the model's output is not a finite number"

@@ -32,7 +32,7 @@ def check_memory(network: Network, structures: GraphedStructures, graphs: np.nda
 
 
 def free_memory() -> int:
-    """The bytes that this process may still take, within a container's or a job's limit too."""
+    """Return the bytes that this process may still take, within any container's or job's limit."""
     import psutil
 
     process = psutil.Process()
@@ -44,7 +44,7 @@ def free_memory() -> int:
 
 
 def _control_group_limits() -> list[int]:
-    """Those of Linux's control groups, of version 1 or 2, that this process is in."""
+    """Return the memory limits of this process's Linux control groups, of version 1 or 2."""
     limits = []
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():

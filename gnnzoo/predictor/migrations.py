@@ -13,7 +13,7 @@ FORMER_ARGUMENTS: dict[str, dict[str, Any]] = {"origami": {"gate": False, "edge_
 
 
 def migrated_arguments(architecture: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The stored `arguments`, completed for today's class of that architecture."""
+    """Return the stored `arguments`, completed for today's class of that architecture."""
     former = FORMER_ARGUMENTS.get(architecture, {})
     if architecture not in BUILT_IN:
         with suppress(GnnzooError):  # a card can be read without its plug-in
@@ -22,7 +22,7 @@ def migrated_arguments(architecture: str, arguments: dict[str, Any]) -> dict[str
 
 
 def _of_base_classes(plugin: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The former arguments that a plug-in inherits from a built-in architecture."""
+    """Return the former arguments that a plug-in inherits from a built-in architecture."""
     accepted = resolve_arguments(plugin, arguments)
     return {
         name: value

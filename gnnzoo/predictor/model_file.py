@@ -28,6 +28,7 @@ OVERSIZED = "its card describes a far larger network than its weights hold"
 
 
 def write_model_file(path: Path, card: Card, weights: Mapping[str, Tensor]) -> None:
+    """Write a card and its weights, replacing `path` only once the new file is complete."""
     document = {"format_version": FORMAT_VERSION, **card.model_dump(mode="json")}
     # Cloned, since safetensors refuses the shared storage of tied weights.
     tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in weights.items()}
@@ -37,7 +38,7 @@ def write_model_file(path: Path, card: Card, weights: Mapping[str, Tensor]) -> N
 
 
 def is_model_file(path: Path) -> bool:
-    """Whether `path` is a safetensors file with a card."""
+    """Return whether `path` is a safetensors file with a card."""
     try:
         with safe_open(path, framework="pt") as file:
             return "gnnzoo" in (file.metadata() or {})
@@ -46,7 +47,7 @@ def is_model_file(path: Path) -> bool:
 
 
 def read_model_file(path: Path) -> tuple[Card, dict[str, Tensor]]:
-    """The card and the weights of a file that is whole."""
+    """Return the card and the weights of a model file, after checking that it is undamaged."""
     if not path.is_file():
         raise GnnzooError("no such model file")
     try:
@@ -119,7 +120,7 @@ def _checksum(document: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> str
 
 
 def _check_for_holes(weights: Mapping[str, Tensor]) -> None:
-    """Without a checksum: a learned matrix starts at random, and never holds a stretch of zeros."""
+    """Refuse a file without a checksum if a matrix has a stretch of zeros, unlike any learned."""
     for name, tensor in weights.items():
         if tensor.dim() == 2 and name.endswith(".weight") and "embedding" not in name:
             zeros = bytes(BLOCK_BYTES // 2)  # a lost block may lie across two tensors

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.data.graphed import GraphedStructures, make_graphs
 from gnnzoo.data.pairs import with_pairs
 from gnnzoo.errors import GnnzooError, StructureError, prefixed
 from gnnzoo.files import WriteGuard
@@ -29,9 +29,7 @@ from gnnzoo.predictor.model_file import (
     write_model_file,
 )
 from gnnzoo.predictor.network import Network
-from gnnzoo.structures.disorder import orderings
 from gnnzoo.structures.material import Material
-from gnnzoo.targets.columns import value_of
 from gnnzoo.targets.target import Target
 
 if TYPE_CHECKING:
@@ -41,69 +39,134 @@ CHUNK = 256  # structures whose graphs are held at once
 
 
 class Predictor(Network):
-    """Each method takes a pymatgen or ASE object or a path, or a list of them.
+    """A trained model, as `gnnzoo.load` returns it. It is also a `torch.nn.Module`.
 
-    A structure outside the model's domain is an error, unless `allow_unseen`.
+    Attributes:
+        card: What it predicts, how its graphs are built, what it was trained on, and its scores.
+        encoder: The network that turns a graph into features.
     """
 
     def predict(self, structures: Any, *, allow_unseen: bool = False) -> dict[str, Any]:
-        """Each target's value in its own unit, or its likeliest class.
+        """Predict every target.
 
-        A list gives an array for each target; for one of atoms or pairs, a list of arrays.
+        Args:
+            structures: A pymatgen or ASE object or the path of a file, or a list of them.
+            allow_unseen: Also answer for a structure outside the model's domain, such as one with
+                an element that it was not trained on.
+
+        Returns:
+            By each target's name, its value in its own unit, or its likeliest class. A target of
+            atoms or pairs has an array of values. A list of structures gives an array for each
+            target, or for one of atoms or pairs a list of arrays.
+
+        Raises:
+            GnnzooError: If a structure cannot be used, or is outside the model's domain.
         """
         predictions = list(self._predictions(structures, allow_unseen))
         return {
             target.name: _gathered(
-                target, [value_of(target, p.values[target.name]) for p in predictions], structures
+                target, [target.kind.value(p.values[target.name]) for p in predictions], structures
             )
             for target in self.card.outputs
         }
 
-    def predict_interval(self, structures: Any, *, allow_unseen: bool = False) -> dict[str, Any]:
-        """For each number, the low and high ends of its 90% interval, in the form of `predict`."""
+    def predict_interval(
+        self, structures: Any, *, allow_unseen: bool = False
+    ) -> dict[str, tuple[Any, Any]]:
+        """Predict a 90% interval for every target that is no class.
+
+        Args:
+            structures: A pymatgen or ASE object or the path of a file, or a list of them.
+            allow_unseen: Also answer for a structure outside the model's domain, such as one with
+                an element that it was not trained on.
+
+        Returns:
+            By each target's name, the low and the high end, each in the form that `predict` gives.
+
+        Raises:
+            GnnzooError: If the model has no intervals, or for the reasons that `predict` has.
+        """
         if not self.card.intervals:
             raise GnnzooError(
                 "this model has no intervals: they are for numbers, and are calibrated on the "
                 f"validation rows of a run, of which there must be {FEWEST_ROWS}"
             )
         predictions = list(self._predictions(structures, allow_unseen))
-        return {
-            target.name: tuple(
-                _gathered(target, [p.bounds[target.name][end] for p in predictions], structures)
-                for end in (0, 1)
+
+        def end(target: Target, which: int) -> Any:
+            return _gathered(
+                target, [p.bounds[target.name][which] for p in predictions], structures
             )
+
+        return {
+            target.name: (end(target, 0), end(target, 1))
             for target in self.card.outputs
             if target.name in self.card.intervals
         }
 
-    def predict_proba(self, structures: Any, *, allow_unseen: bool = False) -> dict[str, Any]:
-        """For each classification target, the probability of each class by name."""
+    def predict_proba(
+        self, structures: Any, *, allow_unseen: bool = False
+    ) -> dict[str, dict[str, Any]]:
+        """Predict the probability of each class.
+
+        Args:
+            structures: A pymatgen or ASE object or the path of a file, or a list of them.
+            allow_unseen: Also answer for a structure outside the model's domain, such as one with
+                an element that it was not trained on.
+
+        Returns:
+            By the name of each target of classes, and then of each class, its probability in the
+            form that `predict` gives.
+        """
         predictions = list(self._predictions(structures, allow_unseen))
         return {
             target.name: {
                 name: _gathered(
                     target, [p.values[target.name][..., index] for p in predictions], structures
                 )
-                for index, name in enumerate(target.classes)
+                for index, name in enumerate(target.kind.class_names)
             }
             for target in self.card.targets
-            if target.classes
+            if target.kind.is_categorical
         }
 
     def embed(self, structures: Any, *, allow_unseen: bool = False) -> np.ndarray:
-        """The vector that the heads read: [width], or [structures, width] for a list."""
+        """Compute the learned vector of a structure, from which its properties are predicted.
+
+        Args:
+            structures: A pymatgen or ASE object or the path of a file, or a list of them.
+            allow_unseen: Also answer for a structure outside the model's domain, such as one with
+                an element that it was not trained on.
+
+        Returns:
+            An array [width], or [structures, width] for a list.
+        """
         vectors = np.array([p.embedding for p in self._predictions(structures, allow_unseen)])
         return vectors[0] if _is_single(structures) else vectors
 
     def pairs(self, molecule: Any) -> list[tuple[int, int, str]]:
-        """The two atoms, counted from 0, and the type of each value that `predict` gives."""
+        """List the pairs of atoms that `predict` gives values for, in the same order.
+
+        Args:
+            molecule: A pymatgen or ASE object, or the path of a file.
+
+        Returns:
+            Each pair's two atoms, counted from 0, and its type, such as `(1, 0, "1JHC")`.
+        """
         pairs = self._material(0, molecule).pairs
         if pairs is None:
             raise GnnzooError("this model has no target of pairs")
         return list(zip(*pairs.atoms.tolist(), pairs.types.tolist(), strict=True))
 
     def calculator(self, *, allow_unseen: bool = False) -> "PotentialCalculator":
-        """An ASE calculator, for a model that was trained on energies and forces."""
+        """Make an ASE calculator of a model that was trained on energies and forces.
+
+        Args:
+            allow_unseen: Warn once of atoms outside the model's domain, and do not raise an error.
+
+        Returns:
+            A calculator of the energy, the forces and the stress, for `atoms.calc`.
+        """
         from gnnzoo.predictor.calculator import PotentialCalculator  # ASE is slow to import
 
         return PotentialCalculator(self, allow_unseen)
@@ -111,9 +174,12 @@ class Predictor(Network):
     def save(
         self, path: str | os.PathLike[str], *, half: bool = False, overwrite: bool = False
     ) -> None:
-        """Write the model file. It replaces a gnnzoo model, and any other file only if `overwrite`.
+        """Write the model to one file, which `gnnzoo.load` opens.
 
-        `half` rounds the weights to 16 bits, which moves predictions a little.
+        Args:
+            path: The file, whose name usually ends in `.safetensors`.
+            half: Round the weights to 16 bits. That halves the file and moves predictions a little.
+            overwrite: Also replace a file that is no gnnzoo model.
         """
         WriteGuard(overwrite).check(Path(path), is_model_file)
         card, weights = self.card, self.state_dict()
@@ -148,8 +214,7 @@ class Predictor(Network):
                 yield prediction
 
     def _graphs(self, materials: list[Material]) -> GraphedStructures:
-        ordered, card = [orderings(material) for material in materials], self.card
-        return GraphedStructures.build(materials, ordered, card.graph, pair_types=card.pair_types)
+        return make_graphs(materials, self.card.graph, self.card.pair_types)
 
     def _material(self, index: int, structure: Any) -> Material:
         if isinstance(structure, str | os.PathLike):
@@ -162,9 +227,18 @@ class Predictor(Network):
 
 
 def load(path: str | os.PathLike[str]) -> Predictor:
-    """Open a model on the CPU: a pretrained name, a file, a run's folder, or an address.
+    """Open a trained model.
 
-    An address is `hf:owner/repo`, or `https://...#sha256=HASH`.
+    Args:
+        path: The name of a pretrained model, a model file, a run's folder, or an address such as
+            `hf:owner/repo` or `https://...#sha256=HASH`.
+
+    Returns:
+        The model, on the CPU and in evaluation mode.
+
+    Raises:
+        GnnzooError: If the model cannot be found, is damaged, or needs a plug-in that has not
+            been imported.
     """
     with prefixed(file := locate(path)):
         card, weights = read_model_file(file)
@@ -185,7 +259,7 @@ def load(path: str | os.PathLike[str]) -> Predictor:
 
 
 def read_card(path: str | os.PathLike[str]) -> Card:
-    """A model's card alone, which needs no plug-in."""
+    """Return the card of a model that `load` would open, without building its network."""
     with prefixed(file := locate(path)):
         return read_model_file(file)[0]
 
@@ -201,9 +275,10 @@ def _is_single(structures: Any) -> bool:
 
 
 def _gathered(target: Target, values: list[np.ndarray], structures: Any) -> Any:
+    """Return each structure's `values` in the form that `Predictor.predict` describes."""
     if _is_single(structures):
         return values[0] if values[0].ndim else values[0].item()
-    return np.array(values) if target.level == "structure" else values
+    return values if target.kind.level.has_many else np.array(values)
 
 
 def _name(index: int, structure: Any) -> str:

@@ -32,7 +32,6 @@ class Classes(Kind):
     name = "classes"
     is_categorical = True
     has_interval = False
-    has_fixed_meaning = True
     history_metric = "accuracy"
     higher_is_better = True
     baseline_name = "the commonest training class"

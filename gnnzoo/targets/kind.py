@@ -33,7 +33,6 @@ class Kind:
     graph_settings: ClassVar[Mapping[str, Any]] = {}  # the `GraphSpec` values that its head needs
     is_categorical: ClassVar[bool] = False  # whether values are names, and not amounts
     has_interval: ClassVar[bool] = True
-    has_fixed_meaning: ClassVar[bool] = False  # whether an equal name proves an equal quantity
     may_be_undefined: ClassVar[bool] = False  # whether NaN is a sound prediction
     scored_per_atom: ClassVar[bool] = False  # whether errors are divided by the number of atoms
 
@@ -56,6 +55,11 @@ class Kind:
     def is_output(self) -> bool:
         """Whether predictions hold it. An auxiliary target only guides training, and is scored."""
         return self.target.role != "auxiliary"
+
+    @property
+    def has_fixed_meaning(self) -> bool:
+        """Whether two targets with this name are the same quantity, even if neither has a unit."""
+        return self.is_categorical or self.target.role is not None
 
     @property
     def is_single(self) -> bool:
@@ -167,6 +171,15 @@ class Kind:
         if self.target.log:
             values = np.log10(values)
         return Scaling(shift=float(np.nanmean(values)), scale=float(np.nanstd(values)) or 1.0)
+
+    def adapt_scaling(
+        self, scaling: Scaling, materials: Sequence[Material], residuals: Callable[[], np.ndarray]
+    ) -> Scaling:
+        """Return the scaling for fine-tuning on `materials` with a parent's head and `scaling`.
+
+        `residuals()` gives their labels less what that head predicts.
+        """
+        return scaling
 
     # Scores.
 

@@ -49,6 +49,12 @@ class Level:
         """
         return labels[rows]
 
+    def mean_of_orderings(
+        self, values: Sequence[np.ndarray], sites: Sequence[np.ndarray], material: Material
+    ) -> np.ndarray:
+        """Return the mean of the `values` of a material's graphs, whose atoms lie on `sites`."""
+        return sum(values[1:], values[0]) / len(values)
+
     def cells(self, material: Material) -> dict[str, np.ndarray]:
         """Return the cells of `columns` for each of the values of `material`."""
         return {}
@@ -80,6 +86,16 @@ class AtomLevel(Level):
 
     def by_graph(self, labels: Any, rows: np.ndarray, sites: Sequence[np.ndarray]) -> np.ndarray:
         return np.concatenate([labels[row][which] for row, which in zip(rows, sites, strict=True)])
+
+    def mean_of_orderings(
+        self, values: Sequence[np.ndarray], sites: Sequence[np.ndarray], material: Material
+    ) -> np.ndarray:
+        """Return the mean for each site, or NaN for a site that no ordering fills."""
+        joined, places = np.concatenate(values), np.concatenate(sites)
+        totals = np.zeros((len(material.sites), *joined.shape[1:]))
+        np.add.at(totals, places, joined)
+        with np.errstate(invalid="ignore"):
+            return (totals.T / np.bincount(places, minlength=len(totals))).T
 
     def cells(self, material: Material) -> dict[str, np.ndarray]:
         numbers = material.sites.numbers

@@ -8,13 +8,15 @@ import numpy as np
 from pydantic import field_validator, model_validator
 
 from gnnzoo.errors import GnnzooError
+from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.progress import log
 from gnnzoo.settings import Settings
 from gnnzoo.targets.classes import Classes
 from gnnzoo.targets.kind import Kind, Purpose
 from gnnzoo.targets.number import AuxiliaryAtomNumber, Number
 from gnnzoo.targets.pair import Pair, PairSum
 from gnnzoo.targets.potential.kinds import Energy, Forces, Stress
-from gnnzoo.targets.record import TargetRecord
+from gnnzoo.targets.record import Scaling, TargetRecord
 
 COMPONENTS = {"forces": ("x", "y", "z"), "stress": ("xx", "yy", "zz", "yz", "xz", "xy")}
 
@@ -178,3 +180,31 @@ def pair_types(targets: Sequence[Target]) -> tuple[str, ...]:
     if len(found) > 1:
         raise GnnzooError("the pair targets of one model must have the same types")
     return found.pop() if found else ()
+
+
+def with_learned_types(targets: Sequence[Target], scalings: Sequence[Scaling]) -> list[Target]:
+    """Return the targets with "" in the place of each type of pair that has no training label."""
+    types = pair_types(targets)
+    learned = [s for t, s in zip(targets, scalings, strict=True) if t.types and t.kind.is_output]
+    known = tuple(name if all(name in s.groups for s in learned) else "" for name in types)
+    if lost := sorted(set(types) - {"", *known}):
+        log.warning("No training row has the type %s, so the model lacks it", ", ".join(lost))
+    return [t.model_copy(update={"types": known}) if t.types else t for t in targets]
+
+
+def check_together(targets: Sequence[Target], graph: GraphSpec) -> None:
+    """Raise a ValueError unless one model on such graphs can predict all of these targets."""
+    if any(target.role in POTENTIAL_KINDS for target in targets):
+        if [target.role for target in targets].count("energy") != 1:
+            raise ValueError("forces and stress are derivatives of one energy, which is missing")
+        if not graph.differentiable:
+            raise ValueError('a potential needs a config made with purpose="potential"')
+    pair_types(targets)
+    for target in targets:
+        for key, value in target.kind.graph_settings.items():
+            if getattr(graph, key) != value:
+                raise ValueError(
+                    f"{target.kind.name} targets need graph.{key}={str(value).lower()}"
+                )
+    if {"atom", "pair"} <= {target.level for target in outputs_of(targets)}:
+        raise ValueError("one model cannot predict for both atoms and pairs")

@@ -9,33 +9,43 @@ from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.data.learned import remember
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
-from gnnzoo.predictor.card import Card, Scaling
+from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.domain import Domain
 from gnnzoo.predictor.inference import infer
 from gnnzoo.predictor.predictor import Predictor
-from gnnzoo.predictor.scaler import Scaler
-from gnnzoo.progress import log
-from gnnzoo.targets.target import Target, pair_types
+from gnnzoo.structures.material import Material
+from gnnzoo.targets.record import Scaling
+from gnnzoo.targets.target import Target, with_learned_types
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.inheritance import inherited_head
-from gnnzoo.train.scalings import fit_scaling, labels_in, with_references
 
 
 def create(
     config: RunConfig, train_set: StructureDataset, parent: Predictor | None = None
 ) -> Predictor:
-    """Weights are seeded, or the parent's; so is the head of a target that the parent has."""
+    """Build an untrained model for the targets of a data set.
+
+    Args:
+        config: The architecture and its settings, from `gnnzoo.configure`.
+        train_set: The training rows. They alone decide the scale of each target and the model's
+            domain.
+        parent: A model to fine-tune. The new one starts from its encoder, and from its head for
+            any target that is the same quantity.
+
+    Returns:
+        The model. Its other weights are random, and follow from `config.train.seed`.
+    """
     if not train_set.targets:
         raise GnnzooError("the training set has no labels")
     kept = [inherited_head(t, parent, train_set) if parent else None for t in train_set.targets]
-    fresh = [fit_scaling(target, train_set) for target in train_set.targets]
-    scalings = [h.scaler.scaling if h else s for h, s in zip(kept, fresh, strict=True)]
+    fresh = _fit_scalings(train_set)
+    scalings = [head.scaling if head else new for head, new in zip(kept, fresh, strict=True)]
     fields = {
         "architecture": config.architecture,
         "arguments": config.arguments,
         "graph": config.graph,
         "readout": config.readout,
-        "targets": _with_learned_types(train_set.targets, scalings),
+        "targets": with_learned_types(train_set.targets, scalings),
         "scalings": scalings,
         "members": config.train.members or 1,
         **covered_by(train_set),
@@ -50,40 +60,53 @@ def create(
         heads = {index: parent.heads.index(old) for index, old in enumerate(kept) if old}
         model.take_weights(parent, heads)
         for index in heads:
-            if model.heads[index].target.role == "energy":
-                _move_references(model, index, train_set)
+            _adapt_scaling(model, index, train_set)
     return model
 
 
 def covered_by(train_set: StructureDataset) -> dict[str, Any]:
-    """The card's `elements` and `domain`. A parent's do not count, as fine-tuning forgets them."""
+    """Return the card's `elements` and `domain`.
+
+    A parent's do not count, since fine-tuning forgets what it does not see.
+    """
     structures, rows = train_set.structures, train_set.row_indices
-    numbers = np.unique(np.concatenate([structures.materials[row].sites.numbers for row in rows]))
-    names = [target.name for target in train_set.targets if target.level == "structure"]
+    numbers = np.unique(np.concatenate([m.sites.numbers for m in _materials(train_set)]))
+    names = [target.name for target in train_set.targets if not target.kind.level.has_many]
     return {
         "elements": tuple(SYMBOLS[number] for number in numbers),
         "domain": Domain.fit(structures, rows, train_set.graph.differentiable, names),
     }
 
 
-def _with_learned_types(targets: list[Target], scalings: list[Scaling]) -> list[Target]:
-    """A type without a training label keeps its place but loses its name, so it is unknown."""
-    pairs = [s for t, s in zip(targets, scalings, strict=True) if t.types and t.role is None]
-    known = [name if all(name in s.groups for s in pairs) else "" for name in pair_types(targets)]
-    if lost := set(pair_types(targets)) - {"", *known}:
-        log.warning(
-            "No training row has the type %s, so the model lacks it", ", ".join(sorted(lost))
-        )
-    return [t.model_copy(update={"types": tuple(known)}) if t.types else t for t in targets]
+def _fit_scalings(train_set: StructureDataset) -> list[Scaling]:
+    labels = {target: _labels(train_set, target) for target in train_set.targets}
+    for target, values in labels.items():
+        if np.isnan(values).all():
+            raise GnnzooError(f"no training row has a value for {target.name!r}")
+    materials = _materials(train_set)
+    return [target.kind.fit_scaling(labels, materials) for target in labels]
 
 
-def _move_references(model: Predictor, index: int, train_set: StructureDataset) -> None:
-    """Other data may have another zero of energy, or other elements."""
+def _adapt_scaling(model: Predictor, index: int, train_set: StructureDataset) -> None:
+    """Let the kind of an inherited head move its scaling to the new training rows."""
     head = model.heads[index]
-    predictions = infer(model, train_set.structures, train_set.graph_indices)
-    errors = labels_in(train_set, head.target) - [p.values[head.target.name] for p in predictions]
-    scaling = with_references(head.scaler.scaling, train_set, errors)
+
+    def residuals() -> np.ndarray:
+        predictions = infer(model, train_set.structures, train_set.graph_indices)
+        values = head.target.kind.level.join([p.values[head.target.name] for p in predictions])
+        return _labels(train_set, head.target) - values
+
+    scaling = head.target.kind.adapt_scaling(head.scaling, _materials(train_set), residuals)
     for member in model.members:
-        member.heads[index].scaler = Scaler(head.target, scaling)
-    scalings = tuple(head.scaler.scaling for head in model.heads)
-    model.card = model.card.model_copy(update={"scalings": scalings})
+        member.heads[index].scaling = scaling
+    model.card = model.card.model_copy(update={"scalings": tuple(h.scaling for h in model.heads)})
+
+
+def _materials(dataset: StructureDataset) -> list[Material]:
+    return [dataset.structures.materials[row] for row in dataset.row_indices]
+
+
+def _labels(dataset: StructureDataset, target: Target) -> np.ndarray:
+    """Return the labels of the rows, or of their atoms or pairs, end to end."""
+    labels = dataset.labels[target]
+    return target.kind.level.join([labels[row] for row in dataset.row_indices])

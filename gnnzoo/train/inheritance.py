@@ -21,7 +21,7 @@ RELATIVE_ERROR = 0.4  # HSE's gaps are within this of PBE's; a label in twice th
 
 
 def inherited_head(target: Target, parent: Predictor, train_set: StructureDataset) -> Head | None:
-    """The parent's head for this target: one of the same name, settings and unit, if it has one."""
+    """Return the parent's head with this target's name, settings and unit, or None."""
     for head in parent.heads:
         old = head.target
         free = {"name": target.name, "unit": old.unit or target.unit, "weight": target.weight}
@@ -29,7 +29,7 @@ def inherited_head(target: Target, parent: Predictor, train_set: StructureDatase
             continue
         materials = [train_set.structures.materials[row] for row in train_set.row_indices]
         labels = [train_set.labels[target][row] for row in train_set.row_indices]
-        if old.unit or old.classes or old.role or predicts(parent, old, materials, labels):
+        if old.unit or old.kind.has_fixed_meaning or predicts(parent, old, materials, labels):
             log.info("%s keeps the parent's head", target.name)
             return head
     log.info("%s gets a new head", target.name)
@@ -39,7 +39,7 @@ def inherited_head(target: Target, parent: Predictor, train_set: StructureDatase
 def predicts(
     model: Predictor, target: Target, materials: Sequence[Material], labels: Sequence[Any]
 ) -> bool:
-    """Whether a sample of the labels is near enough to the model's `target` to be in its unit."""
+    """Return whether a sample of `labels` is near enough to the model's values to share a unit."""
     known = set(model.card.elements)
     rows = [row for row, label in enumerate(labels) if not np.isnan(np.array(label, float)).all()]
     rows = rows[:: len(rows) // (20 * SAMPLE) + 1]

@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 def member_threads(members: int) -> int:
-    """How many of a model's members the cores can train at once."""
+    """Return how many of a model's members the cores can train at once."""
     return min(members, max(1, available_cores() // operation_threads()))
 
 
@@ -30,6 +30,7 @@ class MemberThreads:
         self._pool: ThreadPoolExecutor | None = None
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Return the results of `function` for `items`, in their order."""
         if self.count == 1:
             return map(function, items)
         if self._pool:
@@ -44,6 +45,7 @@ class MemberThreads:
         return iter(results)
 
     def close(self) -> None:
+        """Stop the threads."""
         if self._pool:
             self._pool.shutdown()
             self._pool = None

@@ -10,8 +10,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gnnzoo.data.graph_data import GraphData
-from gnnzoo.data.store import Fields
+from gnnzoo.data.base_graph import BaseGraph, checked_batch
 from gnnzoo.errors import DivergedError
 from gnnzoo.nn import WeightedBatchNorm
 from gnnzoo.nn.cpu import cpu_settings, release_freed_memory
@@ -25,7 +24,7 @@ from gnnzoo.train.member_threads import MemberThreads
 from gnnzoo.train.optimizers import make_optimizer, rate_factor
 from gnnzoo.train.unrelaxed import error_size_loss
 
-# Of the error in standard deviations of the target.
+# The losses of an error, which is measured in standard deviations of the target.
 LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
     "l1": torch.abs,
     "mse": torch.square,
@@ -34,10 +33,14 @@ LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class PropertyModule(LightningModule):
-    """Trains `model` in place by `recipe`.
+    """The LightningModule that trains any gnnzoo model, for use with your own `Trainer`.
 
     Each epoch it logs `train_loss`, `val_loss`, and `val_mae/<target>` in the target's unit or
     `val_accuracy/<target>`. Sums stay on the device until then, so no step waits for it.
+
+    Args:
+        model: The model, from `gnnzoo.create` or `gnnzoo.load`. It is trained in place.
+        recipe: The loss, the optimiser and its schedule: a config's `train`.
     """
 
     def __init__(self, model: Predictor, recipe: TrainConfig) -> None:
@@ -50,7 +53,7 @@ class PropertyModule(LightningModule):
         self._threads = MemberThreads(1)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The state for a copy, which takes no part in a run that is under way."""
+        """Return the state for a copy, which takes no part in a run that is under way."""
         idle = {"_member_losses": [], "_while_running": ExitStack(), "_threads": MemberThreads(1)}
         return super().__getstate__() | idle
 
@@ -58,11 +61,11 @@ class PropertyModule(LightningModule):
         # Lightning sets this around every hook, and nn.Module's checks would add up.
         (object if name == "_current_fx_name" else LightningModule).__setattr__(self, name, value)
 
-    def forward(self, batch: GraphData) -> dict[str, Tensor]:
-        """Each target's values in its unit, or its class probabilities."""
-        fields = batch.to_dict()
-        pairs = zip(self.model.heads, self.model(fields).heads, strict=True)
-        return {head.target.name: head.scaler.decode(out, fields) for head, out in pairs}
+    def forward(self, batch: BaseGraph) -> dict[str, Tensor]:
+        """Return each target's values in its unit, or its class probabilities, by its name."""
+        batch = checked_batch(batch, self.model.card.graph)
+        pairs = zip(self.model.heads, self.model(batch).heads, strict=True)
+        return {head.target.name: head.decode(outputs, batch) for head, outputs in pairs}
 
     @cached_property
     def _member_parameters(self) -> list[list[nn.Parameter]]:
@@ -95,13 +98,12 @@ class PropertyModule(LightningModule):
                 if isinstance(module, WeightedBatchNorm | nn.modules.batchnorm._BatchNorm):
                     module.eval()
 
-    def training_step(self, batch: GraphData, batch_idx: int) -> Tensor:
-        """The members' mean loss. Each has its own, so that their errors stay apart."""
-        fields = batch.to_dict()
-        by_member = self.model.member_outputs(fields, self._threads.map)
-        self._member_losses = [self._training_loss(outputs, fields) for outputs in by_member]
+    def training_step(self, batch: BaseGraph, batch_idx: int) -> Tensor:
+        """Return the members' mean loss. Each has its own, so that their errors stay apart."""
+        by_member = self.model.member_outputs(batch, self._threads.map)
+        self._member_losses = [self._training_loss(outputs, batch) for outputs in by_member]
         if self.recipe.unrelaxed:
-            self._member_losses[0] += self._error_size_loss(by_member[0], fields)
+            self._member_losses[0] += self._error_size_loss(by_member[0], batch)
         first, *others = self._member_losses
         loss = torch.stack(self._member_losses).mean() if others else first
         self._losses.append(loss.detach())
@@ -134,10 +136,10 @@ class PropertyModule(LightningModule):
             )
         self.log("train_loss", loss)
 
-    def validation_step(self, batch: GraphData, batch_idx: int) -> None:
+    def validation_step(self, batch: BaseGraph, batch_idx: int) -> None:
         self._accumulate("val", batch)
 
-    def test_step(self, batch: GraphData, batch_idx: int) -> None:
+    def test_step(self, batch: BaseGraph, batch_idx: int) -> None:
         self._accumulate("test", batch)
 
     def on_validation_epoch_end(self) -> None:
@@ -173,57 +175,48 @@ class PropertyModule(LightningModule):
                     parameters, limit, foreach=self.device.type in ("cpu", "cuda")
                 )
 
-    def _training_loss(self, outputs: Outputs, batch: Fields) -> Tensor:
+    def _training_loss(self, outputs: Outputs, batch: BaseGraph) -> Tensor:
+        of = LOSSES[self.recipe.loss]
         terms = [
-            self._loss(head, values, labels, batch).dot(_shares(head, weights, batch))
+            head.loss(values, labels, batch, of).dot(head.loss_weights(weights, batch))
             for head, values, labels, weights in self._labelled(outputs, batch)
         ]
         return self._weighted_mean(terms) if len(terms) > 1 else terms[0]
 
-    def _error_size_loss(self, outputs: Outputs, batch: Fields) -> Tensor:
+    def _error_size_loss(self, outputs: Outputs, batch: BaseGraph) -> Tensor:
         """Make the first member's hidden features, which intervals read, tell an error's size."""
         terms = []
         labelled = self._labelled(outputs, batch)
         for (head, values, labels, weights), hidden in zip(labelled, outputs.hidden, strict=True):
-            if head.target.classes:
+            if not head.target.kind.has_interval:
                 terms.append(values.new_zeros(()))
                 continue
-            errors = head.scaler.errors(values.detach(), labels, batch)
-            terms.append(error_size_loss(hidden.float(), errors, _shares(head, weights, batch)))
+            errors = head.errors(values.detach(), labels, batch)
+            terms.append(error_size_loss(hidden.float(), errors, head.loss_weights(weights, batch)))
         return self._weighted_mean(terms)
 
     def _labelled(
-        self, outputs: Outputs, batch: Fields
+        self, outputs: Outputs, batch: BaseGraph
     ) -> Iterator[tuple[Head, Tensor, Tensor, Tensor]]:
-        """For each target: head, outputs, labels, and weights that are 0 for a missing label."""
+        """Yield each target's head, outputs, labels, and weights (0 for a missing label)."""
         labelled = labels_of(self.model.card.targets, batch)
         for head, values, (labels, weights) in zip(
             self.model.heads, outputs.heads, labelled, strict=True
         ):
             yield head, values.float(), labels, weights
 
-    def _loss(self, head: Head, outputs: Tensor, labels: Tensor, batch: Fields) -> Tensor:
-        if head.target.classes:
-            return functional.cross_entropy(outputs, labels.long(), reduction="none")
-        losses = LOSSES[self.recipe.loss](head.scaler.errors(outputs, labels, batch))
-        return losses.mean(dim=1) if head.target.shape else losses.view(-1)
-
     def _weighted_mean(self, losses: Sequence[Tensor]) -> Tensor:
-        """Of each target's loss."""
+        """Return the mean of the targets' `losses`, weighted by each target's `weight`."""
         weights = [1.0 if t.weight is None else t.weight for t in self.model.card.targets]
         total = sum(weights) or 1.0
         return torch.stack([x * (w / total) for x, w in zip(losses, weights, strict=True)]).sum()
 
-    def _accumulate(self, stage: str, batch: GraphData) -> None:
-        fields, sums = batch.to_dict(), []
-        for head, outputs, labels, weights in self._labelled(self.model(fields), fields):
-            values = head.scaler.decode(outputs, fields)
-            metric = values.argmax(1) == labels if head.target.classes else (values - labels).abs()
-            if head.target.shape:
-                metric = metric.nan_to_num().mean(dim=1)  # a molecule has no stress
-            if head.target.role == "energy":
-                metric = metric / fields["cell_size"]
-            loss = self._loss(head, outputs, labels, fields)
+    def _accumulate(self, stage: str, batch: BaseGraph) -> None:
+        """Add a batch's weighted sums of each target's loss and metric, and of its weights."""
+        sums = []
+        for head, outputs, labels, weights in self._labelled(self.model(batch), batch):
+            loss = head.loss(outputs, labels, batch, LOSSES[self.recipe.loss])
+            metric = head.metric(outputs, labels, batch)
             sums.append(torch.stack([(x * weights).sum().float() for x in (loss, metric, 1)]))
         self._sums[stage].append(torch.stack(sums))
 
@@ -235,7 +228,7 @@ class PropertyModule(LightningModule):
         loss = self._weighted_mean(losses.where(known, 0).unbind())
         self.log(f"{stage}_loss", loss / self._weighted_mean(known.float().unbind()))
         for target, value in zip(self.model.card.targets, metrics, strict=True):
-            self.log(f"{stage}_{'accuracy' if target.classes else 'mae'}/{target.name}", value)
+            self.log(f"{stage}_{target.kind.history_metric}/{target.name}", value)
 
 
 class _TeardownOnError(Callback):
@@ -243,11 +236,3 @@ class _TeardownOnError(Callback):
 
     def on_exception(self, trainer: Trainer, module: LightningModule, error: BaseException) -> None:
         module.teardown("fit")
-
-
-def _shares(head: Head, weights: Tensor, batch: Fields) -> Tensor:
-    """Each row's share of the loss. Every type of pair counts the same, as it does in the score."""
-    if types := head.target.types:
-        totals = weights.new_zeros(len(types)).index_add_(0, batch["pair_type"], weights)
-        weights = weights / totals[batch["pair_type"]].clamp(min=1e-9)
-    return weights / weights.sum().clamp(min=1e-9)

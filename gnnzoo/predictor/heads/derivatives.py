@@ -1,38 +1,37 @@
 """Forces and stress, from the energy's derivative with respect to each edge's vector."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
+from gnnzoo.data.base_graph import BaseGraph
 from gnnzoo.graph.attributes import BOND_POWER, FADING_PART
 from gnnzoo.graph.neighbors import SOFT_RADIUS
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.models.encoder import Graph
 from gnnzoo.nn.harmonics import edge_harmonics
 
 
-def differentiable(graph: Graph, spec: GraphSpec, nearest: Tensor | None) -> Graph:
-    """The same graph, with all that its edges carry computed again from vectors that need grad."""
+def differentiable(graph: BaseGraph, spec: GraphSpec, nearest: Tensor | None) -> BaseGraph:
+    """Return the graph with its edges' fields computed again, from vectors that require grad."""
     assert graph.edge_vector is not None
     vectors = graph.edge_vector.detach().requires_grad_()
-    graph = replace(graph, edge_vector=vectors, edge_length=vectors.norm(dim=1))
+    graph = graph.replace(edge_vector=vectors, edge_length=vectors.norm(dim=1))
     if spec.harmonics:
-        graph = replace(graph, edge_harmonics=edge_harmonics(vectors, spec.harmonics))
+        graph = graph.replace(edge_harmonics=edge_harmonics(vectors, spec.harmonics))
     if nearest is None:
         return graph
-    graph = replace(graph, edge_fade=_fades(graph, spec, nearest))
-    return replace(graph, edge_angles=_angle_summary(graph, spec.angles)) if spec.angles else graph
+    graph = graph.replace(edge_fade=_fades(graph, spec, nearest))
+    return graph.replace(edge_angles=_angle_summary(graph, spec.angles)) if spec.angles else graph
 
 
-def forces(graph: Graph, gradient: Tensor) -> Tensor:
-    """[edges, 3] -> [atoms, 3]. An edge's vector is its sender's position less its receiver's."""
+def forces(graph: BaseGraph, gradient: Tensor) -> Tensor:
+    """Return the forces [atoms, 3], from the energy's `gradient` [edges, 3] by edge vectors."""
+    # An edge's vector is its sender's position less its receiver's.
     pulls = gradient.new_zeros(len(graph.z), 3).index_add(0, graph.receivers, gradient)
     return pulls.index_add(0, graph.senders, gradient, alpha=-1)
 
 
-def stress(graph: Graph, gradient: Tensor, volumes: Tensor) -> Tensor:
-    """[edges, 3] -> [structures, 6], in Voigt order; positive where the cell wants to shrink."""
+def stress(graph: BaseGraph, gradient: Tensor, volumes: Tensor) -> Tensor:
+    """Return the stress [structures, 6] in Voigt order; positive where a cell wants to shrink."""
     assert graph.edge_vector is not None
     outer = gradient[:, :, None] * graph.edge_vector.detach()[:, None]
     sums = outer.new_zeros(graph.num_graphs, 3, 3).index_add(0, graph.batch[graph.receivers], outer)
@@ -41,8 +40,8 @@ def stress(graph: Graph, gradient: Tensor, volumes: Tensor) -> Tensor:
     return torch.stack(voigt, dim=1) / volumes[:, None].to(sums.dtype)
 
 
-def _fades(graph: Graph, spec: GraphSpec, nearest: Tensor) -> Tensor:
-    """As `graph.neighbors.find_soft_edges` and `graph.attributes.fade` compute them."""
+def _fades(graph: BaseGraph, spec: GraphSpec, nearest: Tensor) -> Tensor:
+    """Return each edge's fade, as `find_soft_edges` and `fade` of `gnnzoo.graph` do in NumPy."""
     assert spec.cutoff is not None and spec.neighbors is not None
     inside = graph.sum_messages((spec.cutoff - graph.edge_length).clamp(min=0), nearest)
     radii = (SOFT_RADIUS * (spec.cutoff - inside / spec.neighbors)).clamp(max=spec.cutoff)
@@ -50,8 +49,8 @@ def _fades(graph: Graph, spec: GraphSpec, nearest: Tensor) -> Tensor:
     return torch.sin(torch.pi / 2 * depth.clamp(0, 1)) ** 2
 
 
-def _angle_summary(graph: Graph, orders: int) -> Tensor:
-    """As `graph.attributes.angle_summary` computes it, with each atom's edges padded to a row."""
+def _angle_summary(graph: BaseGraph, orders: int) -> Tensor:
+    """Return what `graph.attributes.angle_summary` does, padding each atom's edges to a row."""
     assert graph.edge_fade is not None and graph.edge_vector is not None
     receivers = graph.receivers.contiguous()
     slots = torch.arange(len(receivers), device=receivers.device)

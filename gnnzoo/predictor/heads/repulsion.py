@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from gnnzoo.data.base_graph import BaseGraph
 from gnnzoo.elements import element_property
-from gnnzoo.models.encoder import Graph
 
 COULOMB = 14.399645  # eV A
 REACH = 0.75  # of the sum of two covalent radii
@@ -13,7 +13,7 @@ SCREENING = ((0.18175, 3.1998), (0.50986, 0.94229), (0.28022, 0.4029), (0.02817,
 
 
 class CoreRepulsion(nn.Module):
-    """Screened Coulomb energy in eV, fading to 0 well short of a bond's length. -> [atoms, 1]"""
+    """A screened Coulomb energy, which fades to 0 well short of a bond's length."""
 
     reaches: Tensor
 
@@ -23,7 +23,8 @@ class CoreRepulsion(nn.Module):
         reaches = REACH * radii.nan_to_num(1.7)
         self.register_buffer("reaches", reaches.clamp(max=cutoff / 2) if cutoff else reaches)
 
-    def forward(self, graph: Graph) -> Tensor:
+    def forward(self, graph: BaseGraph) -> Tensor:
+        """Return each atom's half [atoms, 1] of its edges' energies, in eV."""
         ends, lengths = graph.z[graph.edge_index], graph.edge_length
         reaches = self.reaches[ends].sum(dim=0)
         if lengths.is_cpu and not (lengths < reaches).any():  # a GPU would be waited on

@@ -1,6 +1,6 @@
 """The three targets of an interatomic potential, in ASE's units and signs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,6 @@ class Potential(Kind):
 
     purpose = "potential"
     graph_settings = {"fold": False, "vectors": True, "differentiable": True}
-    has_fixed_meaning = True
 
     @classmethod
     def read(cls, column: LabelColumn) -> ColumnLabels:
@@ -63,7 +62,13 @@ class Energy(Potential):
         self, labels: Mapping[Any, np.ndarray], materials: Sequence[Material]
     ) -> Scaling:
         scaling = super().fit_scaling(labels, materials)
-        return with_references(scaling, materials, labels[self.target])
+        return _with_references(scaling, materials, labels[self.target])
+
+    def adapt_scaling(
+        self, scaling: Scaling, materials: Sequence[Material], residuals: Callable[[], np.ndarray]
+    ) -> Scaling:
+        """Refit the reference energies: other data may have another zero, or other elements."""
+        return _with_references(scaling, materials, residuals())
 
 
 class Forces(Potential):
@@ -91,7 +96,7 @@ class Stress(Potential):
         return float(np.nansum(np.repeat([1, 2], 3) * np.square(values)))
 
 
-def with_references(
+def _with_references(
     scaling: Scaling, materials: Sequence[Material], energies: np.ndarray
 ) -> Scaling:
     """Return `scaling` with a least-squares fit of `energies` added to its reference energies."""
