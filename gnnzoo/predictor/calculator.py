@@ -8,7 +8,7 @@ from ase import Atoms
 from ase.calculators.calculator import Calculator, PropertyNotImplementedError, all_changes
 
 from gnnzoo.data.graphed import make_graphs
-from gnnzoo.errors import GnnzooError, StructureError
+from gnnzoo.errors import GnnzooError, StructureError, option
 from gnnzoo.formats.objects import as_material
 from gnnzoo.predictor.domain import UnseenError
 from gnnzoo.predictor.inference import NOT_FINITE, infer_lone
@@ -59,7 +59,7 @@ class PotentialCalculator(Calculator):
         graphed = make_graphs([material], card.graph)
         (reason,) = card.why_unseen(graphed)
         if reason and not self.allow_unseen:
-            message = f"{reason}; --allow-unseen, or allow_unseen=True, goes on anyway"
+            message = f"{reason}; {option('allow_unseen')} goes on anyway"
             raise UnseenError(message, material.formula)
         if reason and not self._has_warned:
             log.warning("%s is outside what the potential knows: %s", material.formula, reason)

@@ -179,6 +179,6 @@ def _is_per_atom(column: LabelColumn, known: Target | None) -> bool:
             f"{source.table.source}: {name!r} is ambiguous: each cell has {size} values, and "
             f"{fitting} of {len(materials)} structures have as many atoms. If they are the atoms' "
             f"values, set targets.{name}.kind=per_atom. If they are components, as of a tensor "
-            "or a curve, put each into a column of its own, and give each as a --target"
+            "or a curve, put each into a column of its own, and name each as a target"
         )
     return True

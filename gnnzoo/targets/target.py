@@ -124,7 +124,7 @@ class TargetConfig(Settings):
         if kind in ("curve", "tensor"):
             raise ValueError(
                 f"a {kind} is not supported; put each of its numbers into a column of its own, and "
-                "give each as a --target"
+                "name each as a target"
             )
         raise ValueError(f"it must be one of {', '.join(map(repr, [*KINDS, 'per_atom']))}")
 

@@ -132,7 +132,7 @@ class PropertyModule(LightningModule):
             raise DivergedError(
                 f"the loss became NaN or infinite in epoch {self.current_epoch + 1}; "
                 "look for a division by zero in the encoder, or try a lower train.learning_rate "
-                "with a new --out"
+                "in a new folder"
             )
         self.log("train_loss", loss)
 

@@ -81,7 +81,7 @@ def test_another_convention_is_refused_with_the_settings_that_mend_it(factors, s
     with pytest.raises(GnnzooError, match="disagree") as refusal:
         read(copper(**factors))
     for key, value in settings.items():
-        assert f"--set {key}={value}" in str(refusal.value)
+        assert f" {key}={value}" in str(refusal.value)
     found = read(copper(**factors), None, settings)
     assert [target.unit for target in found.data.labels] == ["eV", "eV/A", "eV/A^3"]
     assert_true_labels({t.name: values for t, values in found.data.labels.items()}, copper())
@@ -157,7 +157,7 @@ def test_units_that_frames_declare_are_converted_frame_by_frame():
     ],
 )
 def test_a_doubtful_declaration_is_refused_by_name(declared, message):
-    with pytest.raises(GnnzooError, match=re.escape(message) + r".*--set targets\.\w+\.unit"):
+    with pytest.raises(GnnzooError, match=re.escape(message) + r".*the setting targets\.\w+\.unit"):
         read(copper(info=declared))
 
 

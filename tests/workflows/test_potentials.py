@@ -183,7 +183,7 @@ def test_doubtful_or_faulty_labels_are_refused():
     frames = metal_frames(3)
     for frame in frames:
         frame.info["REF_energy"] = 1.5
-    with pytest.raises(gnnzoo.GnnzooError, match="'REF_energy' or 'energy'; choose with --target"):
+    with pytest.raises(gnnzoo.GnnzooError, match="'REF_energy' or 'energy'; choose one with the"):
         labels_of(frames)
     frames[1].calc.results["forces"][2, 0] = np.nan
     with pytest.raises(gnnzoo.GnnzooError, match=r"structure 1 .*forces: .*not a finite number"):

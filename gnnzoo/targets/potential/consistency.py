@@ -1,5 +1,8 @@
-"""Check a potential's labels against each other, without training: forces and stress are
-derivatives of the energy, so their work between two similar frames is the change in energy."""
+"""Check a potential's labels against each other, without training.
+
+Forces and stress are derivatives of the energy, so their work between two similar frames must be
+the change in energy.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -31,8 +34,10 @@ class Frame(NamedTuple):
 
 
 def needed_factors(frames: Sequence[Frame]) -> dict[str, float]:
-    """For "forces", "stress" and "virial", where the energies clearly show it to be other than 1:
-    what that label must be multiplied by to be their derivative."""
+    """Return what "forces", "stress" or "virial" must be multiplied by to fit the energies.
+
+    A label is listed only if the frames clearly show that its factor is not 1.
+    """
     families = _families(frames)
     steps = [_steps(family) for family in _sample(families)]
     table = np.concatenate([np.zeros((0, 4)), *steps])
@@ -46,7 +51,7 @@ def needed_factors(frames: Sequence[Frame]) -> dict[str, float]:
 
 
 def impossible_stress(frames: Sequence[Frame]) -> float | None:
-    """A typical one of the stresses that no material bears, if more than a stray frame has one."""
+    """Return the median of the stresses that no material bears, or None if they are strays."""
     frames = [frame for frame in frames if np.isfinite(frame.stress).all()]
     if not frames:
         return None
@@ -60,7 +65,7 @@ def impossible_stress(frames: Sequence[Frame]) -> float | None:
 
 
 def impossible_force(frames: Sequence[Frame]) -> float | None:
-    """The typical force on an atom, if it is too large for atoms that are not squeezed."""
+    """Return the median force on an atom if it is too large for unsqueezed atoms, or None."""
     frames = [
         frame for frame in frames[:: len(frames) // 50 + 1] if np.isfinite(frame.forces).all()
     ]
@@ -86,7 +91,7 @@ def _edges(sites: Geometry, cutoff: float) -> Edges:
 
 
 def _families(frames: Sequence[Frame]) -> list[list[Frame]]:
-    """Frames with the same atoms in the same order; the largest family first."""
+    """Group the frames that have the same atoms in the same order; the largest group first."""
     families = defaultdict(list)
     for frame in frames:
         sites = frame.sites
@@ -97,7 +102,7 @@ def _families(frames: Sequence[Frame]) -> list[list[Frame]]:
 
 
 def _sample(families: Sequence[Sequence[Frame]]) -> list[list[Frame]]:
-    """Of each family, its first frames, which may be neighbours in time, and some from all over."""
+    """Return each family's first frames, which may be neighbours in time, and some later ones."""
     chosen, atoms = [], 0
     for family in families[:300]:
         rows = sorted({*range(min(24, len(family))), *range(0, len(family), len(family) // 24 + 1)})
@@ -108,8 +113,11 @@ def _sample(families: Sequence[Sequence[Frame]]) -> list[list[Frame]]:
 
 
 def _steps(family: Sequence[Frame]) -> np.ndarray:
-    """[steps, 4]: from each frame's most similar forerunner, the change in energy and the work of
-    forces, stress and virial by the trapezoid rule, all over that rule's expected error."""
+    """Return a row [steps, 4] for the step to each frame from the most similar earlier one.
+
+    It holds the change in energy, and the work of forces, stress and virial by the trapezoid rule.
+    All four are divided by that rule's expected error.
+    """
     first = family[0].sites
     has_cell = np.isfinite(first.volume)
     cells = np.array([frame.sites.cell if has_cell else np.eye(3) for frame in family])
@@ -140,7 +148,7 @@ def _steps(family: Sequence[Frame]) -> np.ndarray:
 
 
 def _clear_factor(changes: np.ndarray, work: np.ndarray, term: int) -> float | None:
-    """One term's fitted factor, if it explains the changes far better than either 1 or 0 does."""
+    """Return a term's fitted factor, if it explains the changes far better than 1 and 0 do."""
     sizes = np.abs(work[:, term])
     if np.count_nonzero(sizes) < 4:
         return None
@@ -164,8 +172,10 @@ def _clear_factor(changes: np.ndarray, work: np.ndarray, term: int) -> float | N
 
 
 def _clear_signs(changes: np.ndarray, work: np.ndarray) -> list[float | None]:
-    """-1 for each term that clearly fits better when turned round. With no factor to fit, this
-    needs fewer steps, and less similar frames."""
+    """Return -1 for each term that clearly fits better with the other sign, and otherwise None.
+
+    With no factor to fit, this needs fewer steps than `_clear_factor`, and less similar frames.
+    """
     choices = np.array(list(product((1, -1), repeat=work.shape[1])))
     best = choices[np.abs(changes - choices @ work.T).sum(axis=1).argmin()]
     signs: list[float | None] = [None] * len(best)
@@ -186,14 +196,14 @@ def _clear_signs(changes: np.ndarray, work: np.ndarray) -> list[float | None]:
 
 
 def _chance_of_gain(gains: np.ndarray) -> float:
-    """The p-value of Wilcoxon's signed-rank test that the gains are positive."""
+    """Return the p-value of Wilcoxon's signed-rank test that the gains are positive."""
     from scipy.stats import wilcoxon  # slow to import, and sound data seldom come here
 
     return float(wilcoxon(gains, alternative="greater").pvalue)
 
 
 def _robust_fit(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The factors of least absolute error, by reweighted least squares, and each row's error."""
+    """Return the factors of least absolute error, and each row's error (reweighted squares)."""
     scales = np.abs(design).max(axis=0) + 1e-300
     weights = np.ones(len(values))
     for _ in range(20):
@@ -204,7 +214,7 @@ def _robust_fit(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _at_fixed_cell(family: Sequence[Frame]) -> tuple[str, float] | None:
-    """The stress's key and its needed factor, where the cell never changes, as in most dynamics.
+    """Return the stress's key and needed factor where the cell is fixed, as in most dynamics.
 
     No energy then tells of the stress. But a pair potential that fits the forces also predicts how
     the stress fluctuates, well enough to show its sign and its order of magnitude.
@@ -241,7 +251,7 @@ def _at_fixed_cell(family: Sequence[Frame]) -> tuple[str, float] | None:
 
 
 def _pair_terms(sites: Geometry, elements: Collection[int]) -> tuple[np.ndarray, np.ndarray]:
-    """The forces [3 atoms, terms] and stress [9, terms] of each term of a pair potential."""
+    """Return the forces [3 atoms, terms] and stress [9, terms] of each term of a pair potential."""
     cutoff, knots, kinds = 5.0, 14, len(elements)
     edges = _edges(sites, cutoff)
     ends = np.searchsorted(list(elements), sites.numbers)[[edges.senders, edges.receivers]]

@@ -52,13 +52,13 @@ def potential_keys(
         if (names or stated) and "forces" in keys and "energy" not in keys:
             raise GnnzooError(
                 f"{table.source}: forces are learned with an energy, and none is under a usual "
-                "key; name it with --target energy=KEY"
+                "key; name it as the target energy=KEY"
             )
     return {role: keys[role] for role in USUAL_KEYS if role in keys}, others
 
 
 def other_stress_key(table: Table, keys: Mapping[str, str]) -> dict[str, str]:
-    """The virial's column if the stress is under a usual key, and the reverse; by role."""
+    """Return {"virial": its column} if the stress is under a usual key, and the reverse."""
     for role, other in (("stress", "virial"), ("virial", "stress")):
         if other not in keys and keys.get(role, "").casefold() in USUAL_KEYS[role]:
             # With several, `REF_stress` goes with `REF_virial`.
@@ -69,15 +69,17 @@ def other_stress_key(table: Table, keys: Mapping[str, str]) -> dict[str, str]:
 
 
 def has_forces(table: Table) -> bool:
+    """Return whether the table holds forces under one of the usual keys."""
     return bool(_usual_columns(table, "forces"))
 
 
 def is_energy_key(name: str) -> bool:
+    """Return whether `name` is one of the usual keys of a cell's energy."""
     return name.casefold() in (*USUAL_KEYS["energy"], "free_energy")
 
 
 def _meaning(table: Table, name: str) -> tuple[str, str] | None:
-    """The role and the column of a name that the user gave, if it is one of the usual keys."""
+    """Return the role and the column of a target's name, if that is one of the usual keys."""
     for role, usual in USUAL_KEYS.items():
         if name.casefold() in usual or (role, name) == ("energy", "free_energy"):
             if not table.has(name):
@@ -88,12 +90,12 @@ def _meaning(table: Table, name: str) -> tuple[str, str] | None:
 
 
 def _usual(table: Table, role: str) -> tuple[str, str] | None:
-    """The role and the one column that has it. A virial, or a free energy, is the second choice."""
+    """Return the role and its one column. Failing that, a virial or a free energy will do."""
     found = _usual_columns(table, role)
     if len(found) > 1:
         raise GnnzooError(
             f"{table.source}: the {role} could be {' or '.join(map(repr, found))}; "
-            f"choose with --target {role}=KEY"
+            f"choose one with the target {role}=KEY"
         )
     if found:
         return role, found[0]
@@ -112,12 +114,12 @@ def _usual_columns(table: Table, role: str) -> list[str]:
 
 
 def _form(column: str, role: str) -> str:
-    """`ref_` for `REF_stress` and for `REF_virials`."""
+    """Return a key without its role: `ref_` for `REF_stress` and for `REF_virials`."""
     return re.sub(f"{role}s?", "", column.casefold())
 
 
 def _holds_arrays(table: Table, column: str) -> bool:
-    """As against one number for each structure or atom, which is an ordinary target."""
+    """Return whether the cells are vectors or tensors. Single numbers are an ordinary target."""
     column_cells: list[Any] = table.columns[column]
     cells = [cell for cell in column_cells if _is_array(cell) and len(cell)]
     is_stress = column.casefold() not in USUAL_KEYS["forces"]

@@ -1,4 +1,4 @@
-"""A potential's labels in ASE's units and signs, or the settings that would make them so."""
+"""Convert a potential's labels to ASE's units and signs, and refuse any that must be wrong."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -42,7 +42,7 @@ _SIGNS = {
 def with_usual_names(
     source: Source, keys: Mapping[str, str], settings: Mapping[str, TargetConfig]
 ) -> tuple[Source, list[str]]:
-    """The source with the columns `keys` as energy, forces and stress; and which of these it has.
+    """Return the source with the columns `keys` as energy, forces and stress, and which it has.
 
     `settings` are the user's, by target. Labels that contradict each other are refused.
     """
@@ -70,7 +70,10 @@ def _target_of(role: str) -> str:
 def _converted(
     source: LabelSource, keys: Mapping[str, str], role: str, given: Mapping[str, TargetConfig]
 ) -> list[Any]:
-    """A role's cells, with None where they are masked. A faulty one is left for its bad row."""
+    """Return a role's cells in ASE's unit and sign, with None where they are masked.
+
+    A faulty cell is left as it is, to be reported with its row.
+    """
     options, cells = given.get(role, TargetConfig()), source.table.columns[keys[role]]
     masked = masked_rows(source, role) | [is_missing(cell) for cell in cells]
     units = _units(source, keys, role, given)
@@ -79,7 +82,7 @@ def _converted(
         factors = unit_factors(source, keys[role], units, _USUAL_UNITS[role][0])
     except GnnzooError as error:
         raise GnnzooError(
-            f"{error}; state it with --set targets.{_target_of(role)}.unit=UNIT, such as "
+            f"{error}; state it with the setting targets.{_target_of(role)}.unit=UNIT, such as "
             f"{', '.join(_USUAL_UNITS[role][:3])}"
         ) from None
     factors = factors * (options.sign or 1)
@@ -96,7 +99,7 @@ def _converted(
 def _units(
     source: LabelSource, keys: Mapping[str, str], role: str, given: Mapping[str, TargetConfig]
 ) -> list[str | None]:
-    """Each row's unit. A setting stands in for a declared unit that is unknown, or just ASE's."""
+    """Return each row's unit. A setting replaces a declared unit that is unknown, or is ASE's."""
     usual, stated = _USUAL_UNITS[role][0], given[role].unit if role in given else None
     declared = declared_units(source, keys[role], SPELLINGS[role])
     units = [
@@ -117,7 +120,7 @@ def _units(
             raise GnnzooError(
                 f"{source.table.source}: its energies or lengths are declared in other units than "
                 f"eV and A, and {keys[role]!r} has no declared unit; state it with "
-                f"--set targets.{role}.unit=UNIT"
+                f"the setting targets.{role}.unit=UNIT"
             )
     return units
 
@@ -131,7 +134,7 @@ def _stress_of(virial: Any, source: LabelSource, row: int) -> Any:
 
 
 def _frames(source: LabelSource, cells: Mapping[str, list[Any]], origins: list[str]) -> list[Frame]:
-    """Those of the rows that are sound; of a large set, its first and some from all over."""
+    """Return the sound rows as frames. A large set gives its first 3,000 and 3,000 others."""
     count, frames = len(source.entries), []
     for row in sorted({*range(min(count, 3000)), *range(0, count, count // 3000 + 1)}):
         if (material := source.entries[row].material) is None:
@@ -164,23 +167,23 @@ def _check(
     needed = needed_factors(frames)
     factors = {role: x for role, x in needed.items() if _target_of(role) not in unchecked}
     faults = [_disagreement(role, factors, keys, given) for role in factors]
-    blamed = [_target_of(role) for role in factors]
+    suspects = [_target_of(role) for role in factors]
     if not faults and "forces" not in unchecked and (force := impossible_force(frames)):
-        blamed.append("forces")
+        suspects.append("forces")
         faults.append(
             f"the typical force on an atom is {force:.3g} eV/A, far more than bonds give. State "
-            "the units, as in --set targets.energy.unit=kcal/mol "
-            "--set targets.forces.unit=kcal/mol/A"
+            "the units, as with the settings targets.energy.unit=kcal/mol and "
+            "targets.forces.unit=kcal/mol/A"
         )
     if not faults and "stress" not in unchecked and (stress := impossible_stress(frames)):
-        blamed.append("stress")
+        suspects.append("stress")
         faults.append(
             f"no material bears a stress of {stress:.3g} eV/A^3, which is "
             f"{stress * (conversion('eV/A^3', 'GPa') or 1):,.0f} GPa. State its unit and sign; "
-            "VASP's are --set targets.stress.unit=kbar --set targets.stress.sign=-1"
+            "VASP's are the settings targets.stress.unit=kbar and targets.stress.sign=-1"
         )
     if faults:
-        escape = " and ".join(f"targets.{name}.check=false" for name in dict.fromkeys(blamed))
+        escape = " and ".join(f"targets.{name}.check=false" for name in dict.fromkeys(suspects))
         raise GnnzooError(
             f"{source.table.source}: {'. Also, '.join(faults)}. If the labels are right as they "
             f"are, set {escape}"
@@ -193,7 +196,7 @@ def _disagreement(
     keys: Mapping[str, str],
     given: Mapping[str, TargetConfig],
 ) -> str:
-    """What is wrong with a label that needs `factors[role]`, and the settings that mend it."""
+    """Return what is wrong with a label that needs `factors[role]`, and how to mend it."""
     factor, name = factors[role], _target_of(role)
     wrong_sign, wrong_size = factor < 0, abs(np.log(abs(factor))) > 0.3
     what = " and ".join(word for word, so in (("sign", wrong_sign), ("size", wrong_size)) if so)
@@ -209,19 +212,19 @@ def _disagreement(
     if likely == "eV/Bohr" and not given["energy"].unit:
         # The ratio fits any energy unit over Bohr, and programs that use Bohr do not use eV.
         options += ["targets.energy.unit=Hartree", "targets.forces.unit=Hartree/Bohr"]
-        return f"{text}. State its convention with --set {' --set '.join(options)}, or with Ry"
+        return f"{text}. To state its convention, set {' and '.join(options)}, or the same with Ry"
     if wrong_size:
         options.append(f"targets.{name}.unit={likely or 'UNIT'}")
-    text += f". State its convention with --set {' --set '.join(options)}"
+    text += f". To state its convention, set {' and '.join(options)}"
     if wrong_size and (unit := _likely_unit("energy", 1 / abs(factor), given)):
-        text += f", unless it is the energy that needs --set targets.energy.unit={unit}"
+        text += f", unless it is the energy that needs targets.energy.unit={unit}"
     elif wrong_size and abs(factor) < 1:
         text += ", unless the energy is given per atom: it must be that of the whole cell"
     return text
 
 
 def _likely_unit(role: str, factor: float, given: Mapping[str, TargetConfig]) -> str | None:
-    """The usual unit that is about `factor` times the one that was assumed."""
+    """Return the usual unit that is about `factor` times the one that was assumed."""
     assumed = (given[role].unit if role in given else None) or _USUAL_UNITS[role][0]
     misses = {
         unit: abs(np.log((conversion(unit, assumed) or np.inf) / factor))
