@@ -135,10 +135,13 @@ class PairLevel(Level):
         return dict(zip(self.columns, (*material.pairs.atoms, material.pairs.types), strict=True))
 
     def from_columns(self, rows: "pd.DataFrame", types: Sequence[str]) -> dict[str, np.ndarray]:
+        names = rows["type"]
+        if "" in types:  # a type that training never saw has no name in the model, and no value
+            names = names.where(names.isin([as_text_cell(name) for name in types]), "")
         return {
             "atom": rows["atom_index_0"].astype(np.int32).to_numpy(),
             "partner": rows["atom_index_1"].astype(np.int32).to_numpy(),
-            "type": indices_of(rows["type"], types),
+            "type": indices_of(names, types),
         }
 
     def first_rows(self, rows: "pd.DataFrame", previous_id: str | None) -> np.ndarray:
@@ -154,9 +157,8 @@ LEVELS = {level.name: level for level in (STRUCTURE, ATOM, PAIR)}  # from coarse
 
 def indices_of(cells: "pd.Series", names: Sequence[str]) -> np.ndarray:
     """Return each cell's index in `names`. A cell that is none of them is an error."""
-    import pandas as pd  # slow to import, and only the readers of results need it
-
-    indices = pd.Index([as_text_cell(name) for name in names]).get_indexer(cells)
+    by_cell = {as_text_cell(name): index for index, name in enumerate(names)}
+    indices = cells.map(by_cell).to_numpy(dtype=float, na_value=-1)
     if (indices < 0).any():
         first = indices.argmin()
         raise GnnzooError(f"row {cells.index[first] + 2} has {cells.iloc[first]!r} as {cells.name}")

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ONLY_TYPE = "pair"  # of a table that has no column of types
-COUPLING = "scalar_coupling_constant"  # a column that is in Hz without saying so
 
 
 class Pair(Kind):
@@ -48,7 +47,7 @@ class Pair(Kind):
         fields = {
             "level": "pair",
             "types": known if known and types <= set(known) else sorted(types) or [ONLY_TYPE],
-            "unit": column.fields["unit"] or ("Hz" if column.name == COUPLING else ""),
+            "unit": column.fields["unit"] or pairs.usual_units.get(column.name, ""),
         }
         return ColumnLabels(values, problems, fields)
 

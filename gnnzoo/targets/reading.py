@@ -10,6 +10,7 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.formats.ase_atoms import PER_ATOM_RESULTS
 from gnnzoo.structures.units import conversion
 from gnnzoo.tables.cells import is_missing
+from gnnzoo.tables.source import Source
 from gnnzoo.targets.classes import Classes, looks_like_classes
 from gnnzoo.targets.kind import Kind
 from gnnzoo.targets.number import Number
@@ -17,7 +18,6 @@ from gnnzoo.targets.pair import Pair
 from gnnzoo.targets.potential.keys import is_energy_key
 from gnnzoo.targets.source import (
     LabelColumn,
-    LabelSource,
     common_unit,
     declared_units,
     masked_rows,
@@ -37,9 +37,7 @@ class Labels(NamedTuple):
     check: bool = True  # whether labels that seem wrong are to be refused
 
 
-def read_labels(
-    source: LabelSource, column: str, given: TargetConfig, known: Target | None
-) -> Labels:
+def read_labels(source: Source, column: str, given: TargetConfig, known: Target | None) -> Labels:
     """Return the labels of `column`, in their target's unit.
 
     `given` is what the user says of the column, and `known` the target that a model has for it.
@@ -69,9 +67,7 @@ def read_labels(
     return Labels(target, values, problems, column, has_unit, given.check is not False)
 
 
-def read_test_labels(
-    source: LabelSource, column: str, target: Target, given: TargetConfig
-) -> Labels:
+def read_test_labels(source: Source, column: str, target: Target, given: TargetConfig) -> Labels:
     """Return `column` as labels that a trained model's `target` can be scored against.
 
     They are converted to its unit, and a class that it does not know makes a bad row.
@@ -119,7 +115,7 @@ def scaled(values: Sequence[Any], factors: np.ndarray) -> list[Any]:
 
 
 def _unit_and_factors(
-    source: LabelSource, column: str, given: TargetConfig, known: Target | None
+    source: Source, column: str, given: TargetConfig, known: Target | None
 ) -> tuple[str, np.ndarray | None]:
     """Return the target's unit, and what converts each row to it if any row declares a unit."""
     is_energy = is_energy_key(column)

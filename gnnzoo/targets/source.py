@@ -1,10 +1,10 @@
-"""What labels are read from: a table beside its structures, with the units that it declares."""
+"""A column of labels as it stands in its source: its cells, its declared units and its masks."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,38 +12,8 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.structures.material import Entry
 from gnnzoo.structures.units import conversion, declared_unit
 from gnnzoo.tables.cells import cell_text, is_missing
+from gnnzoo.tables.source import Source
 from gnnzoo.tables.table import Table
-
-
-class PairSource(Protocol):
-    """A table with a row for each pair of atoms."""
-
-    @property
-    def table(self) -> Table: ...
-
-    @property
-    def groups(self) -> Sequence[np.ndarray]:
-        """Each molecule's rows in `table`, in the order of its pairs."""
-
-
-class LabelSource(Protocol):
-    """The part of `gnnzoo.data`'s `Source` that reading labels needs."""
-
-    __dataclass_fields__: ClassVar[dict[str, Any]]
-
-    @property
-    def table(self) -> Table: ...
-
-    @property
-    def entries(self) -> Sequence[Entry]:
-        """One structure for each row of `table`."""
-
-    @property
-    def place(self) -> str:
-        """What `table.lines` counts, such as "row"."""
-
-    @property
-    def pairs(self) -> PairSource | None: ...
 
 
 class ColumnLabels(NamedTuple):
@@ -58,7 +28,7 @@ class ColumnLabels(NamedTuple):
 class LabelColumn:
     """A column that is to be read as labels."""
 
-    source: LabelSource
+    source: Source
     name: str
     fields: Mapping[str, Any]  # what the user, or a model, has said of the target already
 
@@ -123,9 +93,7 @@ def _atom_problem(values: Any, entry: Entry) -> str:
     return ""
 
 
-def declared_units(
-    source: LabelSource, column: str, aliases: Sequence[str] = ()
-) -> list[str | None]:
+def declared_units(source: Source, column: str, aliases: Sequence[str] = ()) -> list[str | None]:
     """Return each row's unit, from a column `NAME_unit`, a row of units or the structure's keys.
 
     The unit of an alias counts too, unless that is a column itself.
@@ -152,9 +120,7 @@ def common_unit(declared: Sequence[str | None], preferred: str) -> str:
     return counts.most_common(1)[0][0]
 
 
-def unit_factors(
-    source: LabelSource, column: str, units: Sequence[str | None], to: str
-) -> np.ndarray:
+def unit_factors(source: Source, column: str, units: Sequence[str | None], to: str) -> np.ndarray:
     """Return the factor that takes each row from its unit to `to`; 1 where it has no unit."""
     factors = {unit: conversion(unit or to, to) for unit in dict.fromkeys(units)}
     unknown = [unit for unit, factor in factors.items() if factor is None]
@@ -167,7 +133,7 @@ def unit_factors(
     return np.array([factors[unit] for unit in units])
 
 
-def masked_rows(source: LabelSource, role: str) -> np.ndarray:
+def masked_rows(source: Source, role: str) -> np.ndarray:
     """Return for each row whether MACE's `config_weight` or `config_ROLE_weight` is 0."""
     masked = np.zeros(len(source.entries), dtype=bool)
     for key in ("config_weight", f"config_{role}_weight", f"config_{role}s_weight"):

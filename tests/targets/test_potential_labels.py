@@ -15,6 +15,7 @@ from ase.calculators.emt import EMT
 
 import gnnzoo
 from gnnzoo import GnnzooError
+from gnnzoo.data.sources.reading import DataOptions
 from gnnzoo.train.configure import user_settings
 from gnnzoo.workflows.training_data import read_training_data
 from tests.samples import TINY
@@ -23,8 +24,7 @@ KBAR = units.GPa / 10
 
 
 def read(data, targets=None, settings=None, parent=None, **options):
-    options = {"structures": None, "id_column": None, "skip_invalid": False, "workers": 1} | options
-    return read_training_data(data, targets, None, settings or {}, parent, **options)
+    return read_training_data(data, targets, None, settings or {}, parent, DataOptions(**options))
 
 
 def labels_of(*arguments):

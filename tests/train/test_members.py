@@ -14,7 +14,7 @@ from gnnzoo.models.zoo.origami import Origami
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.interval import Interval
 from gnnzoo.predictor.migrations import migrated_arguments
-from gnnzoo.runs import folder as run_folder
+from gnnzoo.runs.folder import RunFolder
 from gnnzoo.train import member_threads
 from tests.samples import TINY, salt_table
 
@@ -174,6 +174,6 @@ def test_a_former_origami_run_is_known_by_the_settings_that_rebuild_it():
     for section, key in (name.split(".") for name in (*former, "train.members")):
         del stored[section][key]
     write_json(Path("run.json"), {"config": stored, "inputs": {}})
-    run_folder.verify(Path(), config, {})
+    RunFolder(Path()).check_owner(config, {})
     with pytest.raises(gnnzoo.GnnzooError, match="gate is False there and True here"):
-        run_folder.verify(Path(), gnnzoo.configure("origami"), {})
+        RunFolder(Path()).check_owner(gnnzoo.configure("origami"), {})

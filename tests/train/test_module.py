@@ -5,7 +5,7 @@ from lightning import Trainer
 from torch_geometric.loader import DataLoader
 
 import gnnzoo
-from gnnzoo.data.graph_data import GraphData
+from gnnzoo.data.graph import as_batch
 from gnnzoo.train.optimizers import make_optimizer, orthogonalised
 from tests.samples import TINY, molecules, salt_table
 
@@ -63,7 +63,7 @@ def test_a_step_never_reads_a_value_back_from_the_device(architecture):
     dataset = gnnzoo.StructureDataset(structures, config.graph, labels)
     module = gnnzoo.PropertyModule(gnnzoo.create(config, dataset), config.train).to("meta")
     optimizer = make_optimizer(module.model, config.train, fused=False)
-    loss = module.training_step(GraphData.of(dataset.store.to("meta").batch(np.arange(8))), 0)
+    loss = module.training_step(as_batch(dataset.store.to("meta").batch(np.arange(8))), 0)
     loss.backward()
     module.configure_gradient_clipping(optimizer)
     optimizer.step()

@@ -36,8 +36,7 @@ def run(tmp_path_factory):
 
 
 def labels_of(data, targets=None, settings=None):
-    options = {"structures": None, "id_column": None, "skip_invalid": False, "workers": 1}
-    found = read_training_data(data, targets, None, settings or {}, None, **options)
+    found = read_training_data(data, targets, None, settings or {})
     return {target.name: np.array(values) for target, values in found.data.labels.items()}
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gnnzoo.errors import GnnzooError
+from gnnzoo.tables.source import Source
 from gnnzoo.tables.table import Table
-from gnnzoo.targets.source import LabelSource
 
 SPELLINGS = {
     "energy": ("energy", "total_energy", "totenergy"),
@@ -23,7 +23,7 @@ USUAL_KEYS = {
 
 
 def potential_keys(
-    source: LabelSource, names: Sequence[str], stated: Mapping[str, str] = {}
+    source: Source, names: Sequence[str], stated: Mapping[str, str] = {}
 ) -> tuple[dict[str, str], list[str]]:
     """Return the column of each role that is asked for, and the `names` that have no role.
 
@@ -34,10 +34,7 @@ def potential_keys(
     keys = {role: table.find(key) for role, key in stated.items()}
     takes_all = not names and len(stated) <= 1
     for name in names:
-        role, equals, key = name.partition("=")
-        if equals and role in USUAL_KEYS and not table.has(name):
-            keys[role], takes_all = table.find(key), len(names) == 1
-        elif found := _meaning(table, name):
+        if found := _meaning(table, name):
             keys.setdefault(*found)
         else:
             others.append(name)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.formats.ase_atoms import FROM_VOIGT
 from gnnzoo.structures.units import conversion, length_scales
 from gnnzoo.tables.cells import is_missing
+from gnnzoo.tables.source import Source
 from gnnzoo.targets.potential.consistency import (
     Frame,
     impossible_force,
@@ -19,10 +20,8 @@ from gnnzoo.targets.potential.consistency import (
 )
 from gnnzoo.targets.potential.keys import SPELLINGS, other_stress_key
 from gnnzoo.targets.potential.kinds import vector_label
-from gnnzoo.targets.source import LabelSource, declared_units, masked_rows, unit_factors
+from gnnzoo.targets.source import declared_units, masked_rows, unit_factors
 from gnnzoo.targets.target import POTENTIAL_TARGETS, TargetConfig
-
-Source = TypeVar("Source", bound=LabelSource)
 
 _ENERGY_UNITS = ("eV", "meV", "Hartree", "Ry", "kcal/mol", "kJ/mol")
 # What a message may suggest; the first is ASE's.
@@ -68,7 +67,7 @@ def _target_of(role: str) -> str:
 
 
 def _converted(
-    source: LabelSource, keys: Mapping[str, str], role: str, given: Mapping[str, TargetConfig]
+    source: Source, keys: Mapping[str, str], role: str, given: Mapping[str, TargetConfig]
 ) -> list[Any]:
     """Return a role's cells in ASE's unit and sign, with None where they are masked.
 
@@ -97,7 +96,7 @@ def _converted(
 
 
 def _units(
-    source: LabelSource, keys: Mapping[str, str], role: str, given: Mapping[str, TargetConfig]
+    source: Source, keys: Mapping[str, str], role: str, given: Mapping[str, TargetConfig]
 ) -> list[str | None]:
     """Return each row's unit. A setting replaces a declared unit that is unknown, or is ASE's."""
     usual, stated = _USUAL_UNITS[role][0], given[role].unit if role in given else None
@@ -125,7 +124,7 @@ def _units(
     return units
 
 
-def _stress_of(virial: Any, source: LabelSource, row: int) -> Any:
+def _stress_of(virial: Any, source: Source, row: int) -> Any:
     material = source.entries[row].material
     with suppress(GnnzooError):
         if material and (values := vector_label("stress", virial, material)) is not None:
@@ -133,7 +132,7 @@ def _stress_of(virial: Any, source: LabelSource, row: int) -> Any:
     return virial
 
 
-def _frames(source: LabelSource, cells: Mapping[str, list[Any]], origins: list[str]) -> list[Frame]:
+def _frames(source: Source, cells: Mapping[str, list[Any]], origins: list[str]) -> list[Frame]:
     """Return the sound rows as frames. A large set gives its first 3,000 and 3,000 others."""
     count, frames = len(source.entries), []
     for row in sorted({*range(min(count, 3000)), *range(0, count, count // 3000 + 1)}):
@@ -158,7 +157,7 @@ def _frames(source: LabelSource, cells: Mapping[str, list[Any]], origins: list[s
 
 
 def _check(
-    source: LabelSource,
+    source: Source,
     frames: list[Frame],
     keys: Mapping[str, str],
     given: Mapping[str, TargetConfig],
