@@ -131,7 +131,7 @@ class Network(Member):
             return run(batch)
         # Forces need autograd even where the caller, as Lightning's validation does, turns it off.
         with torch.inference_mode(False), torch.enable_grad():
-            copies = {k: v.clone() for k, v in batch._fields.items() if _is_inference(v)}
+            copies = {k: v.clone() for k, v in batch.items() if _is_inference(v)}
             by_member = run(batch.replace(**copies) if copies else batch)
         return by_member if will_backpropagate else list(map(_detached, by_member))
 

@@ -265,12 +265,13 @@ def read_card(path: str | os.PathLike[str]) -> Card:
 
 
 def _is_single(structures: Any) -> bool:
-    # pymatgen and ASE objects are iterable too; both have one of these attributes.
+    # pymatgen, ASE and PyG objects are iterable too; each has one of these attributes.
     return (
         isinstance(structures, str | os.PathLike | Mapping)
         or not isinstance(structures, Iterable)
         or hasattr(structures, "cart_coords")
         or hasattr(structures, "get_positions")
+        or hasattr(structures, "to_namedtuple")
     )
 
 

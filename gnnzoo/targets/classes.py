@@ -12,6 +12,7 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.structures.material import Material
 from gnnzoo.tables.cells import cell_text, composed, is_missing
 from gnnzoo.tables.numbers import is_number, plain_text
+from gnnzoo.tables.table import folded
 from gnnzoo.targets.kind import Cells, Kind
 from gnnzoo.targets.levels import indices_of
 from gnnzoo.targets.record import Scaling
@@ -179,7 +180,7 @@ def looks_like_classes(cells: Sequence[Any], known: Sequence[str] = ()) -> bool:
 
 
 def class_names(cells: Sequence[Any], known: Sequence[str] = ()) -> list[str | None]:
-    """Return each cell's class. Spellings that differ only in case or Unicode form are one."""
+    """Return each cell's class. Spellings that differ only in case, spacing or Unicode are one."""
     texts = ["" if is_missing(cell) else _class_text(cell) for cell in cells]
     if any(text and not is_number(text) and text.casefold() not in _TRUTH for text in texts):
         # Among words, "none" is a class like any other, as in none/FM/AFM.
@@ -187,11 +188,11 @@ def class_names(cells: Sequence[Any], known: Sequence[str] = ()) -> list[str | N
         texts = [w if w.casefold() == "none" else t for w, t in zip(words, texts, strict=True)]
     spellings = {name.casefold(): name for name in ("True", "False")}
     for text, _ in Counter(filter(None, texts)).most_common():
-        spellings.setdefault(text.casefold(), text)
+        spellings.setdefault(folded(text), text)
     if len(known) == 2:
         spellings |= {_TRUTH[name.casefold()]: name for name in known if name.casefold() in _TRUTH}
-    spellings |= {composed(name).casefold(): name for name in known}
-    return [spellings[text.casefold()] if text else None for text in texts]
+    spellings |= {folded(name): name for name in known}
+    return [spellings[folded(text)] if text else None for text in texts]
 
 
 def _class_text(cell: Any) -> str:

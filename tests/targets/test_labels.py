@@ -200,3 +200,9 @@ def test_evaluate_converts_a_known_unit_and_refuses_a_hidden_one(trained):
     in_mev["y"] = 1000 * gnnzoo.load(trained).predict(table["structure"])["y"]
     with pytest.raises(GnnzooError, match=r"1000 times .*targets\.y\.unit"):
         gnnzoo.evaluate(trained, in_mev)
+
+
+def test_classes_that_differ_only_in_spacing_are_one():
+    names = ["metal oxide", "metal oxide", "metal\xa0oxide", "metal  oxide", "halide", "halide"]
+    (target,) = read({"structure": salts(6), "family": names}, "family").data.labels
+    assert target.classes == ("halide", "metal oxide")
