@@ -1,13 +1,14 @@
 # The public names. Editors read this file, and `__init__.py` imports from it on first use.
 
 from .data.dataset import StructureDataset as StructureDataset
+from .data.graph import Graph as Graph
 from .data.materials_project.fetch import fetch_mp as fetch_mp
 from .errors import GnnzooError as GnnzooError
 from .formats.objects import read_structures as read_structures
+from .graph.plugin_fields import register_field as register_field
 from .graph.spec import GraphSpec as GraphSpec
 from .models.encoder import Encoder as Encoder
 from .models.encoder import Features as Features
-from .models.encoder import Graph as Graph
 from .models.encoder import Readout as Readout
 from .models.registry import architectures as architectures
 from .models.registry import load_plugin as load_plugin
@@ -15,7 +16,9 @@ from .models.registry import register as register
 from .predictor.locating import pretrained as pretrained
 from .predictor.predictor import Predictor as Predictor
 from .predictor.predictor import load as load
+from .predictor.pretrained_encoder import PretrainedEncoder as PretrainedEncoder
 from .report.page import write_report as write_report
+from .structures.material import Material as Material
 from .targets.target import Target as Target
 from .testing.checks import check as check
 from .train.calibration import calibrate as calibrate

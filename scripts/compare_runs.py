@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import ase.io
+import numpy as np
 import yaml
 from safetensors import safe_open
 
@@ -96,6 +97,8 @@ def content(path: Path) -> Any:
             names = file.keys()
             weights = {name: file.get_tensor(name).ravel().tolist() for name in names}
             return weights | {key: _json_or_text(text) for key, text in file.metadata().items()}
+    if path.suffix == ".npz":
+        return {name: values.tolist() for name, values in np.load(path).items()}
     text = path.read_text(encoding="utf-8")
     if path.suffix == ".csv":
         rows = csv.DictReader(io.StringIO(text))

@@ -59,12 +59,14 @@ def reports(report_writers, monkeypatch):
 
 @pytest.fixture
 def private_registry(monkeypatch):
+    from gnnzoo.graph import plugin_fields
     from gnnzoo.models import registry
 
     for name in registry.BUILT_IN:
         registry.get_architecture(name)
     monkeypatch.setattr(registry, "_registry", dict(registry._registry))
     monkeypatch.setattr(registry, "_plugin_files", {})
+    monkeypatch.setattr(plugin_fields, "_registry", {})
 
 
 @pytest.fixture

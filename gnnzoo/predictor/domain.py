@@ -27,7 +27,7 @@ NARROWEST_VACUUM, WIDEST_LAYER = 5.0, 8.0
 FIRST_SHELL = 1.3  # times an atom's nearest distance
 LONE = 3.0  # the contact of an atom that has no neighbour within this many bond lengths
 OUTLIERS = 0.001  # of the rows, at each end: large databases hold oddities that teach nothing
-ENOUGH_OF_A_SHAPE = 50  # rows; a dozen slabs among thousands of crystals do not teach slabs
+FEWEST_OF_A_SHAPE = 50  # rows; a dozen slabs among thousands of crystals do not teach slabs
 GRAPHS_AT_ONCE = 512
 
 _RADII = np.nan_to_num(element_property("covalent_radius"), nan=1.7).astype(np.float32)
@@ -43,7 +43,10 @@ class UnseenError(StructureError):
 
 @dataclass(frozen=True)
 class Measures:
-    """Of each structure. A contact is an atom's nearest distance over the two covalent radii."""
+    """The numbers by which structures are compared with a domain, one row for each structure.
+
+    A contact is the distance to an atom's nearest neighbour, over the sum of their covalent radii.
+    """
 
     vacuum: np.ndarray  # [rows, 3], as from `vacuum_widths`
     volume: np.ndarray  # over that of its condensed elements
@@ -55,6 +58,7 @@ class Measures:
 
     @classmethod
     def of(cls, structures: GraphedStructures) -> Self:
+        """Return the measures of each row of `structures`."""
         materials = structures.materials
         parts = [
             _of_cells(materials[start : start + GRAPHS_AT_ONCE])
@@ -67,10 +71,11 @@ class Measures:
 
     @property
     def is_lone_atom(self) -> np.ndarray:
+        """Whether each structure is a single atom in vacuum."""
         return (self.sites == 1) & (self.dimensions(VACUUM) == 0)
 
     def dimensions(self, vacuum: float) -> np.ndarray:
-        """Along how many directions each repeats, if a gap of `vacuum` angstroms ends that."""
+        """Return how many directions each repeats in, taking a gap of `vacuum` A as empty space."""
         return (self.vacuum < vacuum).sum(axis=1)
 
 
@@ -88,7 +93,7 @@ class Domain(Settings):
     def fit(
         cls, structures: GraphedStructures, rows: np.ndarray, potential: bool, targets: list[str]
     ) -> Self:
-        """The domain of a model that learns the `targets` from these `rows` of `structures`.
+        """Return the domain of a model that learns `targets` from `rows` of `structures`.
 
         A `potential` is led by its own errors, so its margin of volume is narrow; and its rarest
         frames, such as a dimer, were put there on purpose, so none is an outlier. Lone atoms give
@@ -99,7 +104,7 @@ class Domain(Settings):
         rows = rows if is_lone.all() else rows[~is_lone]
         dimensions = seen.dimensions(VACUUM)[rows]
         volumes = seen.volume[rows][dimensions == 3]
-        few = np.clip(ENOUGH_OF_A_SHAPE, 2 * outliers * len(rows), 10 * outliers * len(rows))
+        few = np.clip(FEWEST_OF_A_SHAPE, 2 * outliers * len(rows), 10 * outliers * len(rows))
         margin = 1.12 if potential else 1.5
         is_label = any(name.casefold().endswith("charge") for name in targets)
         return cls(
@@ -115,7 +120,7 @@ class Domain(Settings):
         )
 
     def objections(self, found: Measures) -> list[str]:
-        """For each structure, the first limit that it breaks, in words; else an empty string."""
+        """Return for each structure the first limit that it breaks, in words, or ""."""
         fewest, most = found.dimensions(NARROWEST_VACUUM), found.dimensions(WIDEST_LAYER)
         known = np.array(self.dimensions)[:, None]
         fits = (fewest <= known) & (known <= most)
@@ -157,13 +162,13 @@ class Domain(Settings):
 
 
 def unseen_elements(material: Material, seen: Collection[str]) -> str:
-    """Why a model that saw only `seen` has no number for this material, or an empty string."""
+    """Return a message that names the material's elements outside `seen`, or "" if none is."""
     unseen = [SYMBOLS[number] for number in material.composition if SYMBOLS[number] not in seen]
     return f"the model never saw {', '.join(unseen)} in training" if unseen else ""
 
 
 def _limits(values: np.ndarray, margin: float, outliers: float) -> tuple[float, float]:
-    """The range of `values`, wider by the factor `margin`, and more so where they are few."""
+    """Return the range of `values`, wider by the factor `margin`, and more if they are few."""
     ordered, left_out = np.sort(values), int(outliers * len(values))
     low, high = float(ordered[left_out]), float(ordered[-1 - left_out])
     margin *= (high / low) ** min(1, 15 / len(values))
@@ -190,7 +195,7 @@ def _of_cells(materials: Sequence[Material]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _of_graphs(structures: GraphedStructures) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's shortest and longest contact and its coordination, over all its orderings."""
+    """Return each row's shortest and longest contact and coordination, over its orderings."""
     packed = structures.packed
     z, weights, edge_counts = packed["z"], packed["atom_weight"], packed["edge_counts"]
     atom_starts, edge_starts = (

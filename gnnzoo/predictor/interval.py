@@ -7,7 +7,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-COVERAGE = 0.9
+from gnnzoo.targets.kind import COVERAGE
+
 CONFIDENCE = 0.9  # the share of calibrations after which the true coverage is at least that
 FEWEST_ROWS = 9  # with fewer, even the largest error is exceeded more than one time in ten
 PENALTIES = torch.logspace(0, 6, 13, dtype=torch.float64)
@@ -58,7 +59,7 @@ class Interval(nn.Module):
         spreads: Tensor | None = None,
         structures: Tensor | None = None,
     ) -> Self:
-        """The interval for `errors` [rows, components] of rows that training never saw.
+        """Return the interval for `errors` [rows, components] of rows that training never saw.
 
         `trained_on` and `hidden` are the features of training rows and of those rows.
         `by_type` holds a mask of the rows for each type; a type with too few goes by all rows.
@@ -87,7 +88,7 @@ class Interval(nn.Module):
         return interval.float()
 
     def _inputs(self, hidden: Tensor, spreads: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The regression's inputs, and the signals [rows, 1 or 2]: distance and any spread."""
+        """Return the regression's inputs, and the distance and any spread as [rows, 1 or 2]."""
         whitened = (hidden.to(self.centre.dtype) - self.centre) @ self.whitening
         signals = distances = (whitened.square().mean(dim=1, keepdim=True) + 1e-3).sqrt()
         if spreads is not None:
@@ -101,7 +102,7 @@ class Interval(nn.Module):
 
 
 def _tolerance_limit(ratios: Tensor, structures: Tensor) -> Tensor:
-    """The bound that holds 90% of further `ratios` [rows, components], with 90% confidence.
+    """Return the tolerance limit that holds 90% of new `ratios`, with 90% confidence.
 
     The plain 90% quantile is right only on average: that of 21 rows covers under 85% in one
     calibration of six. So this takes the 95th of 100 values, and the 913th of 1,000 (Wilks 1941).
@@ -123,7 +124,7 @@ def _tolerance_limit(ratios: Tensor, structures: Tensor) -> Tensor:
 
 
 def _independent_values(covered: Tensor, structures: Tensor) -> int:
-    """The effective size of a sample in which one structure's values rise and fall together."""
+    """Return the effective sample size, given that one structure's values are correlated."""
     _, structures, rows = structures.unique(return_inverse=True, return_counts=True)
     covered, count = covered.double(), len(rows)
     if count == covered.numel():
@@ -136,7 +137,7 @@ def _independent_values(covered: Tensor, structures: Tensor) -> int:
 
 
 def _ridge(inputs: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-    """The slopes, and `inputs @ slopes` as each row would get it if left out of the fit."""
+    """Return a ridge regression's slopes, and each row's leave-one-out `inputs @ slopes`."""
     centre, values = inputs.mean(dim=0), values - values.mean()
     left, singular, right = torch.linalg.svd(inputs - centre, full_matrices=False)
     kept = singular**2 / (singular**2 + PENALTIES[:, None])  # [penalties, directions]

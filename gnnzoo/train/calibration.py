@@ -16,9 +16,10 @@ from gnnzoo.predictor.labels import graph_of_each, labels_of
 from gnnzoo.predictor.network import Network
 from gnnzoo.progress import log
 from gnnzoo.targets.target import Target
+from gnnzoo.train.unrelaxed import distorted_copy
 
-# Of each kind of value. More would cost time and memory, and change little.
-ENOUGH = {"structure": 5000, "atom": 60_000, "pair": 60_000}
+# The most values that calibration reads. More would cost time and memory, and change little.
+SAMPLE_SIZES = {"structure": 5000, "atom": 60_000, "pair": 60_000}
 
 
 class _Sample(NamedTuple):
@@ -32,8 +33,22 @@ class _Sample(NamedTuple):
 
 
 @cpu_settings()
-def calibrate(model: Network, train_set: StructureDataset, held_out: StructureDataset) -> None:
-    """Set the 90% interval of each number that `model` predicts, in place."""
+def calibrate(
+    model: Network,
+    train_set: StructureDataset,
+    held_out: StructureDataset,
+    *,
+    unrelaxed: bool = False,
+) -> None:
+    """Set the 90% interval of each number that a model predicts, in place.
+
+    Args:
+        model: The trained model.
+        train_set: The rows that it learned. An interval widens for features unlike theirs.
+        held_out: Labelled rows that it did not learn. A target needs 9 of them.
+        unrelaxed: Whether the model was trained with `train.unrelaxed`. The held-out structures
+            are then distorted in the same ways, so that the intervals hold for rough cells too.
+    """
     same_rows = np.intersect1d(train_set.row_indices, held_out.row_indices)
     if train_set.store is held_out.store and len(same_rows):
         raise GnnzooError("intervals must be calibrated on rows that the model was not trained on")
@@ -41,18 +56,20 @@ def calibrate(model: Network, train_set: StructureDataset, held_out: StructureDa
         target.name: sum(not np.isnan(labels[row]).all() for row in held_out.row_indices)
         for target, labels in held_out.labels.items()
     }
-    numbers = [target for target in model.card.outputs if not target.classes]
+    numbers = [target for target in model.card.outputs if target.kind.has_interval]
     wanted = [target for target in numbers if counts.get(target.name, 0) >= FEWEST_ROWS]
     if len(held_out) and (names := [target.name for target in numbers if target not in wanted]):
         log.info("No interval for %s: that takes %d validation rows", ", ".join(names), FEWEST_ROWS)
     forget_calibration(model)
     if not wanted:
         return
+    if unrelaxed:
+        held_out = distorted_copy(held_out)
     seen, unseen = (_samples(model, rows, wanted) for rows in (train_set, held_out))
     found, has_spread = {}, model.card.members > 1
     for target in wanted:
         sample = unseen[target]
-        by_type = [sample.types == number for number in range(len(target.types or ()))]
+        by_type = [sample.types == number for number in range(len(target.kind.type_names))]
         interval = Interval.fit(
             seen[target].hidden,
             sample.hidden,
@@ -72,7 +89,7 @@ def calibrate(model: Network, train_set: StructureDataset, held_out: StructureDa
 
 
 def forget_calibration(model: Network) -> None:
-    """Intervals hold for the weights that they were calibrated with, and for no others."""
+    """Remove a model's intervals, which hold only for the weights that they were set with."""
     model.intervals = nn.ModuleList()
     model.card = model.card.model_copy(update={"intervals": {}})
 
@@ -80,23 +97,23 @@ def forget_calibration(model: Network) -> None:
 def _samples(
     model: Network, dataset: StructureDataset, targets: list[Target]
 ) -> dict[Target, _Sample]:
-    """For each target, a random sample of the rows that have its label."""
+    """Return for each target a random sample of the rows that have its label."""
     graphs = np.random.default_rng(0).permutation(dataset.graph_indices)
     rows = torch.from_numpy(dataset.structures.graph_rows[graphs])
     kept: dict[Target, list[list[Tensor]]] = {target: [] for target in targets}
-    missing = {target: ENOUGH[target.level] for target in targets}
+    missing = {target: SAMPLE_SIZES[target.kind.level.name] for target in targets}
     for batch, outputs in run_batches(model, dataset.store, graphs):
         for index, (labels, weights) in enumerate(labels_of(model.card.targets, batch)):
-            target, scaler = model.card.targets[index], model.heads[index].scaler
+            target, head = model.card.targets[index], model.heads[index]
             if missing.get(target, 0) <= 0:
                 continue
-            known, spreads = weights > 0, outputs.spreads[index]
+            known, spreads, types = weights > 0, outputs.spreads[index], head.row_types(batch)
             sample = _Sample(
                 outputs.hidden[index].cpu(),
-                scaler.errors(scaler.raised(outputs.heads[index].cpu(), batch), labels, batch),
-                batch["pair_type"] if target.types else torch.zeros(len(known)),
+                head.errors(head.clamped(outputs.heads[index].cpu(), batch), labels, batch),
+                torch.zeros(len(known)) if types is None else types,
                 torch.zeros(len(known)) if spreads is None else spreads.cpu(),
-                rows[graph_of_each(target.level, batch)],
+                rows[graph_of_each(target.kind.level.name, batch)],
             )
             kept[target].append([column[known] for column in sample])
             missing[target] -= int(known.sum())

@@ -5,25 +5,26 @@ data gives half of the structures another volume, and a few a strain and displac
 """
 
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.data.store import Fields, GraphStore
+from gnnzoo.data.store import GraphStore
 from gnnzoo.graph.building import build_graphs
 from gnnzoo.graph.fields import FIELDS
-from gnnzoo.structures.disorder import orderings
 from gnnzoo.structures.geometry import Geometry
 
 SCALE_SPREADS = (0.0, 0.0, 0.06, 0.16)  # of the lengths' logarithm; each is as likely
 LARGEST_SCALE = 0.42  # of that logarithm: an iodide in an oxide's cell
 STRAIN = 0.03  # the spread of each axis's
 DISPLACEMENTS = (0.01, 0.1)  # A; the range of a coordinate's spread
-# A reshaped cell needs a new graph, which may not fold, so large cells are drawn less often.
-RESHAPED_SHARE, RESHAPED_ATOMS = 0.14, 16
+# A strained cell needs a new graph, which may not fold, so large cells are drawn less often.
+STRAINED_SHARE, STRAINED_ATOMS = 0.14, 16
+STRAINED_IN_CALIBRATION = 0.4  # more, as the intervals must hold for each kind of distortion
 ERROR_SIZE_WEIGHT = 0.03  # small, so that the predictions themselves lose nothing
 
 
@@ -31,39 +32,56 @@ class Distortion(NamedTuple):
     """How far to take each of some structures from its relaxed geometry."""
 
     scale: np.ndarray  # the factor on all lengths
-    strain: np.ndarray  # the spread of each axis's strain
-    displacement: np.ndarray  # the spread of each coordinate, in A
+    strain: np.ndarray  # the standard deviation of each axis's strain
+    displacement: np.ndarray  # the standard deviation of each coordinate, in A
 
     @classmethod
-    def draw(cls, reshaped_share: np.ndarray, rng: np.random.Generator) -> Self:
-        """Draw one for each structure, given its chance of being strained."""
-        count = len(reshaped_share)
+    def draw(cls, strained_share: np.ndarray, rng: np.random.Generator) -> Self:
+        """Return a random distortion for each structure, given its chance of being strained."""
+        count = len(strained_share)
         logarithms = rng.normal(0, rng.choice(SCALE_SPREADS, count))
-        is_reshaped = rng.random(count) < reshaped_share
-        is_displaced = is_reshaped & (rng.random(count) < 0.5)
+        is_strained = rng.random(count) < strained_share
+        is_displaced = is_strained & (rng.random(count) < 0.5)
         return cls(
             np.exp(logarithms.clip(-LARGEST_SCALE, LARGEST_SCALE)),
-            np.where(is_reshaped, STRAIN * rng.uniform(0, 1.5, count), 0),
+            np.where(is_strained, STRAIN * rng.uniform(0, 1.5, count), 0),
             np.where(is_displaced, rng.uniform(*DISPLACEMENTS, count), 0),
         )
 
+    def apply(self, index: int, geometry: Geometry, rng: np.random.Generator) -> Geometry:
+        """Return `geometry` scaled, strained along its axes and rattled, by entry `index`."""
+        axes = np.linalg.qr(geometry.cell.T).Q
+        strains = np.exp(rng.normal(0, self.strain[index], 3))
+        stretch = self.scale[index] * (axes * strains) @ axes.T
+        positions = rng.normal(geometry.positions @ stretch, self.displacement[index])
+        return replace(geometry, positions=positions, cell=geometry.cell @ stretch)
 
-def distorted(
-    geometry: Geometry, scale: float, strain: float, displacement: float, rng: np.random.Generator
-) -> Geometry:
-    """Return the geometry scaled, strained along each axis of its cell, and rattled."""
-    axes = np.linalg.qr(geometry.cell.T).Q
-    stretch = scale * (axes * np.exp(rng.normal(0, strain, 3))) @ axes.T
-    positions = rng.normal(geometry.positions @ stretch, displacement)
-    return replace(geometry, positions=positions, cell=geometry.cell @ stretch)
+
+def distorted_copy(dataset: StructureDataset) -> StructureDataset:
+    """Return the dataset's structures, each distorted once, to calibrate intervals on.
+
+    Several copies of a structure would share most of their error, and flatter the calibration.
+    """
+    rows, rng = dataset.row_indices, np.random.default_rng(0)
+    materials = [dataset.structures.materials[row] for row in rows]
+    drawn = Distortion.draw(np.full(len(rows), STRAINED_IN_CALIBRATION), rng)
+    # The elements of a mixed site must stay in one place.
+    drawn.displacement[[material.occupancies is not None for material in materials]] = 0
+    moved = [replace(m, sites=drawn.apply(i, m.sites, rng)) for i, m in enumerate(materials)]
+    numbers = [target for target in dataset.labels if target.kind.has_interval]
+    labels = {
+        target: [values[row] if target in numbers else None for row in rows]
+        for target, values in dataset.labels.items()
+    }
+    return StructureDataset(moved, dataset.graph, labels, cache=False, workers=dataset.workers)
 
 
 def distorted_batch(
     structures: GraphedStructures, store: GraphStore, graphs: np.ndarray, rng: np.random.Generator
-) -> Fields:
+) -> dict[str, Any]:
     """Return a training batch of these graphs, in another order, with most of them distorted."""
     atoms = store.packed["cell_atom_counts"][graphs]
-    drawn = Distortion.draw(RESHAPED_SHARE * np.minimum(1, RESHAPED_ATOMS / atoms), rng)
+    drawn = Distortion.draw(STRAINED_SHARE * np.minimum(1, STRAINED_ATOMS / atoms), rng)
     is_rebuilt = drawn.strain > 0
     # An atom's nearest neighbours stay the same at any scale, but those within a radius do not.
     if store.origin.graph.neighbors is None:
@@ -73,7 +91,7 @@ def distorted_batch(
         parts.append(_scaled(store.batch(graphs[~is_rebuilt]), drawn.scale[~is_rebuilt]))
     if is_rebuilt.any():
         geometries = [
-            distorted(_geometry(structures, graphs[i]), *(part[i] for part in drawn), rng=rng)
+            drawn.apply(i, structures.geometries[graphs[i]], rng)
             for i in np.flatnonzero(is_rebuilt)
         ]
         new = GraphStore(build_graphs(geometries, store.origin.graph), store.origin, store.device)
@@ -94,13 +112,7 @@ def error_size_loss(hidden: Tensor, errors: Tensor, shares: Tensor) -> Tensor:
     return ERROR_SIZE_WEIGHT * (probe - logarithms + logarithms.dot(shares)).square().dot(shares)
 
 
-def _geometry(structures: GraphedStructures, graph: int) -> Geometry:
-    row = structures.graph_rows[graph]
-    first = np.searchsorted(structures.graph_rows, row)
-    return orderings(structures.materials[row])[graph - first].geometry
-
-
-def _scaled(batch: Fields, scales: np.ndarray) -> Fields:
+def _scaled(batch: dict[str, Any], scales: np.ndarray) -> dict[str, Any]:
     lengths = batch["edge_length"]
     factors = lengths.new_tensor(scales)[batch["batch"][batch["edge_index"][1]]]
     batch["edge_length"] = lengths * factors
@@ -109,7 +121,7 @@ def _scaled(batch: Fields, scales: np.ndarray) -> Fields:
     return batch
 
 
-def _joined(first: Fields, second: Fields) -> Fields:
+def _joined(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
     counts = {"atom": len(first["z"]), "edge": len(first["edge_length"])}
     joined = {"origin": first["origin"] + second["origin"]}
     for name in first.keys() & FIELDS.keys():
