@@ -1,6 +1,6 @@
-"""Structures from Python: paths, and the objects of pymatgen and ASE.
+"""Structures from Python: paths, and the objects of pymatgen, ASE and PyTorch Geometric.
 
-Objects are recognised by their attributes, so that neither library has to be imported.
+Objects are recognised by their attributes, so that none of these libraries has to be imported.
 """
 
 import os
@@ -55,7 +55,7 @@ def one_material(structure: Any) -> Material:
 
 
 def as_material(obj: Any) -> Material:
-    """Return a checked material from a pymatgen object or dictionary, or from ASE `Atoms`."""
+    """Return a checked material from a pymatgen object or dictionary, ASE `Atoms` or PyG `Data`."""
     with np.errstate(all="ignore"):  # infinities are refused by name, not warned about
         if isinstance(obj, Material):
             return checked(obj)
@@ -65,6 +65,8 @@ def as_material(obj: Any) -> Material:
             return _from_ase(obj)
         if hasattr(obj, "sites") and hasattr(obj, "cart_coords"):
             return _from_pymatgen(obj)
+        if hasattr(obj, "to_namedtuple"):
+            return _from_pyg(obj)
     raise StructureError(
         f"a {type(obj).__name__} is not a structure; pass a pymatgen Structure or ASE Atoms"
     )
@@ -123,3 +125,38 @@ def _stored_results(atoms: Any) -> Mapping[str, Any]:
     if not results or (hasattr(atoms.calc, "check_state") and atoms.calc.check_state(atoms)):
         return {}
     return results
+
+
+def _from_pyg(data: Any) -> Material:
+    """Read `z`, `pos`, `cell` and `pbc`, and keep other per-atom tensors as site properties."""
+    if hasattr(data, "to_data_list"):
+        raise StructureError("a Batch holds several structures; pass batch.to_data_list()")
+    values = {
+        name: value.detach().cpu().numpy().copy() if hasattr(value, "detach") else value
+        for name, value in data.items()
+    }
+    if "z" not in values or "pos" not in values:
+        raise StructureError(
+            "a PyG Data needs z and pos, and a crystal its cell too; a folded graph has no "
+            "positions, so pass the structure itself"
+        )
+    try:
+        numbers = np.array(values.pop("z"), dtype=np.float64).ravel()
+        positions = np.array(values.pop("pos"), dtype=np.float64)
+        cell = np.array(values.pop("cell", np.zeros(9)), dtype=np.float64).reshape(3, 3)
+        a, b, c = map(bool, np.broadcast_to(np.ravel(values.pop("pbc", cell.any())), 3))
+    except (TypeError, ValueError):
+        raise StructureError(
+            "a PyG Data needs numbers in z and pos, a cell of 3 x 3, and three flags in pbc"
+        ) from None
+    if (numbers % 1).any():
+        raise StructureError("the z of a PyG Data must hold whole atomic numbers")
+    sites = Geometry(numbers.astype(np.int64), positions, cell, (a, b, c))
+    columns = {
+        name: value
+        for name, value in values.items()
+        if isinstance(value, np.ndarray)
+        and value.shape[:1] == numbers.shape
+        and not name.startswith("edge_")
+    }
+    return checked(Material(sites, site_properties=columns))

@@ -21,13 +21,13 @@ _MAX_LINE = 10_000_000
 _MAX_BLANK_LINES = 1000
 _PLAIN_COLUMNS = "species:S:1:pos:R:3"
 _COLUMN = re.compile(r"(?<![^:])([^:]+):([SRIL]):([1-9]\d{0,5})(?::|$)", re.I)
+_BOOLEANS = {"t": True, "true": True, "f": False, "false": False}
 _CONVERTERS: dict[str, Callable[[str], Any]] = {
     "S": str,
     "R": to_float,
     "I": int,
     "L": lambda word: _BOOLEANS[word.lower()],
 }
-_BOOLEANS = {"t": True, "true": True, "f": False, "false": False}
 # The comment line: pairs of key=value.
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _VALUE = rf"{_QUOTED}|'[^']*'|\{{[^{{}}]*\}}|\[(?:[^\[\]]|\[[^\[\]]*\])*\]|\S*"

@@ -2,10 +2,13 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from ase import Atoms
 from ase.neighborlist import neighbor_list
 from pymatgen.core import IStructure, Lattice, Molecule, Structure
+from torch_geometric.data import Batch, Data
 
+from gnnzoo import GnnzooError
 from gnnzoo.errors import StructureError
 from gnnzoo.formats.objects import as_material
 from gnnzoo.structures.contacts import close_pairs
@@ -94,3 +97,46 @@ def test_close_pairs_agree_with_ase(pbc, shear, cutoff):
     found = close_pairs(as_material(atoms).sites, cutoff).distances
     assert len(found)
     np.testing.assert_allclose(np.sort(found), np.sort(distances[first <= second]))
+
+
+def salt_data(**changes):
+    values = {
+        "z": torch.tensor([11, 17]),
+        "pos": torch.tensor([[0.0, 0, 0], [2, 2, 2]], requires_grad=True),
+        "cell": 4 * torch.eye(3)[None],
+        "magmom": torch.tensor([1.0, -1]),
+        "edge_index": torch.tensor([[0, 1], [1, 0]]),
+    }
+    return Data(**values | changes)
+
+
+@pytest.mark.parametrize(
+    ("changes", "periodic"),
+    [
+        ({}, (True, True, True)),
+        ({"cell": None}, (False, False, False)),
+        ({"pbc": torch.tensor([[True, True, False]])}, (True, True, False)),
+        ({"pbc": [True, False, False]}, (True, False, False)),
+    ],
+)
+def test_a_pyg_data_is_a_structure(changes, periodic):
+    material = as_material(salt_data(**changes))
+    assert (material.formula, material.sites.periodic) == ("Na1 Cl1", periodic)
+    assert material.sites.positions[1].tolist() == [2, 2, 2]
+    assert {k: v.tolist() for k, v in material.site_properties.items()} == {"magmom": [1, -1]}
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (Batch.from_data_list([salt_data()] * 2), "to_data_list"),
+        (salt_data(pos=None), "needs z and pos"),
+        (salt_data(pos=torch.zeros(3, 3)), "three coordinates for each atom"),
+        (salt_data(z=torch.tensor([11.5, 17])), "whole atomic numbers"),
+        (salt_data(cell=torch.ones(3)), "3 x 3"),
+        (salt_data(cell=None, pbc=True), "no volume"),
+    ],
+)
+def test_a_pyg_data_that_is_no_structure_says_why(data, cause):
+    with pytest.raises(GnnzooError, match=cause):
+        as_material(data)

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from gnnzoo import GnnzooError
+
 
 def poscar(scale="1.0", elements="Na Cl", counts="1 1", mode="Direct", rows=("0 0 0", ".5 .5 .5")):
     lines = ["H He", scale, "4 0 0", "0 4 0", "0 0 4", elements, counts, mode, *rows]
@@ -54,3 +56,19 @@ def test_is_refused_by_name(read, text, cause):
 def test_a_misplaced_hydrogen_is_read_with_a_note(read):
     (entry,) = read("POSCAR", poscar(elements="C H", rows=["0 0 0", "0.1 0 0"]))
     assert "0.40 A apart" in entry.material.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"),
+    [
+        (".5 .5 .5", "atom 2 lacks the three T or F"),
+        (".5 .5 .5 T T F", "atom 2 is fixed along some axes"),
+        ("0 0 0 T T T", "lists a site twice"),
+    ],
+)
+def test_faulty_selective_dynamics_matter_only_once_atoms_move(read, last, cause):
+    head = "iron\n3\n1 0 0\n0 1 0\n0 0 1\nFe\n2\nSelective\nDirect\n0 0 0 F F F\n"
+    assert read("POSCAR", head + ".5 .5 .5 T T T")[0].material.fixed_atoms().tolist() == [1, 0]
+    material = read("POSCAR", head + last)[0].material
+    with pytest.raises(GnnzooError, match=cause):
+        material.fixed_atoms()
