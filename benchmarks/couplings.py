@@ -14,7 +14,8 @@ import gnnzoo
 from benchmarks.model_tables import RESULTS
 from gnnzoo.data.champs.pair_table import COUPLING
 from gnnzoo.files import write_json
-from gnnzoo.runs.run import is_finished, read_metrics
+from gnnzoo.runs.folder import RunFolder
+from gnnzoo.runs.records import Metrics
 from gnnzoo.train.config_files import parse_assignments
 
 RECIPES = {"shifts": {}, "no-shifts": {"train.auxiliary_weight": 0}}
@@ -45,9 +46,9 @@ def main() -> None:
         folders = [options.out / f"{name}-{seed}" for seed in SEEDS]
         runs = []
         for seed, out in zip(SEEDS, folders, strict=True):
-            if not is_finished(out):
+            if not RunFolder(out).is_finished():
                 gnnzoo.fit(train, out=out, settings=common | settings | {"train.seed": seed})
-            metrics, card = read_metrics(out), gnnzoo.load(out).card
+            metrics, card = Metrics.read(out).as_dict(), gnnzoo.load(out).card
             run = {"score": score([out], test), "arguments": card.arguments, "recipe": card.recipe}
             runs.append(run | {key: metrics[key] for key in ("seconds", "hardware", "versions")})
         results[name] = {"runs": runs, "ensemble": score(folders, test)}

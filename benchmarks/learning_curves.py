@@ -16,8 +16,11 @@ from gnnzoo.data.splits import Split
 from gnnzoo.files import write_json
 from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.tasks import TASKS
+from gnnzoo.runs.execute import execute
+from gnnzoo.runs.folder import RunFolder
 from gnnzoo.runs.parent import Parent
-from gnnzoo.runs.run import Experiment, read_metrics
+from gnnzoo.runs.records import Metrics
+from gnnzoo.runs.run import Run
 from gnnzoo.train.config_files import parse_assignments
 from gnnzoo.train.configure import configure
 
@@ -50,8 +53,8 @@ def main() -> None:
             scored = np.sort(drawn[rows : rows + 800]) if options.validate else test
             folder = options.out / task.name / f"{Path(name).stem}-{rows}-{seed}"
             split = Split(np.sort(drawn[:rows]), test[:0], scored)
-            Experiment(data, config.sized_for(rows), parent).run(split, folder)
-            metrics = read_metrics(folder)
+            execute([Run(data, config.sized_for(rows), split, RunFolder(folder), parent)], folder)
+            metrics = Metrics.read(folder).as_dict()
             found = metrics["scores"]["test"][task.target.name]
             record = {"task": task.name, "rows": rows, "start": name, "seed": seed}
             records.append(record | {"mae": found["mae"], "unit": found["unit"]} | data.provenance)

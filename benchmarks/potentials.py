@@ -9,7 +9,8 @@ from pathlib import Path
 import gnnzoo
 from benchmarks.model_tables import RESULTS
 from gnnzoo.files import read_json, write_json
-from gnnzoo.runs.run import is_finished, read_metrics
+from gnnzoo.runs.folder import RunFolder
+from gnnzoo.runs.records import Metrics
 
 RESULT = RESULTS / "potentials.json"
 
@@ -25,9 +26,9 @@ def main() -> None:
             options.out / element,
             str(options.data / "forces" / f"{element}-{{}}.extxyz.gz"),
         )
-        if not is_finished(out):
+        if not RunFolder(out).is_finished():
             gnnzoo.fit(files.format("train"), out=out, settings={"split.test": 0})
-        metrics = read_metrics(out)
+        metrics = Metrics.read(out).as_dict()
         found = {
             key: metrics[key] for key in ("rows", "seconds", "threads", "hardware", "versions")
         }

@@ -17,6 +17,7 @@ from lightning import Callback
 import gnnzoo
 from benchmarks.speed import course_loop
 from benchmarks.speed.bench import Bench, comparison, to_ase
+from gnnzoo.runs.csv_records import write_history
 from gnnzoo.structures.material import Material
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.recorder import Recorder
@@ -69,7 +70,8 @@ def _train(
     module = gnnzoo.PropertyModule(gnnzoo.create(config, dataset), recipe)
     prepare(module)
     with lightning_quiet():
-        trainer = make_trainer(recipe, [watch, Recorder(bench.scratch, recipe, float)], False)
+        recorder = Recorder(bench.scratch, recipe, float, partial(write_history, bench.scratch))
+        trainer = make_trainer(recipe, [watch, recorder], False)
         trainer.fit(module, gnnzoo.GraphDataModule(dataset, batch_size=recipe.batch_size))
     return watch
 

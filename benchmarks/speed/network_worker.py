@@ -7,8 +7,10 @@ import csv
 import json
 import sys
 import time
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -51,20 +53,25 @@ def validation_error(task: str, data: str, settings: dict, out: str, like: str |
 
     Releases choose those rows differently, and errors compare only on the same ones.
     """
-    from gnnzoo.workflows.task_run import TaskRun
-
-    own_split = TaskRun.split
-
-    def same_split(run: TaskRun, fold: int) -> tuple:
-        with Path(like, task, "predictions.csv").open(newline="") as file:
-            ids = {row["id"] for row in csv.DictReader(file)}
-        split, held = own_split(run, fold), np.isin(run.experiment.data.ids, list(ids))
-        rows = np.union1d(split.train, split.validation)
-        return split._replace(train=rows[~held[rows]], validation=rows[held[rows]])
-
-    with patch.object(TaskRun, "split", same_split if like else own_split):
-        options = {"folds": [0], "validate": True, "data_dir": data, "settings": settings}
+    options = {"folds": [0], "validate": True, "data_dir": data, "settings": settings}
+    with _validating_like(Path(like, task)) if like else nullcontext():
         return gnnzoo.benchmark(task, out=out, **options)[task]["score"]
+
+
+def _validating_like(folder: Path) -> AbstractContextManager:
+    """Make `bench` validate on the rows of the run in `folder`. Baselines cannot import this."""
+    from gnnzoo.workflows.benchmark import protocol
+
+    own_splits = protocol.task_splits
+    with (folder / "predictions.csv").open(newline="") as file:
+        ids = [row["id"] for row in csv.DictReader(file)]
+
+    def same_splits(task: object, data: Any, *rest: object) -> dict:
+        split, held = own_splits(task, data, *rest)[0], np.isin(data.ids, ids)
+        rows = np.union1d(split.train, split.validation)
+        return {0: split._replace(train=rows[~held[rows]], validation=rows[held[rows]])}
+
+    return patch.object(protocol, "task_splits", same_splits)
 
 
 if __name__ == "__main__":

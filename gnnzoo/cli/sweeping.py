@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from gnnzoo.cli import options
 from gnnzoo.cli.tables import print_table
+from gnnzoo.cli.training import Slurm
 
 if TYPE_CHECKING:
     from gnnzoo.workflows.sweep.results import SweepResult
@@ -42,6 +43,7 @@ def sweep(
     config: options.Config = None,
     assignments: options.Assignments = None,
     jobs: options.Jobs = None,
+    slurm: Slurm = None,
     overwrite: options.Overwrite = False,
     plugin: options.Plugins = None,
 ) -> None:
@@ -70,6 +72,7 @@ def sweep(
         config=config,
         settings=parse_assignments(assignments or ()),
         jobs=jobs,
+        slurm=parse_assignments(slurm) if slurm else None,
         overwrite=overwrite,
     )
     _print_points(result)
@@ -77,8 +80,8 @@ def sweep(
 
 def _print_points(result: "SweepResult") -> None:
     from gnnzoo.report.figures.sweep import as_word
+    from gnnzoo.train.config_files import format_assignments
     from gnnzoo.workflows.sweep.results import BEST_FILE
-    from gnnzoo.workflows.sweep.runs import describe
 
     rows = []
     for point in result.points:
@@ -98,4 +101,4 @@ def _print_points(result: "SweepResult") -> None:
     header = [*result.best.values, "mean", "std", "runs", "parameters", ""]
     print_table(header, rows, result.points.index(result.best))
     path = shlex.quote((result.folder / BEST_FILE).as_posix())
-    print(f"Best: {describe(result.best.values)}; use it with --config {path}")
+    print(f"Best: {format_assignments(result.best.values)}; use it with --config {path}")

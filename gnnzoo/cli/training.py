@@ -7,6 +7,11 @@ from typer import Argument, Option
 from gnnzoo.cli import options
 from gnnzoo.cli.tables import print_scores, print_task_summary
 
+Slurm = Annotated[
+    list[str] | None,
+    Option(metavar="KEY=VALUE", help="Submit each run to Slurm, with this submitit parameter."),
+]
+
 
 def bench(
     tasks: Annotated[
@@ -25,12 +30,7 @@ def bench(
     ] = False,
     overwrite: options.Overwrite = False,
     jobs: options.Jobs = None,
-    slurm: Annotated[
-        list[str] | None,
-        Option(
-            metavar="KEY=VALUE", help="Submit each fold to Slurm, with this submitit parameter."
-        ),
-    ] = None,
+    slurm: Slurm = None,
     plugin: options.Plugins = None,
 ) -> None:
     """Train and score on Matbench's official folds. The same command resumes."""
@@ -69,6 +69,7 @@ def train(
     skip_invalid: options.SkipInvalid = False,
     overwrite: options.Overwrite = False,
     jobs: options.Jobs = None,
+    slurm: Slurm = None,
     plugin: options.Plugins = None,
 ) -> None:
     """Train on your own structures and labels. The same command resumes."""
@@ -88,5 +89,6 @@ def train(
         skip_invalid=skip_invalid,
         overwrite=overwrite,
         jobs=jobs,
+        slurm=parse_assignments(slurm) if slurm else None,
     )
     print_scores(trained.card.scores)

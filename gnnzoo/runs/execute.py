@@ -1,52 +1,120 @@
-"""Where independent runs go: this process, parallel processes, or a Slurm cluster."""
+"""Carry out runs: in this process, in parallel processes, or as jobs of a Slurm cluster.
+
+Runs reach any other process in one way. All that share a data set are pickled into one file, which
+so holds the data once, and each worker reads that file once.
+"""
 
 import os
 import pickle
-from collections.abc import Callable, Mapping, Sequence
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import as_completed
+from contextlib import ExitStack
+from functools import lru_cache, partial
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, Protocol
+from uuid import uuid4
 
 import torch
 
-from gnnzoo.errors import GnnzooError
+from gnnzoo.data.labelled import LabelledData
+from gnnzoo.errors import GnnzooError, option
+from gnnzoo.files import naming_write_errors
 from gnnzoo.models.registry import load_plugin, plugin_files
 from gnnzoo.nn.cpu import operation_threads
 from gnnzoo.parallel import available_cores, process_pool
 from gnnzoo.progress import log, progress_bar
 from gnnzoo.runs.folder import remove_leftovers
-from gnnzoo.train.config import TrainConfig
-from gnnzoo.train.trainer import accelerator_for, process_count
+from gnnzoo.runs.learner import Learner
 
-Job = Callable[[], None]
+PARALLEL_ROWS = 50_000  # past this, a copy of the data for each core would fill a laptop's memory
+SLURM_FOLDER = "slurm"
+SLURM_DEFAULTS: dict[str, Any] = {"cluster": "slurm", "name": "gnnzoo", "timeout_min": 240}
 
 
-def run_jobs(
-    jobs: Sequence[Job],
-    recipe: TrainConfig,
-    at_once: int | None,
-    slurm: Mapping[str, Any] | None,
+class Runnable(Protocol):
+    """A `Run`, or what stands for runs that are only chosen when they start: a search's trial."""
+
+    @property
+    def data(self) -> LabelledData:
+        """The rows that it learns from."""
+
+    def learner(self) -> Learner:
+        """Return a learner that needs the same devices and cached inputs."""
+
+    def prepare(self) -> bool:
+        """Raise if it cannot be carried out, and return whether there is work to do."""
+
+    def perform(self, workers: int = 1) -> None:
+        """Do the work in this process, with `workers` more to build any missing graphs."""
+
+
+def execute(
+    runs: Iterable[Runnable],
     out: Path,
+    *,
+    jobs: int | None = 1,
+    slurm: Mapping[str, Any] | None = None,
 ) -> None:
+    """Finish each run that is not finished. Every folder is checked before any run trains.
+
+    Under DDP every process must call this with the same runs, which they then train together.
+
+    Args:
+        runs: Runs that all ask for the same devices. For Slurm they may come from a generator
+            that loads one data set after another, as none is kept in memory.
+        out: A folder that holds all their folders. Slurm's logs go there too.
+        jobs: How many run at once. None means one a core, or just one where they use a GPU or
+            have over 50,000 rows.
+        slurm: submitit's parameters. If given, each run is a job of the cluster.
+    """
+    unfinished = (run for run in runs if run.prepare())
     if slurm is not None:
-        _run_on_cluster(jobs, recipe, slurm, out)
+        _on_cluster(unfinished, slurm, out / SLURM_FOLDER)
         return
-    if at_once is None:
+    pending, workers = list(unfinished), jobs or available_cores()
+    if len(pending) > 1:
+        _warm_cache(pending, workers)
+    at_once = runs_at_once(pending, jobs)
+    if at_once > 1:
+        _in_processes(pending, at_once, out)
+    else:
+        for run in pending:
+            run.perform(workers)
+
+
+def runs_at_once(runs: Sequence[Runnable], jobs: int | None) -> int:
+    """Return how many of these runs one machine should train at a time."""
+    devices = [run.learner().devices for run in runs]
+    if any(each.is_distributed for each in devices):
+        return 1
+    if jobs is None:
+        on_cpu = all(each.accelerator == "cpu" for each in devices)
+        is_small = all(len(run.data.ids) <= PARALLEL_ROWS for run in runs)
         # Batches are too small for threads to pay as well as processes do.
-        at_once = available_cores() if accelerator_for(recipe) == "cpu" else 1
-    workers = min(at_once, len(jobs)) if process_count(recipe) == 1 else 1
-    if workers <= 1:
-        for job in jobs:
-            job()
-        return
+        jobs = available_cores() if on_cpu and is_small else 1
+    return min(jobs, len(runs))
+
+
+def _warm_cache(runs: Sequence[Runnable], workers: int) -> None:
+    """Build the graphs with all workers. One that cannot be built then fails before any run."""
+    for run in {(run.data.name, run.learner().cache_key): run for run in runs}.values():
+        run.learner().warm_cache(run.data, workers)
+
+
+def _in_processes(runs: Sequence[Runnable], at_once: int, out: Path) -> None:
     # Threads that the user asked for are shared out among the workers.
-    threads = max(1, available_cores() // workers) if operation_threads() > 1 else None
+    threads = max(1, available_cores() // at_once) if operation_threads() > 1 else None
     try:
         with (
-            process_pool(workers, runs_torch=True) as pool,
-            progress_bar("Runs", len(jobs)) as advance,
+            TemporaryDirectory() as scratch,
+            process_pool(at_once, runs_torch=True) as pool,
+            progress_bar("Runs", len(runs)) as advance,
         ):
-            for future in as_completed([pool.submit(_Portable(job, threads)) for job in jobs]):
+            calls = _pack(runs, Path(scratch, "runs.pickle"), threads)
+            for future in as_completed([pool.submit(call) for call in calls]):
                 future.result()
                 advance(1)
     except BaseException:
@@ -54,39 +122,64 @@ def run_jobs(
         raise
 
 
-class _Portable:
-    """A job for a fresh process, which must load the plug-ins before it can unpickle a model."""
-
-    def __init__(self, job: Job, threads: int | None = None) -> None:
-        self.pickled, self.threads, self.plugins = pickle.dumps(job), threads, plugin_files()
-
-    def __call__(self) -> None:
-        if self.threads:
-            torch.set_num_threads(self.threads)
-            os.environ["OMP_NUM_THREADS"] = str(self.threads)
-        for plugin in self.plugins:
-            load_plugin(plugin)
-        pickle.loads(self.pickled)()
-
-
-def _run_on_cluster(
-    jobs: Sequence[Job], recipe: TrainConfig, parameters: Mapping[str, Any], out: Path
-) -> None:
+def _on_cluster(runs: Iterable[Runnable], given: Mapping[str, Any], logs: Path) -> None:
     try:
         import submitit
     except ImportError:
-        raise GnnzooError('--slurm needs the slurm extra: pip install ".[slurm]"') from None
-    tasks = {"nodes": recipe.nodes, "tasks_per_node": process_count(recipe) // recipe.nodes}
-    parameters = {"cluster": "slurm", "name": "gnnzoo", "timeout_min": 240, **tasks, **parameters}
-    try:
-        executor = submitit.AutoExecutor(out / "slurm", cluster=parameters.pop("cluster"))
-        executor.update_parameters(**parameters)
-        submitted = executor.submit_array([_Portable(job) for job in jobs]) if jobs else []
-    except (RuntimeError, NameError, ValueError, AssertionError) as error:
-        raise GnnzooError(f"--slurm: {error}") from None
-    log.info("Waiting for %d jobs; their logs are in %s", len(submitted), out / "slurm")
-    if failed := [job for job in submitted if job.exception()]:
+        extra = 'the slurm extra: pip install ".[slurm]"'
+        raise GnnzooError(f"{option('slurm')} needs {extra}") from None
+    # The nodes can read the results' folder, but perhaps not this machine's temporary one.
+    scratch = logs / f"data-{uuid4().hex[:8]}"
+    with ExitStack() as unless_submitted:
+        unless_submitted.callback(shutil.rmtree, scratch, ignore_errors=True)
+        calls: list[Callable[[], None]] = []
+        for number, (_, group) in enumerate(groupby(runs, lambda run: run.data.name)):
+            sharing = list(group)
+            calls += _pack(sharing, scratch / f"{number}.pickle")
+            devices = sharing[0].learner().devices
+        if not calls:
+            return
+        tasks = {"nodes": devices.nodes, "tasks_per_node": devices.per_node}
+        parameters = {**SLURM_DEFAULTS, **tasks, **given}
+        try:
+            executor = submitit.AutoExecutor(logs, cluster=parameters.pop("cluster"))
+            executor.update_parameters(**parameters)
+            submitted = executor.submit_array(calls)
+        except (RuntimeError, NameError, ValueError, AssertionError) as error:
+            raise GnnzooError(f"{option('slurm')}: {error}") from None
+        unless_submitted.pop_all()
+    log.info("Waiting for %d jobs; their logs are in %s", len(submitted), logs)
+    failed = [job for job in submitted if job.exception()]
+    shutil.rmtree(scratch)  # not if the waiting is interrupted: the jobs go on, and need it
+    if failed:
         raise GnnzooError(
             f"{len(failed)} of {len(submitted)} jobs failed; see {failed[0].paths.stderr}. "
             "The same command resumes them"
         )
+
+
+def _pack(
+    runs: Sequence[Runnable], file: Path, threads: int | None = None
+) -> list[Callable[[], None]]:
+    """Write the runs to `file`, and return for each a small call that performs it anywhere."""
+    with naming_write_errors(file):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("wb") as stream:
+            pickle.dump(runs, stream, pickle.HIGHEST_PROTOCOL)
+    perform = partial(_perform_packed, file.resolve(), plugin_files(), threads)
+    return [partial(perform, index) for index in range(len(runs))]
+
+
+def _perform_packed(file: Path, plugins: Iterable[Path], threads: int | None, index: int) -> None:
+    if threads:
+        torch.set_num_threads(threads)
+        os.environ["OMP_NUM_THREADS"] = str(threads)
+    for plugin in plugins:  # first, or a parent of such an architecture could not be unpickled
+        load_plugin(plugin)
+    _unpack(file)[index].perform()
+
+
+@lru_cache(maxsize=1)
+def _unpack(file: Path) -> Sequence[Runnable]:
+    with file.open("rb") as stream:
+        return pickle.load(stream)

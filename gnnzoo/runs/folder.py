@@ -30,21 +30,20 @@ from gnnzoo.models.arguments import resolve_arguments
 from gnnzoo.models.trial import same_fingerprint
 from gnnzoo.predictor.locating import MODEL_FILE
 from gnnzoo.predictor.migrations import migrated_arguments
-from gnnzoo.runs.records import METRICS_FILE, PREDICTIONS_FILE
+from gnnzoo.runs.csv_records import EMBEDDING_MAP_FILE, HISTORY_FILE
+from gnnzoo.runs.records import METRICS_FILE, PREDICTIONS_FILE, RESULT_FORMAT, cv_fold_folder
 from gnnzoo.settings import Settings
-from gnnzoo.train import CHECKPOINT_FILE, HISTORY_FILE
+from gnnzoo.train import CHECKPOINT_FILE
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.config_files import flatten, to_yaml
 
 RUN_FILE = "run.json"
 CONFIG_FILE = "config.yaml"
 LOCK_FILE = ".gnnzoo.lock"
-MAP_FILE = "embedding_map.csv"
 SKIPPED_FILE = "skipped.csv"
-RESULT_FILES = (MODEL_FILE, HISTORY_FILE, PREDICTIONS_FILE, MAP_FILE)
+RESULT_FILES = (MODEL_FILE, HISTORY_FILE, PREDICTIONS_FILE, EMBEDDING_MAP_FILE)
 TRAINING_FILES = (*RESULT_FILES, METRICS_FILE, CHECKPOINT_FILE)
 
-RESULT_FORMAT = 1
 LOCK_WAIT = 5  # seconds; the workers of a killed run take a moment to follow it
 FOREVER = -1  # as a time to wait for the lock
 ANOTHER_OUT = f"choose another {option('out')}"
@@ -79,7 +78,7 @@ class RunFolder:
 
     def cv_fold(self, number: int) -> "RunFolder":
         """Return the folder of one cross-validation fold inside this one."""
-        return self.subfolder(f"fold_{number}")
+        return RunFolder(cv_fold_folder(self.path, number), self.guard)
 
     def is_finished(self) -> bool:
         """Return whether a training run has ended here. It writes its metrics last."""

@@ -1,145 +1,169 @@
-"""The classical baseline of `bench`: matminer's descriptors and a random forest."""
+"""The learner of the classical baseline: matminer's descriptors and a random forest."""
 
 import time
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from gnnzoo.data.cache import cached_arrays
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import Split, SplitConfig
 from gnnzoo.errors import unknown
-from gnnzoo.files import WriteGuard, write_json
+from gnnzoo.parallel import map_in_order
 from gnnzoo.predictor.card import library_versions
 from gnnzoo.progress import progress_bar
-from gnnzoo.runs.folder import RESULT_FORMAT, claim, locked
-from gnnzoo.runs.run import METRICS_FILE, hardware
+from gnnzoo.runs.learner import Learner, ModelFacts
+from gnnzoo.runs.records import Metrics
 from gnnzoo.settings import Settings
-from gnnzoo.structures.material import Material
-from gnnzoo.tables.writing import save_csv
-from gnnzoo.train.config import TrainConfig
+from gnnzoo.structures.geometry import Geometry
+from gnnzoo.targets.scores import Prediction
+from gnnzoo.train.recorder import EpochHook
 
 FOREST = "forest"
 KEYS = ("model.name", "model.trees", "train.seed", "split.validation", "split.seed")
-EIGENVALUES = 20
+EIGENVALUES = 20  # of the sine Coulomb matrix, the largest first
+DESCRIPTORS_FORMAT = 1  # raise it with any change to the descriptors, as they are cached
+CHUNK_ROWS = 32
 
 
 class Forest(Settings):
+    """The `model` section of a forest's config."""
+
     name: Literal["forest"] = "forest"
     trees: PositiveInt = 500
     seed: int = Field(default=0, ge=0, lt=2**32)
 
 
 class ForestConfig(Settings):
+    """The settings of a forest's run."""
+
     model: Forest
     split: SplitConfig
-    architecture: ClassVar[str] = FOREST
-    train: ClassVar[TrainConfig] = TrainConfig(accelerator="cpu")  # where its folds run
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
-        for key in settings.keys() - KEYS:
-            raise unknown("key", key, KEYS)
+        """Return the config for a user's dotted settings, of which only `KEYS` are allowed."""
+        if stray := sorted(settings.keys() - KEYS):
+            raise unknown("key", stray[0], KEYS)
         split = {k.partition(".")[2]: v for k, v in settings.items() if k.startswith("split.")}
         model = {k.partition(".")[2]: v for k, v in settings.items() if not k.startswith("split.")}
         split_config = SplitConfig.parse(split | {"test": 0}, "split")
         return cls(model=Forest.parse(model, "model"), split=split_config)
 
-
-@dataclass(frozen=True)
-class ForestExperiment:
-    """Stands in for an `Experiment`. It saves no model: scikit-learn's can only be pickled."""
-
-    data: LabelledData
-    config: ForestConfig
-    guard: WriteGuard
-
     @property
-    def inputs(self) -> dict[str, Any]:
-        return {"data": self.data.sha256()}
+    def architecture(self) -> str:
+        """The name by which the model is chosen."""
+        return self.model.name
 
-    @cached_property
-    def features(self) -> np.ndarray:
-        with progress_bar("Computing descriptors", len(self.data.ids)) as advance:
-            describe, rows = _Descriptors(), []
-            for material in self.data.materials:
-                rows.append(describe(material))
-                advance(1)
-        return np.array(rows, dtype=np.float64)
+    def sized_for(self, rows: int) -> Self:
+        """Return this config, as none of its settings follows the size of the data."""
+        return self
 
-    def claim(self, split: Split, folder: Path) -> None:
-        """Check that the folder is free, or holds this run already."""
-        with locked(folder):
-            claim(folder, self.config, self.inputs, (METRICS_FILE, "predictions.csv"), self.guard)
 
-    def run(self, split: Split, folder: Path, remarks: Mapping[str, Any]) -> None:
+class ForestLearner(Learner):
+    """Fits scikit-learn's random forest to one target of whole structures."""
+
+    cache_key = FOREST
+
+    def __init__(self, config: ForestConfig) -> None:
+        self.config = config
+
+    def warm_cache(self, data: LabelledData, workers: int) -> None:
+        descriptors(data, workers)
+
+    def fit(
+        self, data: LabelledData, split: Split, folder: Path, workers: int, on_epoch: EpochHook
+    ) -> float:
         from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-        self.claim(split, folder)
-        ((target, labels),) = self.data.labels.items()
-        kind = RandomForestClassifier if target.classes else RandomForestRegressor
-        forest = kind(self.config.model.trees, random_state=self.config.model.seed)
-        features, rows = self.features, np.union1d(split.validation, split.test)
-        with locked(folder):
-            start = time.perf_counter()
-            forest.fit(features[split.train], target.encode(labels)[split.train])
-            if target.classes:
-                column, values = (
-                    f"p({target.name}=True)",
-                    forest.predict_proba(features[rows])[:, 1],
-                )
-            else:
-                column, values = target.name, forest.predict(features[rows])
-            records = [
-                {"id": self.data.ids[i], column: v} for i, v in zip(rows, values, strict=True)
-            ]
-            save_csv(folder / "predictions.csv", ["id", column], records)
-            versions = {name: version(name) for name in ("matminer", "scikit-learn")}
-            metrics = {
-                "format_version": RESULT_FORMAT,
-                "model": FOREST,
-                "pretrained": None,
-                "data": {"name": self.data.name, **self.data.provenance},
-                **remarks,
-                "parameters": None,
-                "seconds": round(time.perf_counter() - start, 2),
-                "threads": 1,
-                "hardware": hardware(),
-                "versions": library_versions() | versions,
-            }
-            write_json(folder / METRICS_FILE, metrics)
+        ((self.target, labels),) = data.labels.items()
+        kind = self.target.kind
+        self.features = descriptors(data, workers)
+        estimator = RandomForestClassifier if kind.is_categorical else RandomForestRegressor
+        self.forest = estimator(self.config.model.trees, random_state=self.config.model.seed)
+        start = time.perf_counter()
+        self.forest.fit(self.features[split.train], kind.encode(labels)[split.train])
+        return time.perf_counter() - start
+
+    def predict(self, rows: Sequence[int], first_member: bool = False) -> list[Prediction]:
+        features, kind = self.features[list(rows)], self.target.kind
+        if kind.is_categorical:
+            values = np.zeros((len(rows), len(kind.class_names)))  # training may lack a class
+            values[:, self.forest.classes_.astype(int)] = self.forest.predict_proba(features)
+        else:
+            values = self.forest.predict(features)
+        return [
+            Prediction(
+                values={self.target.name: np.asarray(value)},
+                bounds={},
+                embedding=np.empty(0),
+                orderings=1,
+                spreads={},
+                finite=bool(np.isfinite(value).all()),
+            )
+            for value in values
+        ]
+
+    def facts(self) -> ModelFacts:
+        versions = {name: version(name) for name in ("matminer", "scikit-learn")}
+        return ModelFacts(versions=library_versions() | versions)
+
+    def save(self, folder: Path, metrics: Metrics, matbench_fold: int | None) -> None:
+        """Write nothing: scikit-learn can only pickle a forest, and gnnzoo never unpickles one."""
 
 
-class _Descriptors:
-    """Magpie statistics of the composition; density, space group and sine Coulomb eigenvalues."""
+def descriptors(data: LabelledData, workers: int = 1) -> np.ndarray:
+    """Return each row's descriptors, from the cache if it has them. [rows, descriptors]"""
+    geometries = [material.sites for material in data.materials]
 
-    def __init__(self) -> None:
-        from matminer.featurizers import composition, structure
+    def chunks() -> Iterator[dict[str, np.ndarray]]:
+        groups = [geometries[k : k + CHUNK_ROWS] for k in range(0, len(geometries), CHUNK_ROWS)]
+        _featurizers()  # once, so that forked workers need not each import matminer
+        with progress_bar("Computing descriptors", len(geometries)) as advance:
+            for chunk in map_in_order(_describe, groups, min(workers, len(groups))):
+                advance(len(chunk))
+                yield {"descriptors": chunk}
 
-        self.magpie = composition.ElementProperty.from_preset("magpie", impute_nan=True)
-        self.density = structure.DensityFeatures(["density", "vpa"])
-        self.symmetry = structure.GlobalSymmetryFeatures(["spacegroup_num"])
-        self.coulomb = structure.SineCoulombMatrix(flatten=False)
+    key = f"descriptors {DESCRIPTORS_FORMAT} {version('matminer')} {version('pymatgen')}"
+    return cached_arrays(key, geometries, chunks)["descriptors"]
 
-    def __call__(self, material: Material) -> list[float]:
-        from pymatgen.core import Structure
 
-        sites = material.sites
-        crystal = Structure(
-            sites.cell, sites.numbers.tolist(), sites.positions, coords_are_cartesian=True
-        )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of missing element data, which are imputed
-            largest = np.linalg.eigvalsh(self.coulomb.featurize(crystal)[0])[::-1]
-            return [
-                *self.magpie.featurize(crystal.composition),
-                *self.density.featurize(crystal),
-                *self.symmetry.featurize(crystal),
-                *np.pad(largest, (0, EIGENVALUES))[:EIGENVALUES],
-            ]
+def _describe(geometries: Sequence[Geometry]) -> np.ndarray:
+    """Return Magpie statistics, density, space group and sine Coulomb eigenvalues of each."""
+    from pymatgen.core import Structure
+
+    magpie, density, symmetry, coulomb = _featurizers()
+    rows = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about missing element data, which are imputed
+        for sites in geometries:
+            species = sites.numbers.tolist()
+            crystal = Structure(sites.cell, species, sites.positions, coords_are_cartesian=True)
+            eigenvalues = np.linalg.eigvalsh(coulomb.featurize(crystal)[0])[::-1]
+            rows.append(
+                [
+                    *magpie.featurize(crystal.composition),
+                    *density.featurize(crystal),
+                    *symmetry.featurize(crystal),
+                    *np.pad(eigenvalues, (0, EIGENVALUES))[:EIGENVALUES],
+                ]
+            )
+    return np.array(rows, dtype=np.float32)  # the precision of scikit-learn's trees
+
+
+@cache
+def _featurizers() -> tuple[Any, Any, Any, Any]:
+    from matminer.featurizers import composition, structure
+
+    return (
+        composition.ElementProperty.from_preset("magpie", impute_nan=True),
+        structure.DensityFeatures(["density", "vpa"]),
+        structure.GlobalSymmetryFeatures(["spacegroup_num"]),
+        structure.SineCoulombMatrix(flatten=False),
+    )

@@ -16,15 +16,19 @@ from gnnzoo.predictor.predictor import Predictor, load
 
 @dataclass(frozen=True)
 class Parent:
+    """A model to fine-tune, and where it came from."""
+
     source: PathLike  # as the user gave it
     model: Predictor
 
     @classmethod
     def load(cls, source: PathLike | None) -> "Parent | None":
+        """Return the parent at `source`, which is whatever `gnnzoo.load` takes; None for None."""
         return None if source is None else cls(source, load(source))
 
     @property
     def name(self) -> str:
+        """What records call it: the name of its folder or file, or its address."""
         if is_address(self.source):
             return re.sub(r"(?<=//)[^/]*@|[?#].*", "", str(self.source))  # less any secret in it
         path = Path(self.source).resolve()
@@ -32,11 +36,12 @@ class Parent:
 
     @property
     def sha256(self) -> str:
+        """A hash of its weights."""
         tensors = self.model.state_dict().values()
         return hashlib.sha256(b"".join(tensor.numpy().tobytes() for tensor in tensors)).hexdigest()
 
     def knows_task(self, name: str | None) -> bool:
-        """Whether its card says that it, or an ancestor, learned labels of this Matbench task."""
+        """Return whether its card says that it, or an ancestor, learned this Matbench task."""
         # A metal is a structure without a gap, so either task gives away the other's labels.
         gaps = {"mp_gap", "mp_is_metal"}
         return bool((gaps if name in gaps else {name}) & set(self.model.card.matbench_tasks))
@@ -44,7 +49,7 @@ class Parent:
     def learned_rows(
         self, data: LabelledData, workers: int = 1, *, relabelled: bool = True
     ) -> np.ndarray:
-        """Whether it, or an ancestor, has learned a label of each row. [rows] of bool
+        """Return whether it, or an ancestor, has learned a label of each row. [rows] of bool
 
         With `relabelled`, a near-copy counts even where it has a label of its own.
         """

@@ -1,256 +1,246 @@
-"""One training run: a split of some data in, a folder with a model and its scores out."""
+"""One training run: a split of some data in, and a folder with a model and its scores out.
+
+Every learner's records are written here, so they all have one form.
+"""
 
 import hashlib
 import os
 import platform
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import Split
+from gnnzoo.data.splits.assignment import Assignment
 from gnnzoo.errors import DivergedError, GnnzooError
-from gnnzoo.files import WriteGuard, read_json, write_json
-from gnnzoo.models.arguments import build_encoder
-from gnnzoo.models.registry import plugin_hash
-from gnnzoo.models.trial import fingerprint
-from gnnzoo.nn.cpu import operation_threads, processor_name
-from gnnzoo.predictor.inference import NOT_FINITE, Prediction, infer
-from gnnzoo.predictor.locating import MODEL_FILE
-from gnnzoo.predictor.network import Network
-from gnnzoo.predictor.predictor import Predictor
+from gnnzoo.nn.cpu import processor_name
+from gnnzoo.predictor.inference import NOT_FINITE
 from gnnzoo.progress import log
-from gnnzoo.runs.folder import RESULT_FORMAT, RUN_FILE, claim, locked, released_on_failure
+from gnnzoo.runs.csv_records import write_embedding_map
+from gnnzoo.runs.folder import RESULT_FILES, TRAINING_FILES, RunFolder
+from gnnzoo.runs.forest import ForestConfig, ForestLearner
+from gnnzoo.runs.learner import Learner
+from gnnzoo.runs.network import NetworkLearner
 from gnnzoo.runs.parent import Parent
-from gnnzoo.tables.writing import check_unique, save_csv
-from gnnzoo.targets.columns import by_column, target_cells, target_columns
-from gnnzoo.targets.scores import score_rows
-from gnnzoo.targets.target import Target
-from gnnzoo.train.calibration import calibrate
+from gnnzoo.runs.predictions import PredictedRow, prediction_columns, write_predictions
+from gnnzoo.runs.records import (
+    CROSS_VALIDATION,
+    RESULT_FORMAT,
+    DataRecord,
+    Metrics,
+    Scores,
+    ScoresByPart,
+)
+from gnnzoo.tables.writing import check_unique
+from gnnzoo.targets.scores import Prediction, score_rows
+from gnnzoo.targets.target import Target, outputs_of
+from gnnzoo.train import CHECKPOINT_FILE
 from gnnzoo.train.config import RunConfig
-from gnnzoo.train.creation import create
-from gnnzoo.train.loggers import check_logger
-from gnnzoo.train.member_threads import member_threads
-from gnnzoo.train.recorder import CHECKPOINT_FILE, EpochHook
-from gnnzoo.train.trainer import is_first_process, train_model
 
-MAP_FILE = "embedding_map.csv"
-METRICS_FILE = "metrics.json"  # written last, so it marks a finished run
-RESULT_FILES = (MODEL_FILE, "history.csv", "predictions.csv", MAP_FILE)
-OUTPUTS = (*RESULT_FILES, METRICS_FILE, CHECKPOINT_FILE)
+LearnerConfig = RunConfig | ForestConfig
+Predictions = dict[str, dict[int, Prediction]]  # by part of the split, then by row
+
+
+def make_learner(config: LearnerConfig, parent: Parent | None = None) -> Learner:
+    """Return the untrained learner that a config describes."""
+    if isinstance(config, ForestConfig):
+        return ForestLearner(config)
+    return NetworkLearner(config, parent)
+
+
+def run_inputs(data: LabelledData, config: LearnerConfig, parent: Parent | None) -> dict[str, Any]:
+    """Return what decides a run's result besides its config and split, as `run.json` records it."""
+    return {"data": data.sha256(), **make_learner(config, parent).inputs()}
 
 
 @dataclass(frozen=True)
-class Experiment:
-    """What the runs of one command share. They differ in their split alone."""
+class Run:
+    """The description of one training run. `execute` carries runs out.
+
+    Attributes:
+        data: The structures and their labels. Runs may share one object.
+        config: Every setting, already sized for the data.
+        split: The rows that train, validate and test.
+        folder: Where the results go.
+        parent: The model to fine-tune.
+        matbench_fold: The fold that the split is, for the model's card.
+        assignment: How a user's rows were split; its duplicates go into the metrics.
+        cross_validation: Each target's scores over the folds that this run is the final model of.
+    """
 
     data: LabelledData
-    config: RunConfig
+    config: LearnerConfig
+    split: Split
+    folder: RunFolder
     parent: Parent | None = None
-    workers: int = 1
-    on_epoch: EpochHook | None = None
-    guard: WriteGuard = field(default_factory=WriteGuard)
+    matbench_fold: int | None = None
+    assignment: Assignment | None = None
+    cross_validation: dict[str, Scores] | None = None
 
-    @cached_property
-    def inputs(self) -> dict[str, Any]:
-        """Besides the config, what decides the result."""
-        name, graph = self.config.architecture, self.config.graph
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
-            encoder = build_encoder(name, self.config.arguments, graph)
-        return {
-            "data": self.data.sha256(),
-            "parent model": self.parent and self.parent.sha256,
-            "plug-in file": plugin_hash(name),
-            "encoder's code": fingerprint(encoder, graph),
-        }
+    def learner(self) -> Learner:
+        """Return a new, untrained learner. None is kept, so a finished run holds no memory."""
+        return make_learner(self.config, self.parent)
 
-    @cached_property
-    def dataset(self) -> StructureDataset:
-        data = self.data
-        return StructureDataset(
-            data.materials, self.config.graph, data.labels, workers=self.workers
-        )
+    def reserve(self, further_outputs: Iterable[str] = ()) -> None:
+        """Check that this run can be made, and take its folder unless that belongs to another.
 
-    def claim(self, split: Split, folder: Path, further_outputs: Sequence[str] = ()) -> None:
-        """Check that this run can be made, and that the folder is free or holds it already."""
-        if self.config.train.keep == "best" and not len(split.validation):
+        `further_outputs` names the files that the caller will add to the folder.
+        """
+        learner, is_finished = self.learner(), self.folder.is_finished()
+        if learner.needs_validation and not len(self.split.validation):
             raise GnnzooError("train.keep=best needs validation rows; set split.validation")
-        if not len(split.train):
+        if not len(self.split.train):
             raise GnnzooError("the split has no training rows")
-        if not is_finished(folder):
-            check_logger(self.config.train)
-        check_unique([*self._columns([t.name for t in self._outputs if not t.classes]), "note"])
-        if is_first_process(self.config.train):
-            rows = hashlib.sha256(repr([part.tolist() for part in split]).encode()).hexdigest()
-            # A finished run writes none of its own files again.
-            own = () if is_finished(folder) else RESULT_FILES
-            outputs, rewritten = ([*names, *further_outputs] for names in (OUTPUTS, own))
-            with locked(folder):
-                inputs = self.inputs | {"split": rows}
-                claim(folder, self.config, inputs, outputs, self.guard, rewritten)
+        if not is_finished:
+            learner.check_installed()
+        bounded = [target.name for target in self._outputs if target.kind.has_interval]
+        check_unique([*prediction_columns(self._outputs, bounded), "note"])
+        further = list(further_outputs)
+        rewritten = further if is_finished else [*RESULT_FILES, *further]
+        with self.folder.locked():
+            self.folder.reserve(self.config, self._inputs, [*TRAINING_FILES, *further], rewritten)
 
-    def run(self, split: Split, folder: Path, remarks: Mapping[str, Any] | None = None) -> None:
-        """Train, resume, or do nothing if the folder holds this run, finished."""
-        self.claim(split, folder)
-        if not is_first_process(self.config.train):
-            if not is_finished(folder):
-                self._train(split, folder)
+    def prepare(self) -> bool:
+        """Refuse now what the folder would refuse later, and return whether there is work to do."""
+        if self.folder.path.exists() and self.learner().devices.is_first_process:
+            self.reserve()
+        if self.folder.is_finished():
+            log.info("%s: finished already", self.folder)
+            (self.folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+        return not self.folder.is_finished()
+
+    def perform(self, workers: int = 1) -> None:
+        """Train or resume, and write the results. `workers` processes build any missing graphs."""
+        learner = self.learner()
+        arguments = self.data, self.split, self.folder.path, workers, self.after_epoch
+        if not learner.devices.is_first_process:
+            learner.fit(*arguments)
             return
-        with (
-            released_on_failure(folder, [*OUTPUTS, f"*/{RUN_FILE}", "skipped.csv"]),
-            locked(folder),
-        ):
-            if is_finished(folder):
-                log.info("%s: finished already", folder)
-            else:
-                model, seconds = self._train(split, folder)
-                self._finish(model, seconds, split, folder, remarks or {})
-            (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+        self.reserve()
+        with self.folder.released_on_failure(), self.folder.locked():
+            if not self.folder.is_finished():  # another process may have had the lock meanwhile
+                self._write_results(learner, seconds=learner.fit(*arguments))
+            (self.folder / CHECKPOINT_FILE).unlink(missing_ok=True)
 
-    def _train(self, split: Split, folder: Path) -> tuple[Predictor, float]:
-        train_set, validation_set = (self.dataset.rows(rows) for rows in split[:2])
-        model = create(self.config, train_set, self.parent.model if self.parent else None)
-        history = train_model(
-            model, train_set, validation_set, self.config.train, folder, self.on_epoch
-        )
-        return model, sum(epoch["seconds"] for epoch in history)
+    def after_epoch(self, epoch: dict[str, float]) -> None:
+        """Receive each row of the history. A subclass may raise here to end the run."""
 
-    def _finish(
-        self, model: Predictor, seconds: float, split: Split, folder: Path, remarks: Mapping
-    ) -> None:
-        start = time.perf_counter()
-        calibrate(model, self.dataset.rows(split.train), self.dataset.rows(split.validation))
-        parts = {name: rows.tolist() for name, rows in split._asdict().items() if len(rows)}
-        predictions = {name: self._predict(model, rows) for name, rows in parts.items()}
-        scores = {name: self._scores(parts[name], predictions[name]) for name in parts}
-        remarks = dict(remarks)
-        if "cross_validation" in remarks:
-            scores["cross-validation"] = remarks.pop("cross_validation")
-        data = {"name": self.data.name, "sha256": self.inputs["data"], **self.data.provenance}
-        sizes = {name: len(rows) for name, rows in split._asdict().items()}
-        tasks = {*model.card.matbench_tasks, *filter(None, [self.data.matbench_task])}
-        model.card = model.card.model_copy(
-            update={
-                "data": data,
-                "split": {
-                    "rows": sizes,
-                    **self.config.split.model_dump(),
-                    **remarks.pop("split", {}),
-                },
-                "recipe": self.config.train.model_dump(),
-                "scores": scores,
-                "parent": self.parent and self.parent.name,
-                "matbench_tasks": tuple(sorted(tasks)),
-            }
-        )
-        model.save(folder / MODEL_FILE, overwrite=True)  # `claim` has decided that
-        found = {
-            row: (name, prediction)
-            for name in parts
-            for row, prediction in zip(parts[name], predictions[name], strict=True)
-        }
-        found = dict(sorted(found.items()))
-        save_csv(
-            folder / "predictions.csv", self._columns(model.card.intervals), self._records(found)
-        )
-        x, y = _principal_components([prediction.embedding for _, prediction in found.values()])
-        ids = [self.data.ids[row] for row in found]
-        save_csv(folder / MAP_FILE, ["id", "x", "y"], [{"id": ids, "x": x, "y": y}])
-        metrics = {
-            "format_version": RESULT_FORMAT,
-            "model": self.config.architecture,
-            "pretrained": model.card.parent,
-            "data": data,
-            "rows": sizes,
-            "targets": [target.model_dump(mode="json") for target in model.card.outputs],
-            "scores": scores,
-            "members": model.card.members,
-            **self._one_member(model, parts),
-            **remarks,
-            "parameters": sum(parameter.numel() for parameter in model.parameters()),
-            "seconds": round(seconds + time.perf_counter() - start, 2),
-            "threads": member_threads(model.card.members) * operation_threads(),
-            "hardware": hardware(model.device),
-            "versions": model.card.versions,
-        }
-        write_json(folder / METRICS_FILE, metrics)
-
-    def _one_member(self, model: Predictor, parts: Mapping[str, list[int]]) -> dict[str, Any]:
-        """The held-out scores of a model's first member alone, if it has several."""
-        if model.card.members == 1:
-            return {}
-        alone, held_out = model.first_member(), parts.keys() - {"train"}
-        scores = {
-            name: self._scores(parts[name], self._predict(alone, parts[name]))
-            for name in sorted(held_out)
-        }
-        return {"one_member_scores": scores}
-
-    def _scores(self, rows: list[int], predictions: list[Prediction]) -> dict[str, Any]:
-        return score_rows(self.dataset.structures.materials, self.dataset.labels, rows, predictions)
-
-    def _predict(self, model: Network, rows: list[int]) -> list[Prediction]:
-        predictions = infer(model, self.dataset.structures, self.dataset.rows(rows).graph_indices)
-        for row, prediction in zip(rows, predictions, strict=True):
-            if not prediction.finite:
-                raise DivergedError(f"{self.data.ids[row]}: {NOT_FINITE}")
-        return predictions
+    @cached_property
+    def _inputs(self) -> dict[str, Any]:
+        rows = hashlib.sha256(repr([part.tolist() for part in self.split]).encode()).hexdigest()
+        return run_inputs(self.data, self.config, self.parent) | {"split": rows}
 
     @property
     def _outputs(self) -> list[Target]:
-        return [target for target in self.data.labels if target.role != "auxiliary"]
+        return outputs_of(self.data.labels)
 
-    def _columns(self, bounded: Collection[str]) -> list[str]:
-        labels = [f"{column}_label" for target in self._outputs for column in target.columns]
-        return ["id", "formula", *target_columns(self._outputs, bounded), *labels, "split"]
+    def _write_results(self, learner: Learner, seconds: float) -> None:
+        start, data, folder = time.perf_counter(), self.data, self.folder.path
+        labels = {t: t.kind.encode_rows(given, data.materials) for t, given in data.labels.items()}
+        parts = [name for name, rows in self.split._asdict().items() if len(rows)]
+        predictions = self._predict(learner, parts)
+        facts = learner.facts()
+        metrics = Metrics(
+            format_version=RESULT_FORMAT,
+            model=self.config.architecture,
+            pretrained=self.parent.name if self.parent else None,
+            data=DataRecord(name=data.name, sha256=self._inputs["data"], **data.provenance),
+            rows={name: len(rows) for name, rows in self.split._asdict().items()},
+            targets=self._outputs,
+            scores=self._scores(labels, predictions),
+            members=facts.members,
+            parameters=facts.parameters,
+            seconds=seconds,
+            threads=facts.threads,
+            hardware=hardware(facts.gpu),
+            versions=facts.versions,
+        )
+        if self.cross_validation is not None:
+            metrics.scores[CROSS_VALIDATION] = self.cross_validation
+        if facts.members > 1:
+            held_out = sorted(set(parts) - {"train"})
+            alone = self._predict(learner, held_out, first_member=True)
+            metrics.one_member_scores = self._scores(labels, alone)
+        if self.assignment:
+            metrics.duplicates = self.assignment.duplicates
+            metrics.on_both_sides = self.assignment.on_both_sides
+            if self.assignment.learned_by_parent:
+                metrics.learned_by_parent = self.assignment.learned_by_parent
+        learner.save(folder, metrics, self.matbench_fold)
+        self._write_rows(labels, predictions, facts.with_intervals)
+        metrics.seconds = round(seconds + time.perf_counter() - start, 2)
+        metrics.write(folder)  # last, as it marks the run as finished
 
-    def _records(self, found: Mapping[int, tuple[str, Prediction]]) -> Iterator[dict[str, Any]]:
-        targets = self._outputs
-        for row, (name, prediction) in found.items():
-            material = self.dataset.structures.materials[row]
-            record: dict[str, Any] = {"id": self.data.ids[row], "formula": material.formula}
-            for target in targets:
-                label = self.dataset.labels[target][row]
-                if target.classes:
-                    indices = np.nan_to_num(label, nan=-1).astype(int)
-                    label = np.array([*target.classes, ""])[indices]
-                record |= by_column(target, label, "_label")
-            cells = target_cells(targets, prediction.values, prediction.bounds, material)
-            yield record | cells | {"split": name}
+    def _predict(
+        self, learner: Learner, parts: Iterable[str], first_member: bool = False
+    ) -> Predictions:
+        predictions = {}
+        for part in parts:
+            rows = getattr(self.split, part).tolist()
+            predictions[part] = dict(zip(rows, learner.predict(rows, first_member), strict=True))
+            for row, prediction in predictions[part].items():
+                if not prediction.finite:
+                    raise DivergedError(f"{self.data.ids[row]}: {NOT_FINITE}")
+        return predictions
+
+    def _scores(self, labels: Mapping[Target, Any], predictions: Predictions) -> ScoresByPart:
+        scores = {}
+        for part, by_row in predictions.items():
+            found = score_rows(self.data.materials, labels, list(by_row), list(by_row.values()))
+            scores[part] = {name: Scores(**values) for name, values in found.items()}
+        return scores
+
+    def _write_rows(
+        self, labels: Mapping[Target, Any], predictions: Predictions, bounded: Iterable[str]
+    ) -> None:
+        """Write the predictions in the data's order, and their map if they have embeddings."""
+        data, folder = self.data, self.folder.path
+        part_of = {row: part for part, by_row in predictions.items() for row in by_row}
+        ordered = {row: predictions[part_of[row]][row] for row in sorted(part_of)}
+        lines = (
+            PredictedRow(
+                id=data.ids[row],
+                material=data.materials[row],
+                part=part_of[row],
+                labels={target.name: values[row] for target, values in labels.items()},
+                values=prediction.values,
+                bounds=prediction.bounds,
+            )
+            for row, prediction in ordered.items()
+        )
+        write_predictions(folder, self._outputs, list(bounded), lines)
+        embeddings = [prediction.embedding for prediction in ordered.values()]
+        if embeddings[0].size:
+            ids = [data.ids[row] for row in ordered]
+            write_embedding_map(folder, ids, *principal_components(embeddings).T)
 
 
-def _principal_components(embeddings: Sequence[np.ndarray]) -> np.ndarray:
-    """The first two, as [2, rows]. The embeddings are copied once, as they may be many."""
-    # The spare column gives a second axis to embeddings of width 1.
-    centred = np.zeros((len(embeddings), len(embeddings[0]) + 1), np.float32)
-    np.stack(embeddings, out=centred[:, :-1])
-    centred -= centred.mean(axis=0, dtype=np.float64)
-    axes = np.linalg.eigh(centred.T @ centred).eigenvectors[:, :-3:-1]
-    return (centred @ axes).T.astype(np.float64).round(4)
+def principal_components(embeddings: Sequence[np.ndarray]) -> np.ndarray:
+    """Return each embedding's place on the first two principal components. [rows, 2]"""
+    from sklearn.decomposition import PCA  # slow to import, and of no use before a run's end
+
+    # This is the only copy: the solver works on the covariance, which is [width, width].
+    centred = np.stack(embeddings, dtype=np.float32)
+    centred -= centred.mean(axis=0, dtype=np.float64)  # its own centring loses float32's digits
+    places = np.zeros((len(centred), 2))
+    if centred.any():
+        count = min(2, *centred.shape)
+        places[:, :count] = PCA(count, svd_solver="covariance_eigh").fit_transform(centred)
+    return places.round(4)
 
 
-def is_finished(folder: Path) -> bool:
-    return (folder / METRICS_FILE).exists()
-
-
-def read_metrics(folder: Path) -> dict[str, Any]:
-    return read_json(folder / METRICS_FILE)
-
-
-def hardware(device: torch.device | None = None) -> dict[str, Any]:
-    on_gpu = device is not None and device.type == "cuda"
+def hardware(gpu: str | None = None) -> dict[str, Any]:
+    """Return a description of this machine, and of the GPU that was used, for a result's record."""
     return {
         "cpu": processor_name(),
         "instructions": torch.backends.cpu.get_cpu_capability(),
         "cores": os.cpu_count(),
-        "gpu": torch.cuda.get_device_name(device) if on_gpu else None,
+        "gpu": gpu,
         "system": f"{platform.system()} {platform.machine()}",
     }

@@ -1,5 +1,3 @@
 """The run config, the LightningModule, the DataModule and what drives them."""
 
-# The files that training keeps in its folder. Naming them here imports no Lightning.
-CHECKPOINT_FILE = "last.ckpt"
-HISTORY_FILE = "history.csv"
+CHECKPOINT_FILE = "last.ckpt"  # in a run's folder; it is named here, where no Lightning is imported

@@ -17,13 +17,13 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from gnnzoo.files import replacing
 from gnnzoo.progress import log
-from gnnzoo.tables.writing import save_csv
-from gnnzoo.train import CHECKPOINT_FILE, HISTORY_FILE
+from gnnzoo.train import CHECKPOINT_FILE
 from gnnzoo.train.config import TrainConfig
 
 CHECKPOINT_SHARE = 0.02  # of the run's time; short epochs are not each worth a checkpoint
 
 EpochHook = Callable[[dict[str, float]], None]  # gets each row of the history, and may raise
+HistoryWriter = Callable[[list[dict[str, float]]], None]  # gets all its rows so far
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -63,9 +63,11 @@ class Recorder(Checkpoint):
         folder: Path,
         recipe: TrainConfig,
         advance: Callable[[float], None],
+        write_history: HistoryWriter,
         on_epoch: EpochHook | None = None,
     ) -> None:
-        self.folder, self.recipe, self.advance, self.on_epoch = folder, recipe, advance, on_epoch
+        self.folder, self.recipe, self.advance = folder, recipe, advance
+        self.write_history, self.on_epoch = write_history, on_epoch
         self.history: list[dict[str, float]] = []
         self.best_loss = math.inf
         self.best_weights: dict[str, torch.Tensor] | None = None
@@ -105,7 +107,7 @@ class Recorder(Checkpoint):
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         if trainer.is_global_zero:
-            self._write_history()
+            self.write_history(self.history)
 
     def _report(self, trainer: Trainer, metrics: dict[str, float]) -> None:
         done, epochs = len(self.history), trainer.max_epochs or 1
@@ -117,8 +119,5 @@ class Recorder(Checkpoint):
         start = time.perf_counter()
         trainer.save_checkpoint(self.folder / CHECKPOINT_FILE, weights_only=False)
         if trainer.is_global_zero:
-            self._write_history()
+            self.write_history(self.history)
         self._next_checkpoint = start + (time.perf_counter() - start) / CHECKPOINT_SHARE
-
-    def _write_history(self) -> None:
-        save_csv(self.folder / HISTORY_FILE, list(self.history[0]), self.history)

@@ -5,7 +5,9 @@ import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
@@ -24,23 +26,42 @@ from gnnzoo.train.config import TrainConfig
 from gnnzoo.train.datamodule import GraphDataModule
 from gnnzoo.train.loggers import LOG_FOLDER, make_logger
 from gnnzoo.train.module import PropertyModule
-from gnnzoo.train.recorder import AtomicCheckpointIO, EpochHook, Recorder, usable_checkpoint
+from gnnzoo.train.recorder import (
+    AtomicCheckpointIO,
+    EpochHook,
+    HistoryWriter,
+    Recorder,
+    usable_checkpoint,
+)
 
 
-def process_count(recipe: TrainConfig) -> int:
-    devices = recipe.devices if isinstance(recipe.devices, int) else len(recipe.devices)
-    return devices * recipe.nodes
+@dataclass(frozen=True)
+class Devices:
+    """Where one run trains. With more than one device, it uses DDP: a process for each."""
 
+    accelerator: str = "cpu"
+    per_node: int = 1
+    nodes: int = 1
 
-def is_first_process(recipe: TrainConfig) -> bool:
-    """Under DDP every process runs the whole command, and only the first one writes."""
-    return process_count(recipe) == 1 or rank_zero_only.rank == 0  # type: ignore[attr-defined]
+    @classmethod
+    def of(cls, recipe: TrainConfig) -> Self:
+        """Return the devices that a recipe asks for, with "auto" decided."""
+        automatic = "cuda" if recipe.accelerator == "auto" and torch.cuda.is_available() else "cpu"
+        return cls(
+            automatic if recipe.accelerator == "auto" else recipe.accelerator,
+            recipe.devices if isinstance(recipe.devices, int) else len(recipe.devices),
+            recipe.nodes,
+        )
 
+    @property
+    def is_distributed(self) -> bool:
+        """Whether the run takes several processes."""
+        return self.per_node * self.nodes > 1
 
-def accelerator_for(recipe: TrainConfig) -> str:
-    if recipe.accelerator != "auto":
-        return recipe.accelerator
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    @property
+    def is_first_process(self) -> bool:
+        """Whether this process writes files. Under DDP, every process runs the whole command."""
+        return not self.is_distributed or rank_zero_only.rank == 0  # type: ignore[attr-defined]
 
 
 def train_model(
@@ -49,9 +70,10 @@ def train_model(
     validation_set: StructureDataset,
     recipe: TrainConfig,
     folder: Path,
+    write_history: HistoryWriter,
     on_epoch: EpochHook | None = None,
 ) -> list[dict[str, float]]:
-    """Train in place, going on from the folder's checkpoint if it has one. Returns the history."""
+    """Train `model` in place, from the folder's checkpoint if any, and return the history."""
     assert recipe.batch_size and recipe.epochs, "the config is sized before a run"
     module = PropertyModule(model, recipe)
     data = GraphDataModule(
@@ -61,16 +83,14 @@ def train_model(
         seed=recipe.seed,
         unrelaxed=recipe.unrelaxed,
     )
-    with (
-        lightning_quiet(),
-        progress_bar(f"Training {folder}", recipe.epochs, is_first_process(recipe)) as advance,
-    ):
-        recorder = Recorder(folder, recipe, advance, on_epoch)
+    shows_bar = Devices.of(recipe).is_first_process
+    with lightning_quiet(), progress_bar(f"Training {folder}", recipe.epochs, shows_bar) as advance:
+        recorder = Recorder(folder, recipe, advance, write_history, on_epoch)
         trainer = make_trainer(
             recipe, [recorder], len(validation_set) > 0, make_logger(recipe, folder)
         )
         resume_from = usable_checkpoint(folder)
-        with _honest_exits(trainer), naming_write_errors(folder / LOG_FOLDER, NO_ROOM):
+        with _signals_raised(trainer), naming_write_errors(folder / LOG_FOLDER, NO_ROOM):
             trainer.fit(module, datamodule=data, ckpt_path=resume_from, weights_only=True)
     if recorder.best_weights:
         module.load_state_dict(recorder.best_weights)
@@ -81,10 +101,12 @@ def train_model(
 def make_trainer(
     recipe: TrainConfig, callbacks: list, validates: bool, logger: Logger | bool = False
 ) -> Trainer:
-    alone = process_count(recipe) == 1
+    """Return a Lightning Trainer for the recipe's devices, precision and epochs."""
+    devices = Devices.of(recipe)
+    alone = not devices.is_distributed
     try:
         return Trainer(
-            accelerator=accelerator_for(recipe),
+            accelerator=devices.accelerator,
             devices=recipe.devices,
             num_nodes=recipe.nodes,
             strategy="auto" if alone else "ddp_find_unused_parameters_true",
@@ -105,8 +127,11 @@ def make_trainer(
 
 
 @contextmanager
-def _honest_exits(trainer: Trainer) -> Iterator[None]:
-    """Lightning exits with status 0 on SIGTERM, and on Ctrl-C exits and then ignores that key."""
+def _signals_raised(trainer: Trainer) -> Iterator[None]:
+    """Raise `Stopped` on SIGTERM and `KeyboardInterrupt` on Ctrl-C.
+
+    Lightning would exit with status 0 on the first, and ignore any further Ctrl-C after the second.
+    """
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         yield
@@ -122,7 +147,7 @@ def _honest_exits(trainer: Trainer) -> Iterator[None]:
 
 @contextmanager
 def lightning_quiet() -> Iterator[None]:
-    """Its hints are about Trainer arguments, which the user of a run never sees."""
+    """Silence Lightning's hints, which are about Trainer arguments that a user never sets."""
     loggers = [logging.getLogger(f"lightning.{name}") for name in ("pytorch", "fabric")]
     levels = [logger.level for logger in loggers]
     for logger in loggers:

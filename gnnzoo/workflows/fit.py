@@ -1,34 +1,29 @@
-"""`gnnzoo train`: a user's own data in, a model out."""
+"""`gnnzoo train`: a user's own data in, a model out; with k-fold cross-validation if asked."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from gnnzoo.data.duplicates import formula_key, near_copy_groups, structure_groups
-from gnnzoo.data.fingerprints import tightening_for
-from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.sources.labelling import BadRow
-from gnnzoo.data.splits import Split, SplitConfig, column_split, random_splits
-from gnnzoo.elements import SYMBOLS
+from gnnzoo.data.sources.reading import DataOptions
+from gnnzoo.data.splits.assignment import Assignment, split_rows
 from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.parallel import available_cores
 from gnnzoo.predictor.predictor import Predictor, load
 from gnnzoo.progress import log
 from gnnzoo.report.page import check_report, write_report
+from gnnzoo.runs.execute import execute
+from gnnzoo.runs.folder import SKIPPED_FILE, RunFolder
 from gnnzoo.runs.parent import Parent
-from gnnzoo.runs.run import Experiment
+from gnnzoo.runs.predictions import join_test_rows
+from gnnzoo.runs.records import Metrics, Scores, mean_scores
+from gnnzoo.runs.run import Run
 from gnnzoo.tables.writing import save_csv
 from gnnzoo.train.configure import user_settings
-from gnnzoo.train.trainer import is_first_process
-from gnnzoo.workflows.cross_validation import FOLDS_FILE, cross_validate
-from gnnzoo.workflows.training_data import TargetNames, read_training_data
+from gnnzoo.workflows.training_data import TargetNames, TrainingData, read_training_data
 
-SKIPPED_FILE = "skipped.csv"
-DRAWS = 20
-COMMON = 3  # rows; a split should leave an element that has so many to training
+CV_FILE = "cross_validation.csv"
 
 
 def fit(
@@ -45,129 +40,89 @@ def fit(
     skip_invalid: bool = False,
     overwrite: bool = False,
     jobs: int | None = 1,
+    slurm: Mapping[str, Any] | None = None,
 ) -> Predictor:
-    """Train on the columns `targets` of `data`, and return the model; its scores are in its card.
+    """Train a model on your own structures and labels. Calling it again resumes.
 
-    `data` is a path, a matminer name, a DataFrame or dict of columns, or a list of structures,
-    which carry their labels or have them in `targets`, by name. Under DDP, only the first process
-    returns.
+    With the setting `split.folds`, it first trains one model for each fold of a cross-validation.
+
+    Args:
+        data: The path of a table, a structure file or a CGCNN folder; the name of a matminer data
+            set; a DataFrame or a dict of columns; or a list of pymatgen or ASE structures.
+        targets: The column to learn, or several. For a list of structures that do not carry their
+            labels, a dict from each target's name to its labels. By default, the columns that the
+            settings or the parent name, or else the only column of labels.
+        model: The architecture. By default, the one that the settings or the parent name, or else
+            the default for these targets.
+        structures: The folder or file that holds the structures which a table's rows name.
+        id_column: The column that names each row's structure, if several could.
+        parent: A model to fine-tune: a pretrained name, a model file, a run's folder or an address.
+        out: The run's folder. By default, `runs/<data>-<model>`.
+        config: A YAML file of settings.
+        settings: Settings that override those of `config`, such as `{"train.epochs": 10}`.
+        skip_invalid: Leave out the rows that cannot be used, and list them in `skipped.csv`,
+            instead of raising an error.
+        overwrite: Replace files in `out` that gnnzoo did not write, or that were edited.
+        jobs: How many processes read files and build graphs, and how many folds run at once.
+            None means one a core, where memory allows.
+        slurm: Parameters of submitit, such as `{"slurm_partition": "gpu"}`. If given, each fold
+            and then the final model is a job of the cluster, and the call waits for them.
+
+    Returns:
+        The trained model, with its scores in `card.scores`. Under DDP only the first process
+        returns; the others exit.
     """
-    ancestor, workers = Parent.load(parent), jobs or available_cores()
-    labelled, skipped, resolved, *_ = read_training_data(
-        data,
-        targets,
-        model,
-        user_settings(config, settings),
-        ancestor.model if ancestor else None,
-        structures=structures,
-        id_column=id_column,
-        skip_invalid=skip_invalid,
-        workers=workers,
+    parent_model = Parent.load(parent)
+    options = DataOptions(structures, id_column, skip_invalid, jobs or available_cores())
+    given, predictor = user_settings(config, settings), parent_model.model if parent_model else None
+    training = read_training_data(data, targets, model, given, predictor, options)
+    labelled = training.data
+    resolved = training.config.sized_for(len(labelled.ids))
+    folder = RunFolder(
+        Path(out or Path("runs", f"{labelled.name}-{resolved.architecture}")),
+        WriteGuard(overwrite, [data, structures, parent, config]),
     )
-    out = Path(out or Path("runs") / f"{labelled.name}-{resolved.architecture}")
-    guard = WriteGuard(overwrite, [data, structures, parent, config])
-    if is_first_process(resolved.train):
-        check_report(out, guard)
-    sized = resolved.sized_for(len(labelled.ids))
-    experiment = Experiment(labelled, sized, ancestor, workers, guard=guard)
-    split, folds, remarks = split_rows(labelled, resolved.split, ancestor, workers)
-    if skipped or folds:  # they write to the folder before the run does
-        written = {SKIPPED_FILE: skipped, FOLDS_FILE: folds}
-        experiment.claim(split, out, [name for name, content in written.items() if content])
-    if skipped and is_first_process(resolved.train):
-        save_csv(out / SKIPPED_FILE, BadRow._fields, (row._asdict() for row in skipped))
-    if folds:
-        remarks["cross_validation"] = cross_validate(experiment, folds, out, jobs)
-    experiment.run(split, out, remarks)
-    if not is_first_process(resolved.train):
+    assignment = assign_rows(training, parent_model, options.workers)
+    final = Run(labelled, resolved, assignment.split, folder, parent_model, assignment=assignment)
+    cv_runs = [
+        Run(labelled, resolved, split, folder.cv_fold(cv_fold), parent_model)
+        for cv_fold, split in enumerate(assignment.cv_folds)
+    ]
+    if not final.learner().devices.is_first_process:
+        execute([*cv_runs, final], folder.path, jobs=jobs)
         raise SystemExit(0)
-    log.info(
-        "The model and its scores are in %s; see %s", out, write_report(out, overwrite=overwrite)
-    )
-    return load(out)
+
+    check_report(folder.path, folder.guard)
+    further_files = {SKIPPED_FILE: training.skipped, CV_FILE: cv_runs}
+    final.reserve(name for name, content in further_files.items() if content)
+    with folder.released_on_failure():
+        write_skipped(training.skipped, folder)
+        if cv_runs:
+            execute(cv_runs, folder.path, jobs=jobs, slurm=slurm)
+            final = replace(final, cross_validation=_summarise_cv(cv_runs, folder))
+        execute([final], folder.path, jobs=jobs, slurm=slurm)
+    report = write_report(folder.path, overwrite=overwrite)
+    log.info("The model and its scores are in %s; see %s", folder, report)
+    return load(folder.path)
 
 
-def split_rows(
-    data: LabelledData, config: SplitConfig, parent: Parent | None, workers: int
-) -> tuple[Split, list[Split], dict[str, Any]]:
-    """The split of the model that is kept, any folds, and a report of the duplicate rows."""
-    learned = parent.learned_rows(data, workers) if parent else np.zeros(len(data.ids), dtype=bool)
-    folds = []
-    if data.parts is not None:
-        split = column_split(data.parts, learned)
-        wanted = set(data.parts)
-    else:
-        groups = row_groups(data, config, workers)
-        if config.folds:
-            folds = random_splits(groups, config, learned)
-            # The model that is kept learns from the test rows too.
-            config = config.model_copy(update={"folds": None, "test": 0.0})
-        split = _split_with_all_elements(data, groups, config, learned)
-        wanted = {name for name in ("validation", "test") if getattr(config, name)}
-    remarks = _report_copies(data, structure_groups(data.materials, workers), split)
-    if parent and learned.any():
-        _report_learned(parent, learned, split, wanted)
-        remarks["learned_by_parent"] = int(learned.sum())
-    return split, folds, remarks
+def assign_rows(training: TrainingData, parent: Parent | None, workers: int) -> Assignment:
+    """Return the split of a user's rows, in which those that `parent` has learned only train."""
+    data, config = training.data, training.config.split
+    if parent is None:
+        return split_rows(data, config, workers)
+    return split_rows(data, config, workers, parent.learned_rows(data, workers), parent.name)
 
 
-def row_groups(data: LabelledData, config: SplitConfig, workers: int = 1) -> Sequence[Hashable]:
-    """A key for each row. A random split keeps the rows of one key together."""
-    if config.group == "formula":
-        return [formula_key(material) for material in data.materials]
-    if config.group == "system":
-        return [tuple(material.composition) for material in data.materials]
-    return near_copy_groups(data.materials, config, workers, tightening_for(data.labels)).tolist()
+def write_skipped(rows: Sequence[BadRow], folder: RunFolder) -> None:
+    """List the rows that were left out, if there are any, in the folder's `skipped.csv`."""
+    if rows:
+        save_csv(folder / SKIPPED_FILE, BadRow._fields, (row._asdict() for row in rows))
 
 
-def _split_with_all_elements(
-    data: LabelledData, groups: Sequence[Hashable], config: SplitConfig, learned: np.ndarray
-) -> Split:
-    """The first draw that trains on each common element, since a model refuses any other.
-
-    Near-copies may well be all the rows of an element. If no draw does, the first is returned.
-    """
-    present = np.zeros((len(groups), len(SYMBOLS)), dtype=bool)
-    for row, material in enumerate(data.materials):
-        present[row, material.sites.numbers] = True
-    present = present[:, present.sum(axis=0) >= COMMON]
-    for draw in range(DRAWS if config.group == "structure" else 0):
-        seeded = config.model_copy(update={"seed": config.seed + (draw << 32)})
-        (split,) = random_splits(groups, seeded, learned)
-        if present[split.train].any(axis=0).all():
-            return split
-    return random_splits(groups, config, learned)[0]
-
-
-def _report_learned(parent: Parent, learned: np.ndarray, split: Split, wanted: set[str]) -> None:
-    log.info(
-        "%s has learned %d of these %d rows, so they only train; %d others validate and %d test",
-        parent.name, learned.sum(), len(learned), len(split.validation), len(split.test),
-    )  # fmt: skip
-    for part, lost in {"validation": "intervals", "test": "test scores"}.items():
-        if part in wanted and not len(getattr(split, part)):
-            log.warning(
-                "Too few rows are new to %s to leave any for %s, so the model gets no %s. Add "
-                "rows that it has not learned, or train without --from", parent.name, part, lost,
-            )  # fmt: skip
-
-
-def _report_copies(data: LabelledData, copies: np.ndarray, split: Split) -> dict[str, Any]:
-    """Find the structures that stand in several rows, and those on both sides of the split."""
-    counts = Counter(copies.tolist())
-    sides: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for name, rows in split._asdict().items():
-        for row in rows:
-            if counts[copies[row]] > 1:
-                sides[copies[row]][name].append(data.ids[row])
-    leaked = [dict(ids) for ids in sides.values() if len(ids) > 1]
-    if leaked:
-        example = " and ".join(f"{ids[0]} ({name})" for name, ids in leaked[0].items())
-        log.warning(
-            "%d structures occur on both sides of the split, which flatters the scores: the first "
-            "is %s. metrics.json lists them all", len(leaked), example,
-        )  # fmt: skip
-    elif sides:
-        log.info("%d structures have duplicate rows; the split keeps each on one side", len(sides))
-    repeated = [[key for ids in found.values() for key in ids] for found in sides.values()]
-    return {"duplicates": repeated, "on_both_sides": leaked}
+def _summarise_cv(cv_runs: Sequence[Run], folder: RunFolder) -> dict[str, Scores]:
+    """Write all the folds' test rows to one table, and return each target's mean test scores."""
+    paths = [run.folder.path for run in cv_runs]
+    join_test_rows(paths, folder / CV_FILE)
+    by_cv_fold = [Metrics.read(path).scores["test"] for path in paths]
+    return {name: mean_scores([scores[name] for scores in by_cv_fold]) for name in by_cv_fold[0]}

@@ -8,12 +8,14 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
 import gnnzoo
-from gnnzoo.runs.folder import locked
+from gnnzoo.runs.folder import RunFolder
+from gnnzoo.runs.run import principal_components
 from gnnzoo.train.recorder import Recorder
 from tests.samples import TINY, TINY_ARGUMENTS, read_csv, salt_table, write_salt_folder, write_task
 
@@ -42,6 +44,25 @@ def test_a_run_holds_the_documented_files(trained):
     error = sum(abs(float(row["y"]) - float(row["y_label"])) for row in rows) / len(rows)
     scores = json.loads((trained / "metrics.json").read_text())["scores"]
     assert scores["test"]["y"]["mae"] == pytest.approx(error, abs=1e-5)
+
+
+def test_the_map_is_the_first_two_principal_components_even_far_from_the_origin():
+    spread = np.random.default_rng(0).normal(size=(200, 6)) * [1, 5, 0.1, 3, 0.1, 0.1]
+    embeddings = (spread + 1000).astype(np.float32)
+    left, sizes, _ = np.linalg.svd(spread - spread.mean(axis=0), full_matrices=False)
+    found, expected = principal_components(list(embeddings)), (left * sizes)[:, :2]
+    np.testing.assert_allclose(found * np.sign(found[0] * expected[0]), expected, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("embeddings", "distances"),
+    [([[1, 2, 3]], [0]), ([[1, 2], [1, 2]], [0, 0]), ([[1], [2], [6]], [2, 1, 3])],
+    ids=["one row", "equal rows", "width 1"],
+)
+def test_embeddings_with_fewer_than_two_directions_still_have_a_map(embeddings, distances):
+    x, y = principal_components(np.array(embeddings, np.float32)).T
+    assert abs(x).tolist() == distances and not y.any()
 
 
 def test_a_killed_bench_resumes_to_the_same_weights(cli, tmp_path):
@@ -141,14 +162,15 @@ def test_a_users_own_files_are_not_overwritten():
 
 
 def test_two_runs_cannot_share_a_folder():
-    with locked(Path("run")), pytest.raises(gnnzoo.GnnzooError, match="in use"):  # noqa: SIM117
-        with locked(Path("run"), wait=0):
-            pass
+    first, second = RunFolder(Path("run")).locked(), RunFolder(Path("run")).locked(wait=0)
+    with first, pytest.raises(gnnzoo.GnnzooError, match="in use"), second:
+        pass
 
 
-def test_a_nan_loss_stops_the_run():
+@pytest.mark.parametrize("cv_folds", [None, 2])
+def test_a_nan_loss_stops_the_run(cv_folds):
     with pytest.raises(gnnzoo.GnnzooError, match="NaN or infinite in epoch 1"):
-        fit("run", train_learning_rate=1e30)
+        fit("run", train_learning_rate=1e30, train_batch_size=4, split_folds=cv_folds)
     assert not Path("run/model.safetensors").exists()
     fit("run")  # it had saved nothing, so the folder is free
 

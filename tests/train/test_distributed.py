@@ -1,9 +1,7 @@
-import json
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 import torch
 from safetensors.torch import load_file
 
@@ -44,16 +42,3 @@ def test_two_processes_agree_with_each_other_and_with_one(cli, tmp_path):
     ids = [[r["id"] for r in read_csv(run, "phonons/predictions.csv")] for run in ("one", "two")]
     assert ids[0] == ids[1]
     assert len(set(ids[1])) == 16
-
-
-def test_folds_fan_out_through_submitit(cli, tmp_path):
-    pytest.importorskip("submitit")
-    write_task(tmp_path)
-    bench = ["bench", "phonons", "--data-dir=.", "--folds=3,4", *TINY_ARGUMENTS]
-    assert cli(*bench, "--out=here", "--jobs=1").status == 0
-    assert cli(*bench, "--out=there", "--slurm=cluster=local").status == 0
-    here, there = (
-        json.loads(Path(run, "phonons/summary.json").read_text()) for run in ("here", "there")
-    )
-    assert there["score"] == pytest.approx(here["score"], rel=1e-4)
-    assert len(list(Path("there/slurm").glob("*_result.pkl"))) == 2

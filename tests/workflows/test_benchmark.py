@@ -104,6 +104,35 @@ def test_the_forest_goes_through_the_same_folds(cli, tmp_path):
     assert "model.name is forest there" in cli("bench", "phonons", "--data-dir=.", "--out=run").err
 
 
+def test_the_forest_writes_the_records_of_a_network_and_its_descriptors_are_cached(monkeypatch):
+    def forest(out):
+        options = {"folds": [0], "data_dir": "network", "settings": {"model.trees": 10}}
+        return gnnzoo.benchmark("phonons", "forest", out=out, **options)["phonons"]
+
+    bench("network")
+    summary = forest("forest")
+    folders = [Path(name, "phonons/fold_0") for name in ("network", "forest")]
+    theirs, ours = (json.loads((folder / "metrics.json").read_text()) for folder in folders)
+    assert ours.keys() == theirs.keys() and ours["rows"] == theirs["rows"]
+    assert ours["scores"]["test"]["last phdos peak"]["mae"] == pytest.approx(summary["score"])
+    assert len({tuple(read_csv(folder / "predictions.csv")[0]) for folder in folders}) == 1
+    monkeypatch.setattr("gnnzoo.runs.forest._describe", lambda _: pytest.fail("computed again"))
+    assert forest("again")["score"] == summary["score"]
+
+
+def test_a_forests_fold_that_did_not_record_its_split_resumes():
+    write_task(Path(), "mp_is_metal", "is_metal", [i % 4 == 0 for i in range(30)])
+    options = {"folds": [0], "data_dir": ".", "out": "run", "settings": {"model.trees": 10}}
+    first = gnnzoo.benchmark("mp_is_metal", "forest", **options)["mp_is_metal"]
+    folder = Path("run/mp_is_metal/fold_0")
+    record = json.loads((folder / "run.json").read_text())
+    del record["inputs"]["split"]
+    (folder / "run.json").write_text(json.dumps(record))
+    (folder / "metrics.json").unlink()
+    again = gnnzoo.benchmark("mp_is_metal", "forest", **options)["mp_is_metal"]
+    assert again["score"] == first["score"] > 0.5
+
+
 def test_a_parent_that_knows_the_labels_is_refused():
     bench("first")
     gnnzoo.fit("first/matbench_phonons.json.gz", model="cgcnn", out="second", settings=TINY)

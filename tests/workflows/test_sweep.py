@@ -1,7 +1,6 @@
 import io
 import json
 import math
-import pickle
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -14,12 +13,11 @@ import gnnzoo
 from gnnzoo.errors import GnnzooError
 from gnnzoo.matbench.tasks import TASKS
 from gnnzoo.report.figures.sweep import SweptPoint, sweep_figure
-from gnnzoo.runs.run import Experiment
+from gnnzoo.runs.network import NetworkLearner
 from gnnzoo.targets.target import POTENTIAL_TARGETS, Target
-from gnnzoo.workflows.sweep import _Carrier
 from gnnzoo.workflows.sweep import search as sweep_search
 from gnnzoo.workflows.sweep.criterion import Criterion
-from gnnzoo.workflows.sweep.runs import read_outcome, record
+from gnnzoo.workflows.sweep.runs import read_outcome
 from gnnzoo.workflows.sweep.space import parse_grid, parse_ranges
 from tests.samples import (
     TINY,
@@ -44,13 +42,13 @@ def sweep(grid=None, table=TABLE, settings=None, **options):
 @pytest.fixture
 def trained_in(monkeypatch):
     """The folders in which training began, in order."""
-    folders, train = [], Experiment._train
+    folders, train = [], NetworkLearner.fit
 
-    def noting(self, split, folder):
+    def noting(self, data, split, folder, *rest):
         folders.append(folder.relative_to(folder.parents[1]).as_posix())
-        return train(self, split, folder)
+        return train(self, data, split, folder, *rest)
 
-    monkeypatch.setattr(Experiment, "_train", noting)
+    monkeypatch.setattr(NetworkLearner, "fit", noting)
     return folders
 
 
@@ -146,7 +144,7 @@ def test_a_folder_that_is_refused_keeps_its_files(files):
         ({"train.devices": [1, 2]}, {}, "takes one device"),
         ({"model.depth": [1]}, {"settings": {"split.validation": 0}}, "there are none"),
         ({"model.depth": [1]}, {"settings": {"split.folds": 3}}, "every row a test row"),
-        ({"model.depth": [1]}, {"trials": 3}, "--trials goes with --range"),
+        ({"model.depth": [1]}, {"trials": 3}, "--trials .* goes with --range"),
         ({"model.depth": [1]}, {"folds": [0]}, "go with a Matbench task"),
         ({"model.depth": [1]}, {"table": "phonons"}, "takes no --target"),
         ({"model.depth": [1]}, {"ranges": {"model.depth": (1, 3)}}, "swept twice"),
@@ -190,7 +188,7 @@ def test_a_point_gains_nothing_by_failing_in_the_harder_fold():
     (worse,) = (point.values["model.width"] for point in first.points if point is not first.best)
     harder = max((r for r in first.runs if r["model.width"] == worse), key=lambda r: r["score"])
     folder = Path("out", harder["folder"])
-    record(Path("out"), replace(read_outcome(folder), status="failed", score=None, note="NaN"))
+    replace(read_outcome(folder), status="failed", score=None, note="NaN").write(folder)
     second = sweep({"model.width": [4, 8]}, "phonons", **options)
     assert min(run["score"] or math.inf for run in second.runs) < second.best.mean
     assert second.best == first.best
@@ -241,14 +239,6 @@ def test_the_criteria_of_classes_pairs_and_potentials():
     assert not pairs.maximise and pairs.score({"j": {"mae": 3, "log_mae": -1}}) == -1
     potential = Criterion((POTENTIAL_TARGETS["energy"], POTENTIAL_TARGETS["forces"]))
     assert potential.score({"energy": {"mae": 0.01}, "forces": {"mae": 1}}) == pytest.approx(0.1)
-
-
-def test_a_worker_reads_the_data_once_for_all_its_runs():
-    carrier = _Carrier(list(range(10_000)), Path("problem").resolve())
-    sent = pickle.dumps(carrier)
-    first = pickle.loads(sent)
-    carrier.file.unlink()
-    assert len(sent) < 1000 and first.problem == carrier.problem and pickle.loads(sent) is first
 
 
 def test_a_search_prunes_and_resumes_as_if_unbroken(monkeypatch, trained_in):

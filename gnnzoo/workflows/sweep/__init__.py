@@ -1,30 +1,24 @@
 """`gnnzoo sweep`: train at many settings, and choose among them on validation rows."""
 
-import pickle
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from gnnzoo.data.cache import cached_graphs
-from gnnzoo.data.sources.labelling import BadRow
-from gnnzoo.errors import GnnzooError, prefixed
-from gnnzoo.files import PathLike, WriteGuard, naming_write_errors
+from gnnzoo.data.sources.reading import DataOptions
+from gnnzoo.errors import GnnzooError, option, prefixed
+from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.matbench.tasks import COMPOSITION_TASKS, TASKS, get_task
 from gnnzoo.parallel import available_cores
 from gnnzoo.progress import log
-from gnnzoo.runs.execute import run_jobs
-from gnnzoo.runs.folder import RUN_FILE, claim, locked, read_record, released_on_failure, verify
+from gnnzoo.runs.execute import Runnable, execute
+from gnnzoo.runs.folder import ANOTHER_OUT, RUN_FILE, SKIPPED_FILE, RunFolder
 from gnnzoo.runs.parent import Parent
-from gnnzoo.structures.disorder import orderings
-from gnnzoo.tables.writing import save_csv
+from gnnzoo.runs.run import run_inputs
 from gnnzoo.train.config import RunConfig
+from gnnzoo.train.config_files import format_assignments
 from gnnzoo.train.configure import user_settings
 from gnnzoo.train.loggers import check_logger
-from gnnzoo.workflows.benchmark import PARALLEL_ROWS
-from gnnzoo.workflows.fit import SKIPPED_FILE
+from gnnzoo.workflows.fit import write_skipped
 from gnnzoo.workflows.sweep.problem import Problem, data_problem, task_problem
 from gnnzoo.workflows.sweep.results import (
     BEST_FILE,
@@ -38,18 +32,14 @@ from gnnzoo.workflows.sweep.runs import (
     OUTCOME_FILE,
     RUN_FOLDERS,
     Repeat,
-    describe,
-    read_outcome,
+    point_run,
     read_outcomes,
-    run_folder,
-    run_point,
 )
 from gnnzoo.workflows.sweep.search import TRIALS_FILE, Search, import_optuna
-from gnnzoo.workflows.sweep.space import Point, Range, Space
+from gnnzoo.workflows.sweep.space import GRID, RANGES, Point, Space, resolved_point
 from gnnzoo.workflows.training_data import TargetNames
 
 DEFAULT_TRIALS = 20
-Work = Callable[[Problem], object]
 
 
 def sweep(
@@ -71,180 +61,152 @@ def sweep(
     config: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     jobs: int | None = 1,
+    slurm: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> SweepResult:
-    """Train at every combination of `grid`, `seeds` times, and score on the validation rows.
+    """Train at many settings, and compare them on validation rows. Calling it again resumes.
 
-    `data` is a Matbench task's name, or whatever `fit` takes. With `ranges`, each `(low, high)` or
-    `(low, high, "log")`, Optuna proposes `trials` points, and chooses among the grid's values too.
+    No test row is predicted. A point is one value for each swept setting.
+
+    Args:
+        data: The name of a Matbench task, or any data that `fit` takes.
+        grid: The values of each swept setting, such as `{"model.depth": [1, 2, 3]}`. Every
+            combination is a point.
+        model: The architecture, as in `fit`. To compare several, sweep "model.name".
+        ranges: Settings for Optuna to search, each as `(low, high)` or `(low, high, "log")`. It
+            then chooses among the grid's values too.
+        trials: How many points the search of `ranges` tries. By default, 20.
+        seeds: How many runs each point gets, with seeds from `train.seed` up.
+        targets: The columns to learn, as in `fit`.
+        structures: The folder or file that holds the structures which a table's rows name.
+        id_column: The column that names each row's structure, if several could.
+        skip_invalid: Leave out the rows that cannot be used, instead of raising an error.
+        folds: For a Matbench task, the folds whose training rows are used. By default, fold 0.
+        data_dir: For a Matbench task, a folder that holds its file, which is then not downloaded.
+        parent: A model to fine-tune: a pretrained name, a model file, a run's folder or an address.
+        out: The sweep's folder. By default, `runs/<data>-sweep`.
+        config: A YAML file of the settings that are not swept.
+        settings: Settings that override those of `config`, such as `{"train.epochs": 10}`.
+        jobs: How many runs train at once. None means one a core, where memory allows.
+        slurm: Parameters of submitit, such as `{"slurm_partition": "gpu"}`. If given, each run of
+            a grid, or each trial of a search, is a job of the cluster, and the call waits for them.
+        overwrite: Replace files in `out` that gnnzoo did not write, or that were edited.
+
+    Returns:
+        The scores of all runs that the folder holds, and the best point.
     """
     space = Space.checked(grid or {}, ranges or {})
-    if seeds < 1 or (trials is not None and trials < 1):
-        raise GnnzooError("--seeds and --trials must be at least 1")
-    if trials and not space.ranges:
-        raise GnnzooError("--trials goes with --range; a grid runs all its points")
-    if space.ranges:
-        import_optuna()
+    _check_counts(space, seeds, trials)
     given = user_settings(config, settings)
     given = {("model.name" if key == "model" else key): value for key, value in given.items()}
     fixed = {key: value for key, value in given.items() if key not in space.keys}
-    shared = model, fixed, space.corners()[0], Parent.load(parent)
-    workers = jobs or available_cores()
-    if _names_task(data) or folds is not None or data_dir is not None:
-        if not _names_task(data):
-            tasks = ", ".join(TASKS)
-            raise GnnzooError(f"--folds and --data-dir go with a Matbench task: {tasks}")
+    corners, parent_model = space.corners(), Parent.load(parent)
+    if _names_task(data):
         if targets or structures or id_column or skip_invalid:
             raise GnnzooError(
-                f"{data} is a Matbench task, which takes no --target, --structures, --id-column "
-                f"or --skip-invalid; for a file or folder of that name, write ./{data}"
+                f"{data} is a Matbench task, which takes no {option('targets', '--target')} and "
+                f"no options for reading a table; for a file or folder of that name, write ./{data}"
             )
-        problem = task_problem(get_task(data), *shared, folds=folds, data_dir=data_dir)
+        problem = task_problem(get_task(data), model, fixed, corners, parent_model, folds, data_dir)
+    elif folds is not None or data_dir is not None:
+        names = f"{option('folds')} and {option('data_dir')}"
+        raise GnnzooError(f"{names} go with a Matbench task: {', '.join(TASKS)}")
     else:
-        problem = data_problem(
-            data,
-            targets,
-            *shared,
-            structures=structures,
-            id_column=id_column,
-            skip_invalid=skip_invalid,
-            workers=workers,
-        )
+        options = DataOptions(structures, id_column, skip_invalid, jobs or available_cores())
+        problem = data_problem(data, targets, model, fixed, corners, parent_model, options)
     log.info("Choosing by the validation %s", problem.criterion.label)
     problem.warn_of_missing_classes()
-    points, configs = _checked_points(problem, space)
+    points, configs = _checked_points(problem, corners)
     first_seed = configs[0].train.seed
-    repeats = [Repeat(fold, first_seed + k) for k in range(seeds) for fold in problem.splits]
-    out = Path(out or Path("runs") / f"{problem.data.name}-sweep")
+    repeats = [Repeat(cv_fold, first_seed + k) for k in range(seeds) for cv_fold in problem.splits]
+    folder = RunFolder(
+        Path(out or Path("runs", f"{problem.data.name}-sweep")),
+        WriteGuard(overwrite, [data, structures, parent, config]),
+    )
 
-    guard = WriteGuard(overwrite, [data, structures, parent, config])
-    with locked(out):  # first, since a folder that is refused is not ours to release
-        _claim(problem, points[0], out, guard)
-    saved = [f"{RUN_FOLDERS}/{name}" for name in (RUN_FILE, OUTCOME_FILE)]
-    with released_on_failure(out, [*saved, TRIALS_FILE, SKIPPED_FILE]), locked(out):
-        if problem.skipped:
-            save_csv(out / SKIPPED_FILE, BadRow._fields, (r._asdict() for r in problem.skipped))
+    runs: Sequence[Runnable]
+    with folder.locked():  # apart from the next, as a folder that is refused must not be released
+        _reserve(problem, points[0], folder)
+    saved = [f"{RUN_FOLDERS}/{RUN_FILE}", f"{RUN_FOLDERS}/{OUTCOME_FILE}", TRIALS_FILE]
+    with folder.released_on_failure(saved), folder.locked():
+        write_skipped(problem.source.skipped, folder)
         if space.ranges:
-            search = Search(_as_resolved(space, points), repeats, out, guard)
-            work = _missing_trials(search, trials or DEFAULT_TRIALS)
+            search = Search(problem, space.resolved(points), configs[0], repeats, folder)
+            runs = search.missing_trials(trials or DEFAULT_TRIALS)
         else:
-            work = _missing_runs(points, repeats, out, guard)
-        log.info("%s: %d %s to go", out, len(work), "trials" if space.ranges else "runs")
-        if work:  # the corners of a search are never run, so their graphs would be wasted
-            _build_graphs(problem, configs[:1] if space.ranges else configs, workers)
-        if jobs is None and len(problem.data.ids) > PARALLEL_ROWS:
-            jobs = 1
+            # Seed by seed, so that a sweep that is stopped early has tried every point.
+            every = [
+                point_run(problem, point, point_config, repeat, folder)
+                for repeat in repeats
+                for point, point_config in zip(points, configs, strict=True)
+            ]
+            runs = [run for run in every if run.is_missing()]
+        log.info("%s: %d %s to go", folder, len(runs), "trials" if space.ranges else "runs")
         try:
-            with TemporaryDirectory() as scratch:
-                carrier = _Carrier(problem, Path(scratch, "problem.pickle"))
-                pending = [partial(carrier.do, piece) for piece in work]
-                run_jobs(pending, configs[0].train, jobs, None, out)
+            execute(runs, folder.path, jobs=jobs, slurm=slurm)
         except BaseException:
-            write_table(problem, space.keys, out)
+            write_table(problem, space.keys, folder.path)
             raise
-        return summarise(problem, space.keys, out)
+        return summarise(problem, space.keys, folder.path)
+
+
+def _check_counts(space: Space, seeds: int, trials: int | None) -> None:
+    for name, count in {"seeds": seeds, "trials": trials}.items():
+        if count is not None and count < 1:
+            raise GnnzooError(f"{option(name)} must be at least 1")
+    if trials and not space.ranges:
+        raise GnnzooError(f"{option('trials')} goes with {RANGES}; {GRID} runs all its points")
+    if space.ranges:
+        import_optuna()
 
 
 def _names_task(data: Any) -> bool:
     return isinstance(data, str) and data.removeprefix("matbench_") in (*TASKS, *COMPOSITION_TASKS)
 
 
-def _checked_points(problem: Problem, space: Space) -> tuple[list[Point], list[RunConfig]]:
-    """Each different point, with its values as resolved, and its config."""
+def _checked_points(
+    problem: Problem, corners: Sequence[Point]
+) -> tuple[list[Point], list[RunConfig]]:
+    """Return each different point, with its values as the config holds them, and its config."""
     points, configs = [], []
-    for given in space.corners():
-        with prefixed(f"at {describe(given)}"):
+    for given in corners:
+        with prefixed(f"at {format_assignments(given)}"):
             config = problem.config(given)
-            problem.experiment(config)
+            problem.source.labelled(config)  # refuses, for one, the logarithm of a negative label
             check_logger(config.train)
-        if (point := problem.as_resolved(given, config)) not in points:
+        if (point := resolved_point(given, config)) not in points:
             points.append(point)
             configs.append(config)
     return points, configs
 
 
-def _as_resolved(space: Space, corners: Sequence[Point]) -> Space:
-    values: dict[str, list[Any]] = {key: [] for key in space.keys}
-    for corner in corners:
-        for key, value in corner.items():
-            values[key] += [] if value in values[key] else [value]
-    for key in space.ranges:
-        if len(values[key]) != 2 or any(type(end) not in (int, float) for end in values[key]):
-            raise GnnzooError(f"{key} is not a number, so it takes --grid and not --range")
-    ranges = {k: Range(min(values[k]), max(values[k]), r.log) for k, r in space.ranges.items()}
-    return Space({key: values[key] for key in space.grid}, ranges)
+def _reserve(problem: Problem, first: Point, out: RunFolder) -> None:
+    """Take the sweep's folder, or check that it holds this sweep.
 
-
-def _claim(problem: Problem, first: Point, out: Path, guard: WriteGuard) -> None:
-    """The folder goes by the first point ever run in it, whose config must come out the same."""
-    if record := read_record(out):
-        if not isinstance(stored := record.inputs.get("first point"), dict):
-            raise GnnzooError(f"{out} holds a run that is no sweep; choose another --out")
+    The folder records the config of the first point ever run in it, which must come out the same.
+    """
+    if owner := out.owner():
+        if not isinstance(stored := owner.inputs.get("first point"), dict):
+            raise GnnzooError(f"{out} holds a run that is no sweep; {ANOTHER_OUT}")
         if stored.keys() != first.keys():
-            raise GnnzooError(f"{out} holds a sweep of {', '.join(stored)}; choose another --out")
+            raise GnnzooError(f"{out} holds a sweep of {', '.join(stored)}; {ANOTHER_OUT}")
         first = stored
-    experiment = problem.experiment(_config_in(out, problem, first))
-    folds = ",".join(map(str, problem.splits))
-    inputs = experiment.inputs | {"choice of folds": folds, "first point": first}
-    rewritten = [TABLE_FILE, PLOT_FILE, BEST_FILE, *([SKIPPED_FILE] if problem.skipped else [])]
+
+    def config_at(point: Point) -> RunConfig:
+        place = format_assignments(point)
+        with prefixed(f"{out} holds a different sweep, so {ANOTHER_OUT}; at {place}"):
+            return problem.config(point)
+
+    config = config_at(first).sized_for(len(problem.data.ids))
+    inputs = run_inputs(problem.source.labelled(config), config, problem.parent)
+    inputs |= {"choice of folds": ",".join(map(str, problem.splits)), "first point": first}
+    rewritten = [TABLE_FILE, PLOT_FILE, BEST_FILE]
+    if problem.source.skipped:
+        rewritten.append(SKIPPED_FILE)
     outputs = [*rewritten, TRIALS_FILE, f"{RUN_FOLDERS}/{OUTCOME_FILE}"]
-    claim(out, experiment.config, inputs, outputs, guard, rewritten)
-    # A setting may be the first architecture's default and not another's.
-    by_name = {o.point.get("model.name"): o for o in read_outcomes(out) if o.score is not None}
-    for outcome in by_name.values():
-        experiment = problem.experiment(_config_in(out, problem, outcome.point), outcome.seed)
-        folder = run_folder(out, outcome.point, outcome.repeat)
-        verify(folder, experiment.config, experiment.inputs)
-
-
-def _config_in(out: Path, problem: Problem, point: Point) -> RunConfig:
-    with prefixed(f"{out} holds a different sweep, so choose another --out; at {describe(point)}"):
-        return problem.config(point)
-
-
-def _missing_runs(
-    points: Sequence[Point], repeats: Sequence[Repeat], out: Path, guard: WriteGuard
-) -> list[Work]:
-    """Seed by seed, so that a sweep that is stopped early has tried every point."""
-    return [
-        partial(run_point, point=point, repeat=repeat, out=out, guard=guard)
-        for repeat in repeats
-        for point in points
-        if not (outcome := read_outcome(run_folder(out, point, repeat)))
-        or outcome.status == "pruned"
-    ]
-
-
-def _missing_trials(search: Search, trials: int) -> list[Work]:
-    proposed = search.points()
-    begun = [p for k, p in enumerate(proposed) if p not in proposed[:k] and search.missing(p)]
-    return [partial(search.run_trial, point=p) for p in begun + [None] * (trials - len(proposed))]
-
-
-def _build_graphs(problem: Problem, configs: Sequence[RunConfig], workers: int) -> None:
-    """Into the cache, with all cores. A graph that cannot be built then fails before any run."""
-    geometries = [o.geometry for material in problem.data.materials for o in orderings(material)]
-    for spec in dict.fromkeys(config.graph for config in configs):
-        cached_graphs(geometries, spec, workers)
-
-
-@dataclass(frozen=True)
-class _Carrier:
-    """Takes the problem to a worker through a file, which that reads once for all its runs."""
-
-    problem: Problem
-    file: Path
-
-    def do(self, work: Work) -> None:
-        work(self.problem)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if not self.file.exists():
-            with naming_write_errors(self.file):
-                self.file.write_bytes(pickle.dumps(self.problem))
-        return _unpacked, (self.file,)
-
-
-@lru_cache(maxsize=1)
-def _unpacked(file: Path) -> _Carrier:
-    return _Carrier(pickle.loads(file.read_bytes()), file)
+    out.reserve(config, inputs, outputs, rewritten)
+    # A setting may be the first architecture's default and not another's, so check one run of each.
+    finished = [outcome for outcome in read_outcomes(out.path) if outcome.score is not None]
+    for outcome in {outcome.point.get("model.name"): outcome for outcome in finished}.values():
+        run = point_run(problem, outcome.point, config_at(outcome.point), outcome.repeat, out)
+        run.folder.check_owner(run.config, run_inputs(run.data, run.config, run.parent))

@@ -11,69 +11,53 @@ from typing import Any
 
 from gnnzoo.targets.target import Target
 
-SMALLEST_ERROR = 1e-12  # a zero has no logarithm
-Scores = Mapping[str, Mapping[str, Any]]  # by target, as `score_rows` gives them
+ScoresByTarget = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
 class Criterion:
-    """One target goes by its own score. Several go by the geometric mean of their errors, in
-    which a tenth off any one counts the same, whatever its unit.
+    """Scores a run by its one target's own metric, or by the geometric mean of several errors.
+
+    In that mean, lowering any target's error by 10% counts the same, whatever its unit.
     """
 
     targets: tuple[Target, ...]
 
     @property
     def maximise(self) -> bool:
-        return len(self.targets) == 1 and bool(self.targets[0].classes)
+        """Whether a higher score is better."""
+        return len(self.targets) == 1 and self.targets[0].kind.higher_is_better
 
     @property
     def is_in_history(self) -> bool:
-        """Whether `running_error` ranks runs as the score does. With a rare class or type of
-        pair, the history's plain accuracy or MAE may favour the worse run.
+        """Whether `running_error` ranks runs as the score does.
+
+        With a rare class or type of pair, the history's plain accuracy or MAE may favour the
+        worse run.
         """
-        return all(_metric(target) == "mae" for target in self.targets)
+        return all(target.kind.metric == target.kind.history_metric for target in self.targets)
 
     @property
     def label(self) -> str:
-        target, *others = self.targets
-        if others:
-            return f"geometric mean of the errors of {', '.join(t.name for t in self.targets)}"
-        if target.classes:
-            return f"balanced accuracy of {target.name}"
-        if _metric(target) == "log_mae":
-            return f"log MAE of {target.name}, averaged over types"
-        unit = f"{target.unit}/atom" if target.role == "energy" else target.unit
-        return f"MAE of {target.name}" + (f" ({unit})" if unit else "")
-
-    def by_target(self, scores: Scores) -> dict[str, float]:
-        return {f"{_metric(t)}/{t.name}": scores[t.name][_metric(t)] for t in self.targets}
-
-    def score(self, scores: Scores) -> float:
+        """The score in words, such as "MAE of gap (eV)"."""
         if len(self.targets) == 1:
-            return scores[self.targets[0].name][_metric(self.targets[0])]
-        return geometric_mean(_error(target, scores[target.name]) for target in self.targets)
+            return self.targets[0].kind.metric_label
+        return f"geometric mean of the errors of {', '.join(t.name for t in self.targets)}"
+
+    def by_target(self, scores: ScoresByTarget) -> dict[str, float]:
+        """Return each target's own metric, under a name such as "mae/gap"."""
+        return {f"{t.kind.metric}/{t.name}": scores[t.name][t.kind.metric] for t in self.targets}
+
+    def score(self, scores: ScoresByTarget) -> float:
+        """Return the score of a finished run."""
+        if len(self.targets) == 1:
+            return scores[self.targets[0].name][self.targets[0].kind.metric]
+        return geometric_mean(target.kind.error(scores[target.name]) for target in self.targets)
 
     def running_error(self, epoch: Mapping[str, float]) -> float:
-        """The nearest that a row of the history comes to it; lower is always better."""
+        """Return an estimate of the score from one row of the history. Lower is always better."""
         errors = [
-            # The hundredth keeps a perfect accuracy from hiding the other targets' errors.
-            1.01 - epoch[f"val_accuracy/{target.name}"]
-            if target.classes
-            else epoch[f"val_mae/{target.name}"] + SMALLEST_ERROR
+            target.kind.history_error(epoch[f"val_{target.kind.history_metric}/{target.name}"])
             for target in self.targets
         ]
         return geometric_mean(errors) if all(map(math.isfinite, errors)) else math.inf
-
-
-def _metric(target: Target) -> str:
-    if target.classes:
-        return "balanced_accuracy"
-    return "log_mae" if len(target.types or ()) > 1 else "mae"
-
-
-def _error(target: Target, scores: Mapping[str, Any]) -> float:
-    value = scores[_metric(target)]
-    if target.classes:  # no mistake counts as half of one, or it would zero the whole mean
-        return max(1 - value, 0.5 / scores["count"])
-    return math.exp(value) if _metric(target) == "log_mae" else max(value, SMALLEST_ERROR)

@@ -1,7 +1,7 @@
 """What all runs of a sweep share: the data, their split, and the settings that are not swept."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -10,54 +10,70 @@ from typing import Any
 import numpy as np
 
 from gnnzoo.data.labelled import LabelledData
-from gnnzoo.data.sources.labelling import BadRow
+from gnnzoo.data.sources.reading import DataOptions
 from gnnzoo.data.splits import Split
-from gnnzoo.errors import GnnzooError, unknown
+from gnnzoo.data.splits.assignment import Assignment
+from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike
-from gnnzoo.matbench.loading import task_file
+from gnnzoo.matbench.loading import load_task, task_file
 from gnnzoo.matbench.tasks import Task
 from gnnzoo.progress import log
 from gnnzoo.runs.parent import Parent
-from gnnzoo.runs.run import Experiment
-from gnnzoo.targets.target import Target, TargetConfig
+from gnnzoo.targets.target import Target, outputs_of
 from gnnzoo.train.config import RunConfig
-from gnnzoo.train.config_files import flatten
-from gnnzoo.train.configure import Purpose, configure
-from gnnzoo.train.trainer import process_count
-from gnnzoo.workflows.benchmark import checked_folds, refuse_leak, refuse_learned_rows, task_config
-from gnnzoo.workflows.fit import split_rows
+from gnnzoo.train.trainer import Devices
+from gnnzoo.workflows.benchmark import protocol
+from gnnzoo.workflows.fit import assign_rows
 from gnnzoo.workflows.sweep.criterion import Criterion
 from gnnzoo.workflows.sweep.space import Point
-from gnnzoo.workflows.task_run import TaskRun, load_experiment
-from gnnzoo.workflows.training_data import TargetNames, read_training_data
+from gnnzoo.workflows.training_data import TargetNames, TrainingData, read_training_data
 
-AUXILIARY_WEIGHT = "train.auxiliary_weight"
+
+@dataclass(frozen=True)
+class TaskData:
+    """A Matbench task's rows and settings, with the methods that a user's `TrainingData` has."""
+
+    data: LabelledData
+    model: str | None
+    settings: dict[str, Any]
+    parent: Parent | None
+    skipped = ()
+
+    def configure(self, point: Point) -> RunConfig:
+        """Return the config at a point."""
+        return _network_config(self.model, self.settings | point, self.parent)
+
+    def labelled(self, config: RunConfig) -> LabelledData:
+        """Return the rows, whose targets no config changes."""
+        return self.data
 
 
 @dataclass(frozen=True)
 class Problem:
-    data: LabelledData
-    splits: dict[int | None, Split]  # by Matbench fold, or under None; none has a test row
-    model: str | None
-    settings: dict[str, Any]  # the user's, less those that are swept
-    read_with: RunConfig
+    """The rows that a sweep trains and validates on. No split of it has a test row."""
+
+    source: TrainingData | TaskData
+    splits: dict[int | None, Split]  # by Matbench fold; a user's one split stands under None
     parent: Parent | None
-    purpose: Purpose = "properties"
-    same_targets: bool = False
-    skipped: Sequence[BadRow] = ()
-    remarks: dict[str, Any] = field(default_factory=dict)
+    assignment: Assignment | None = None  # of a user's rows
+
+    @cached_property
+    def data(self) -> LabelledData:
+        """The rows, with the targets of the first point."""
+        return self.source.data
 
     @property
     def is_task(self) -> bool:
-        return None not in self.splits
+        """Whether the rows are those of a Matbench task."""
+        return isinstance(self.source, TaskData)
 
     @cached_property
     def criterion(self) -> Criterion:
+        """What ranks the runs: every output that has validation labels."""
         targets = tuple(
             target
-            for target in self.data.labels
-            if target.role != "auxiliary"
-            and all(self._validation_labels(target, split).size for split in self.splits.values())
+            for target in outputs_of(self.data.labels)
+            if all(self._validation_labels(target, split).size for split in self.splits.values())
         )
         if not targets:
             raise GnnzooError(
@@ -67,10 +83,11 @@ class Problem:
         return Criterion(targets)
 
     def warn_of_missing_classes(self) -> None:
-        """Without a rare class, a model that never predicts it has a perfect score."""
+        """Name the classes that no validation row has: a model may ignore them, and score 1."""
         for target, split in product(self.criterion.targets, self.splits.values()):
-            found = self._validation_labels(target, split) if target.classes else ()
-            if missing := [name for k, name in enumerate(target.classes) if k not in found]:
+            names = target.kind.class_names
+            found = self._validation_labels(target, split) if names else ()
+            if missing := [name for k, name in enumerate(names) if k not in found]:
                 log.warning(
                     "No validation row has %s=%s, so the choice ignores it; raise split.validation",
                     target.name,
@@ -78,150 +95,68 @@ class Problem:
                 )
 
     def config(self, point: Point) -> RunConfig:
-        """Every setting at a point, checked."""
-        settings = self.settings | point
-        if self.is_task:
-            config = _task_config(self.model, settings, self.parent)
-        else:
-            card = self.parent.model.card if self.parent else None
-            config = configure(
-                self.model,
-                settings,
-                parent=card,
-                purpose=self.purpose,
-                same_targets=self.same_targets,
+        """Return every setting at a point, checked, but not yet sized for the data."""
+        config = self.source.configure(point)
+        if Devices.of(config.train).is_distributed:
+            raise GnnzooError(
+                f"each run of a sweep takes one device; {option('jobs')} runs several at once"
             )
-            config = config.model_copy(update={"targets": self._target_settings(point)})
-        if process_count(config.train) > 1:
-            raise GnnzooError("each run of a sweep takes one device; --jobs runs several at once")
-        if config.graph.bonds and not self.read_with.graph.bonds:
-            raise GnnzooError("bonds decide which rows can be used, so list their model first")
         return config
 
-    def as_resolved(self, point: Point, config: RunConfig) -> Point:
-        """The values as the config holds them, so that a cutoff of 4 and one of 4.0 are one."""
-        resolved = flatten(config.model_dump(mode="json"))
-        by_lower_case = {key.casefold(): value for key, value in resolved.items()}
-        return {key: resolved.get(key, by_lower_case.get(key.casefold())) for key in point}
-
-    def experiment(self, config: RunConfig, seed: int | None = None) -> Experiment:
-        if seed is not None:
-            train = config.train.model_copy(update={"seed": seed})
-            config = config.model_copy(update={"train": train})
-        return Experiment(self._data_for(config), config.sized_for(len(self.data.ids)), self.parent)
-
     def _validation_labels(self, target: Target, split: Split) -> np.ndarray:
-        given = [self.data.labels[target][row] for row in split.validation]
-        arrays = [given] if target.level == "structure" else given
-        values = np.concatenate([[], *(target.encode(a).ravel() for a in arrays if a is not None)])
+        kind, given = target.kind, [self.data.labels[target][row] for row in split.validation]
+        chunks = (chunk for chunk in kind.level.chunks(given) if chunk is not None)
+        values = np.concatenate([[], *(kind.encode(chunk).ravel() for chunk in chunks)])
         return values[~np.isnan(values)]
-
-    def _target_settings(self, point: Point) -> dict[str, TargetConfig]:
-        targets = dict(self.read_with.targets)
-        columns = {column.casefold(): column for column in targets}
-        for key in filter(_is_of_target, point):
-            name, _, option = key.removeprefix("targets.").rpartition(".")
-            if (column := columns.get(name.casefold())) is None:
-                raise unknown("target", name, targets)
-            options = targets[column].model_dump() | {option: point[key]}
-            targets[column] = TargetConfig.parse(options, f"targets.{column}")
-        return targets
-
-    def _data_for(self, config: RunConfig) -> LabelledData:
-        """The labels as they would have been read with this config."""
-        given = {column.casefold(): options for column, options in config.targets.items()}
-        weight, read_weight = config.train.auxiliary_weight, self.read_with.train.auxiliary_weight
-        labels = {}
-        for target, values in self.data.labels.items():
-            changes: dict[str, Any] = {} if weight else {"parts": None}
-            if target.role == "auxiliary":
-                if not weight:
-                    continue
-                changes["weight"] = (target.weight or 0) * (weight / read_weight)
-            elif options := given.get(target.name.casefold()):
-                changes |= options.fields_for(target.role)
-            changed = Target.parse(target.model_dump() | changes, f"targets.{target.name}")
-            if changed.log and not target.log:  # refuses a label that has no logarithm
-                for part in [values] if target.level == "structure" else values:
-                    changed.encode(() if part is None else part)
-            labels[changed] = values
-        return replace(self.data, labels=labels)
 
 
 def task_problem(
     task: Task,
     model: str | None,
     settings: dict[str, Any],
-    first: Point,
+    points: Sequence[Point],
     parent: Parent | None,
-    *,
-    folds: Sequence[int] | None,
+    cv_folds: Sequence[int] | None,
     data_dir: PathLike | None,
 ) -> Problem:
-    """The rows are those of `bench --validate`."""
-    folds = checked_folds([0] if folds is None else folds)
-    config = _task_config(model, settings | first, parent)
-    refuse_leak(task, parent)
+    """Return the problem of a Matbench task, whose rows are those of `bench --validate`."""
+    cv_folds = protocol.checked_cv_folds([0] if cv_folds is None else cv_folds)
+    config = _network_config(model, settings | points[0], parent)
+    protocol.refuse_known_task(task, parent)
     file = task_file(task, Path(data_dir) if data_dir else None)
-    run = TaskRun(task, file, config, parent=None, validate=True, folder=Path())
-    try:
-        refuse_learned_rows(run, parent)
-        run.warn_if_unofficial()
-        splits: dict[int | None, Split] = {fold: run.split(fold) for fold in folds}
-        return Problem(run.experiment.data, splits, model, settings, config, parent)
-    finally:
-        load_experiment.cache_clear()
+    data = load_task(task, file)
+    protocol.refuse_learned_rows(data, parent)
+    protocol.warn_if_unofficial(data, file)
+    splits = protocol.task_splits(task, data, cv_folds, config.split, validate=True)
+    return Problem(TaskData(data, model, settings, parent), dict(splits.items()), parent)
 
 
 def data_problem(
-    source: Any,
+    data: Any,
     targets: TargetNames,
     model: str | None,
     settings: dict[str, Any],
-    first: Point,
+    points: Sequence[Point],
     parent: Parent | None,
-    *,
-    structures: PathLike | None,
-    id_column: str | None,
-    skip_invalid: bool,
-    workers: int,
+    options: DataOptions,
 ) -> Problem:
-    """The rows are those of `train`, less its test rows."""
+    """Return the problem of a user's data, whose rows are those of `train` less its test rows."""
     if settings.get("split.folds"):
         raise GnnzooError(
             "split.folds makes every row a test row, and a sweep uses none; "
             "set split.folds=null, and raise split.validation for a steadier choice"
         )
-    # The labels are read once and plainly; each point then puts its own options on them.
-    plain = {key: value for key, value in first.items() if not _is_of_target(key)}
-    if AUXILIARY_WEIGHT in plain:
-        plain[AUXILIARY_WEIGHT] = 1.0
-    data, skipped, config, purpose, same_targets = read_training_data(
-        source,
-        targets,
-        model,
-        settings | plain,
-        parent.model if parent else None,
-        structures=structures,
-        id_column=id_column,
-        skip_invalid=skip_invalid,
-        workers=workers,
-    )
-    split, _, remarks = split_rows(data, config.split, parent, workers)
-    splits: dict[int | None, Split] = {None: split._replace(test=split.test[:0])}
-    return Problem(
-        data, splits, model, settings, config, parent, purpose, same_targets, skipped, remarks
-    )
+    predictor = parent.model if parent else None
+    training = read_training_data(data, targets, model, settings, predictor, options, points)
+    assignment = assign_rows(training, parent, options.workers)
+    split = assignment.split._replace(test=assignment.split.test[:0])
+    return Problem(training, {None: split}, parent, assignment)
 
 
-def _task_config(
-    model: str | None, settings: Mapping[str, Any], parent: Parent | None
+def _network_config(
+    model: str | None, settings: dict[str, Any], parent: Parent | None
 ) -> RunConfig:
-    config = task_config(model, dict(settings), parent, validate=True)
+    config = protocol.task_config(model, settings, parent, validate=True)
     if not isinstance(config, RunConfig):
         raise GnnzooError(f"{model} is a baseline for `bench`, and a sweep trains networks")
     return config
-
-
-def _is_of_target(key: str) -> bool:
-    return key.startswith("targets.")

@@ -11,35 +11,48 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.files import replacing, write_text
 from gnnzoo.report.figures.sweep import SweptPoint, as_word, in_order, sweep_figure
 from gnnzoo.tables.writing import save_csv
-from gnnzoo.train.config_files import to_yaml
+from gnnzoo.train.config_files import format_assignments, to_yaml
 from gnnzoo.workflows.sweep.problem import Problem
-from gnnzoo.workflows.sweep.runs import Outcome, counted_scores, describe, read_outcomes, run_folder
+from gnnzoo.workflows.sweep.runs import Outcome, counted_scores, read_outcomes, run_name
 
 TABLE_FILE, PLOT_FILE, BEST_FILE = "sweep.csv", "sweep.png", "best.yaml"
 
 
 @dataclass(frozen=True)
 class SweepResult:
+    """What a sweep found.
+
+    Attributes:
+        folder: The sweep's folder, which holds `sweep.csv`, `sweep.png` and `best.yaml`.
+        criterion: What the scores are, such as "MAE of gap (eV)". They are of validation rows.
+        runs: The rows of `sweep.csv`: a dict for each run.
+        points: For each point, its `values`, its runs' `scores`, and their `mean` and `spread`.
+        best: The point with the best mean. A tie goes to the one with fewer parameters.
+        title: The names of the data and the architecture.
+    """
+
     folder: Path
-    criterion: str  # what the scores are, on the validation rows
-    runs: list[dict[str, Any]]  # the rows of sweep.csv
+    criterion: str
+    runs: list[dict[str, Any]]
     points: list[SweptPoint]
     best: SweptPoint
     title: str
 
     def figure(self) -> Figure:
+        """Return the plot of the scores against the swept settings, as in `sweep.png`."""
         return sweep_figure(self.points, self.best, f"validation {self.criterion}", self.title)
 
 
 def write_table(problem: Problem, keys: Sequence[str], out: Path) -> list[dict[str, Any]]:
+    """Write `sweep.csv`, unless no run has ended, and return its rows."""
     outcomes = _sorted_outcomes(keys, out)
     by_target = list(dict.fromkeys(name for outcome in outcomes for name in outcome.by_target))
-    folds = ["fold"] if problem.is_task else []
+    cv_fold = ["fold"] if problem.is_task else []
     measures = ["status", "score", *by_target, "parameters", "seconds"]
-    columns = [*keys, *folds, "seed", *measures, "folder", "note"]
+    columns = [*keys, *cv_fold, "seed", *measures, "folder", "note"]
     rows, cells = [], []
     for outcome in outcomes:
-        folder = run_folder(Path(), outcome.point, outcome.repeat).as_posix()
+        folder = run_name(outcome.point, outcome.repeat)
         found = vars(outcome) | outcome.point | outcome.by_target | {"folder": folder}
         rows.append({column: found.get(column) for column in columns})
         words = {k: as_word(v) for k, v in outcome.point.items() if not isinstance(v, float)}
@@ -50,11 +63,12 @@ def write_table(problem: Problem, keys: Sequence[str], out: Path) -> list[dict[s
 
 
 def summarise(problem: Problem, keys: Sequence[str], out: Path) -> SweepResult:
-    """Write the table, the best settings and the plot."""
+    """Write the table, the best settings and the plot, and return what they show."""
     rows, outcomes = write_table(problem, keys, out), _sorted_outcomes(keys, out)
     by_point: dict[str, list[Outcome]] = {}
     for outcome in outcomes:
-        by_point.setdefault(describe({k: outcome.point[k] for k in keys}), []).append(outcome)
+        name = format_assignments({key: outcome.point[key] for key in keys})
+        by_point.setdefault(name, []).append(outcome)
     points = [_swept_point(keys, runs, len(problem.splits)) for runs in by_point.values()]
     if not (scored := [point for point in points if point.scores]):
         note = next((outcome.note for outcome in outcomes if outcome.note), "")
@@ -66,10 +80,11 @@ def summarise(problem: Problem, keys: Sequence[str], out: Path) -> SweepResult:
     # A task's validation share, if it were kept, would make `bench` train on fewer rows.
     document = config.model_dump(mode="json", exclude={"split"} if problem.is_task else None)
     write_text(out / BEST_FILE, to_yaml(document))
-    name = problem.data.name + (
-        "" if problem.data.provenance.get("official_data", True) else " (unofficial)"
-    )
-    title = name + ("" if "model.name" in keys else f", {config.architecture}")
+    title = problem.data.name
+    if not problem.data.provenance.get("official_data", True):
+        title += " (unofficial)"
+    if "model.name" not in keys:
+        title += f", {config.architecture}"
     result = SweepResult(out, problem.criterion.label, rows, points, best, title)
     with replacing(out / PLOT_FILE) as temporary:
         result.figure().savefig(temporary, format="png", dpi=150)
@@ -83,10 +98,10 @@ def _sorted_outcomes(keys: Sequence[str], out: Path) -> list[Outcome]:
     return sorted(read_outcomes(out), key=place)
 
 
-def _swept_point(keys: Sequence[str], runs: Sequence[Outcome], folds: int) -> SweptPoint:
+def _swept_point(keys: Sequence[str], runs: Sequence[Outcome], cv_fold_count: int) -> SweptPoint:
     return SweptPoint(
         values={key: runs[0].point[key] for key in keys},
-        scores=counted_scores(runs, folds),
+        scores=counted_scores(runs, cv_fold_count),
         failed=sum(run.status == "failed" for run in runs),
         pruned=any(run.status == "pruned" for run in runs),
         parameters=max(run.parameters or 0 for run in runs),

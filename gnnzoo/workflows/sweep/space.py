@@ -8,13 +8,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gnnzoo.errors import GnnzooError
-from gnnzoo.train.config_files import parse_assignments
+from gnnzoo.errors import GnnzooError, option
+from gnnzoo.train.config import RunConfig
+from gnnzoo.train.config_files import flatten, parse_assignments
 
 Point = dict[str, Any]  # a value for each swept key
+GRID, RANGES = option("grid"), option("ranges", "--range")  # for messages
 
 
 class Range(NamedTuple):
+    """The ends of a range, and whether it is searched on a logarithmic scale."""
+
     low: float
     high: float
     log: bool = False
@@ -22,16 +26,19 @@ class Range(NamedTuple):
 
 @dataclass(frozen=True)
 class Space:
+    """The swept settings, by their dotted keys."""
+
     grid: dict[str, list[Any]]
     ranges: dict[str, Range]
 
     @classmethod
     def checked(cls, grid: Mapping[str, Any], ranges: Mapping[str, Any]) -> Self:
+        """Return the space of a user's grid and ranges, or raise if they cannot be swept."""
         if not isinstance(grid, Mapping):  # `fit` takes its targets in this place
             raise GnnzooError(f'the grid is a dict, as in {{"model.depth": [1, 2]}}, not {grid!r}')
         keys = [_sweepable(key) for key in (*grid, *ranges)]
         if not keys:
-            raise GnnzooError("say what to vary, as in --grid model.depth=1,2,3")
+            raise GnnzooError(f"say what to vary, with {GRID} or {RANGES}")
         _refuse_repeats(keys)
         return cls(
             {_sweepable(key): _values(key, values) for key, values in grid.items()},
@@ -40,18 +47,39 @@ class Space:
 
     @property
     def keys(self) -> list[str]:
+        """The keys of the grid, then those of the ranges."""
         return [*self.grid, *self.ranges]
 
     def corners(self) -> list[Point]:
-        """Every combination of the grid's values and the ranges' ends."""
+        """Return every combination of the grid's values and the ranges' ends."""
         axes = [*self.grid.values(), *(ends[:2] for ends in self.ranges.values())]
         return [dict(zip(self.keys, values, strict=True)) for values in product(*axes)]
 
+    def resolved(self, corners: Sequence[Point]) -> "Space":
+        """Return this space with the values of `corners`, which come from `resolved_point`."""
+        values: dict[str, list[Any]] = {key: [] for key in self.keys}
+        for corner in corners:
+            for key, value in corner.items():
+                if value not in values[key]:
+                    values[key].append(value)
+        for key in self.ranges:
+            if len(values[key]) != 2 or any(type(end) not in (int, float) for end in values[key]):
+                raise GnnzooError(f"{key} is not a number, so it takes {GRID} and not {RANGES}")
+        ranges = {k: Range(min(values[k]), max(values[k]), r.log) for k, r in self.ranges.items()}
+        return Space({key: values[key] for key in self.grid}, ranges)
+
+
+def resolved_point(point: Point, config: RunConfig) -> Point:
+    """Return a point's values as its config holds them, so that cutoffs of 4 and 4.0 are one."""
+    resolved = flatten(config.model_dump(mode="json"))
+    by_lower_case = {key.casefold(): value for key, value in resolved.items()}
+    return {key: resolved.get(key, by_lower_case.get(key.casefold())) for key in point}
+
 
 def parse_grid(texts: Sequence[str]) -> dict[str, list[Any]]:
-    """From `key=a,b`. Values are read as those of `--set` are, so one may be a list: `[8,8]`."""
+    """Return the grid for texts like `key=a,b`. As with `--set`, a value may be a list: `[8,8]`."""
     grid = {}
-    for key, text in _sides(texts, "--grid takes key=a,b, as in model.depth=1,2,3"):
+    for key, text in _split_at_equals(texts, "--grid takes key=a,b, as in model.depth=1,2,3"):
         try:
             grid[key] = parse_assignments([f"values=[{text}]"])["values"]
         except GnnzooError:
@@ -60,15 +88,15 @@ def parse_grid(texts: Sequence[str]) -> dict[str, list[Any]]:
 
 
 def parse_ranges(texts: Sequence[str]) -> dict[str, tuple[Any, ...]]:
-    """From `key=low:high` or `key=low:high:log`."""
+    """Return the ranges for texts like `key=low:high` or `key=low:high:log`."""
     usage = "--range takes key=low:high or key=low:high:log"
     return {
         key: tuple(parse_assignments([f"{key}={part}"])[key] for part in text.split(":"))
-        for key, text in _sides(texts, usage)
+        for key, text in _split_at_equals(texts, usage)
     }
 
 
-def _sides(texts: Sequence[str], usage: str) -> list[tuple[str, str]]:
+def _split_at_equals(texts: Sequence[str], usage: str) -> list[tuple[str, str]]:
     for text in texts:
         if "=" not in text:
             raise GnnzooError(f"{usage}, not {text!r}")
@@ -87,7 +115,7 @@ def _sweepable(key: str) -> str:
     if key.startswith("split."):
         raise GnnzooError(f"{key} cannot be swept: every point is scored on the same rows")
     if key == "train.seed":
-        raise GnnzooError("train.seed cannot be swept; --seeds N runs each point with N seeds")
+        raise GnnzooError(f"train.seed cannot be swept; {option('seeds')} repeats each point")
     of_reading = (".kind", ".unit", ".sign", ".check", ".classify", ".key")
     if key.startswith("targets.") and key.endswith(of_reading):
         raise GnnzooError(f"{key} cannot be swept: its scores could not be compared")

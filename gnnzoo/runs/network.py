@@ -1,0 +1,108 @@
+"""The learner that trains a graph network with Lightning."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from gnnzoo.data.dataset import StructureDataset
+from gnnzoo.data.graphed import make_graphs
+from gnnzoo.data.labelled import LabelledData
+from gnnzoo.data.splits import Split
+from gnnzoo.models.arguments import build_encoder
+from gnnzoo.models.registry import plugin_hash
+from gnnzoo.models.trial import fingerprint
+from gnnzoo.nn.cpu import operation_threads
+from gnnzoo.predictor.inference import infer
+from gnnzoo.predictor.locating import MODEL_FILE
+from gnnzoo.runs.csv_records import write_history
+from gnnzoo.runs.learner import Learner, ModelFacts
+from gnnzoo.runs.parent import Parent
+from gnnzoo.runs.records import Metrics
+from gnnzoo.targets.scores import Prediction
+from gnnzoo.train.calibration import calibrate
+from gnnzoo.train.config import RunConfig
+from gnnzoo.train.creation import create
+from gnnzoo.train.loggers import check_logger
+from gnnzoo.train.member_threads import member_threads
+from gnnzoo.train.recorder import EpochHook
+from gnnzoo.train.trainer import Devices, train_model
+
+
+class NetworkLearner(Learner):
+    """Trains the config's architecture, from scratch or from the weights of `parent`."""
+
+    def __init__(self, config: RunConfig, parent: Parent | None = None) -> None:
+        self.config, self.parent = config, parent
+        self.devices = Devices.of(config.train)
+        self.needs_validation = config.train.keep == "best"
+        self.cache_key = config.graph
+
+    def inputs(self) -> dict[str, Any]:
+        name, graph = self.config.architecture, self.config.graph
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            encoder = build_encoder(name, self.config.arguments, graph)
+        return {
+            "parent model": self.parent and self.parent.sha256,
+            "plug-in file": plugin_hash(name),
+            "encoder's code": fingerprint(encoder, graph),
+        }
+
+    def check_installed(self) -> None:
+        check_logger(self.config.train)
+
+    def warm_cache(self, data: LabelledData, workers: int) -> None:
+        make_graphs(data.materials, self.config.graph, cache=True, workers=workers)
+
+    def fit(
+        self, data: LabelledData, split: Split, folder: Path, workers: int, on_epoch: EpochHook
+    ) -> float:
+        config, self.matbench_task = self.config, data.matbench_task
+        self.dataset = StructureDataset(data.materials, config.graph, data.labels, workers=workers)
+        train_set, validation_set = map(self.dataset.rows, (split.train, split.validation))
+        self.model = create(config, train_set, self.parent.model if self.parent else None)
+        hooks = partial(write_history, folder), on_epoch
+        history = train_model(self.model, train_set, validation_set, config.train, folder, *hooks)
+        start = time.perf_counter()
+        if self.devices.is_first_process:
+            calibrate(self.model, train_set, validation_set, unrelaxed=config.train.unrelaxed)
+        # The history also has the epochs from before the run was last resumed.
+        return sum(epoch["seconds"] for epoch in history) + time.perf_counter() - start
+
+    def predict(self, rows: Sequence[int], first_member: bool = False) -> list[Prediction]:
+        model = self.model.first_member() if first_member else self.model
+        return infer(model, self.dataset.structures, self.dataset.rows(rows).graph_indices)
+
+    def facts(self) -> ModelFacts:
+        card, device = self.model.card, self.model.device
+        return ModelFacts(
+            members=card.members,
+            parameters=sum(parameter.numel() for parameter in self.model.parameters()),
+            threads=member_threads(card.members) * operation_threads(),
+            gpu=torch.cuda.get_device_name(device) if device.type == "cuda" else None,
+            with_intervals=card.intervals,
+            versions=card.versions,
+        )
+
+    def save(self, folder: Path, metrics: Metrics, matbench_fold: int | None) -> None:
+        record = metrics.as_dict()
+        split = {"rows": metrics.rows, **self.config.split.model_dump()}
+        if matbench_fold is not None:
+            split["matbench_fold"] = matbench_fold
+        tasks = {*self.model.card.matbench_tasks, self.matbench_task}
+        self.model.card = self.model.card.model_copy(
+            update={
+                "data": record["data"],
+                "split": split,
+                "recipe": self.config.train.model_dump(),
+                "scores": record["scores"],
+                "parent": metrics.pretrained,
+                "matbench_tasks": tuple(sorted(filter(None, tasks))),
+            }
+        )
+        # Whether a file there may be replaced was checked when the folder was reserved.
+        self.model.save(folder / MODEL_FILE, overwrite=True)

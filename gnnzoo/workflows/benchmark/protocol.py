@@ -1,0 +1,115 @@
+"""Matbench's rules for a run: which settings are free, how a fold is split, and what may not leak.
+
+`bench` follows them, and so does a sweep on a task.
+"""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gnnzoo.data.duplicates import near_copy_groups
+from gnnzoo.data.labelled import LabelledData
+from gnnzoo.data.splits import Split, SplitConfig, random_splits
+from gnnzoo.errors import GnnzooError, option
+from gnnzoo.matbench.tasks import FOLDS, Task
+from gnnzoo.progress import log
+from gnnzoo.runs.forest import FOREST, ForestConfig
+from gnnzoo.runs.parent import Parent
+from gnnzoo.runs.run import LearnerConfig, make_learner
+from gnnzoo.train.configure import configure
+
+TUNING_SHARE = 0.2  # of a training fold, to score on with `validate`
+BEST_EPOCH_SHARE = 0.1  # of a training fold, to choose the epoch on with train.keep=best
+
+
+def checked_cv_folds(cv_folds: Iterable[int]) -> list[int]:
+    """Return the fold numbers in order and without repeats, or raise if one does not exist."""
+    chosen = sorted(set(cv_folds))
+    if not chosen or not set(chosen) <= set(range(FOLDS)):
+        raise GnnzooError(f"folds are numbered 0 to {FOLDS - 1}, not {chosen}")
+    return chosen
+
+
+def task_config(
+    model: str | None, settings: Mapping[str, Any], parent: Parent | None, validate: bool
+) -> LearnerConfig:
+    """Return the config of a task's runs, which is not yet sized for the task."""
+    config: LearnerConfig
+    if model == FOREST and not parent:
+        config = ForestConfig.from_settings(settings)
+    else:
+        card = parent.model.card if parent else None
+        config = configure(model, {"split.test": 0, **settings}, parent=card)
+    split, sets_targets = config.split, any(key.startswith("targets.") for key in settings)
+    if split.test or split.column or split.folds or split.group != "structure" or sets_targets:
+        raise GnnzooError(
+            "Matbench fixes its folds and targets: of split.* and targets.*, only "
+            "split.validation and split.seed can be set"
+        )
+    needs_validation = make_learner(config).needs_validation
+    if "split.validation" not in settings:
+        share = TUNING_SHARE if validate else BEST_EPOCH_SHARE if needs_validation else 0.0
+        split = split.model_copy(update={"validation": share})
+    if not split.validation and (validate or needs_validation):
+        raise GnnzooError(
+            f"{option('validate')} and train.keep=best need a split.validation above 0"
+        )
+    return config.model_copy(update={"split": split})
+
+
+def task_labels(task: Task, data: LabelledData) -> np.ndarray:
+    """Return the label of each of the task's rows, as a number."""
+    return task.target.kind.encode(data.labels[task.target])
+
+
+def task_splits(
+    task: Task, data: LabelledData, cv_folds: Iterable[int], config: SplitConfig, validate: bool
+) -> dict[int, Split]:
+    """Return each fold's split. Validation rows are taken from the fold's training rows.
+
+    With `validate`, a split has no test rows, so that they are never predicted.
+    """
+    rows, test_rows = np.arange(len(data.ids)), task.test_rows(task_labels(task, data))
+    groups = near_copy_groups(data.materials, config) if config.validation else rows
+    splits = {}
+    for cv_fold in cv_folds:
+        test = test_rows[cv_fold]
+        rest = np.setdiff1d(rows, test)
+        (inner,) = random_splits(groups[rest].tolist(), config)
+        splits[cv_fold] = Split(
+            rest[inner.train], rest[inner.validation], test[:0] if validate else test
+        )
+    return splits
+
+
+def warn_if_unofficial(data: LabelledData, file: Path) -> None:
+    """Log a warning if a task's `data` were read from another file than Matbench's own."""
+    if not data.provenance["official_data"]:
+        log.warning("%s is not the official file, so its scores are UNOFFICIAL", file)
+
+
+def refuse_known_task(task: Task, parent: Parent | None) -> None:
+    """Refuse a parent whose card names the task. This needs no download."""
+    if parent and parent.knows_task(task.name):
+        raise GnnzooError(
+            f"{parent.name} was trained on the labels of {task.full_name}, test rows among them, "
+            "so a score from it would be meaningless"
+        )
+
+
+def refuse_learned_rows(data: LabelledData, parent: Parent | None, workers: int = 1) -> None:
+    """Refuse a parent that learned labels of a task's `data`, in whatever file, name or unit."""
+    if not parent:
+        return
+    learned = parent.learned_rows(data, workers)
+    # Some near-copies with labels of their own come by chance, as they do between the folds.
+    if learned.any() and learned.mean() < 0.5:
+        learned = parent.learned_rows(data, workers, relabelled=False)
+    if learned.any():
+        raise GnnzooError(
+            f"{parent.name} was trained on the labels of {learned.sum()} of the {len(learned)} "
+            f"rows of {data.name}, such as {data.ids[int(learned.argmax())]}, so a score from it "
+            "would flatter. `gnnzoo train --from` (gnnzoo.fit in Python) scores on the other rows"
+        )
