@@ -10,6 +10,7 @@ from rich.table import Table
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], bold: int = -1) -> None:
+    """Print a table, with numbers to four digits. `bold` is the index of a row to set in bold."""
     table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False)
     for index, row in enumerate(rows):
         cells = [f"{c:.4g}" if isinstance(c, float) else "" if c is None else str(c) for c in row]
@@ -20,50 +21,49 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], bold: int 
     console.print(table)
 
 
-def print_task_summary(summary: Mapping[str, Any]) -> None:
-    from gnnzoo.matbench.leaderboard import leaderboard
-    from gnnzoo.matbench.tasks import TASKS
+def print_task_summary(document: Mapping[str, Any]) -> None:
+    """Print a task's scores among the published ones. `document` is its `summary.json`."""
+    from gnnzoo.matbench.leaderboard import BoardEntry, published_entries, ranked
+    from gnnzoo.runs.records import Summary
 
-    folds = [fold["fold"] for fold in summary["folds"]]
-    classifies = summary["metric"] != "mae"
-    metric = "balanced accuracy" if classifies else f"MAE {summary['unit']}".strip()
-    marks = ["this run", summary["pretrained"] and f"from {summary['pretrained']}"]
-    marks.append("" if summary["official_data"] else "UNOFFICIAL data")
-    name = f"{summary['model']} ({', '.join(filter(None, marks))})"
-    ours = [name, summary["score"], *(fold["score"] for fold in summary["folds"])]
-    rows = [ours]
-    if "one_member_score" in summary:
-        scores = [part["one_member_score"] for part in (summary, *summary["folds"])]
-        rows.append([f"{summary['model']} (one of its {summary['members']} members)", *scores])
-    # Other rows, or another split of them, would make the comparison meaningless.
-    if summary["scored_on"] == "test" and summary["rows"] == TASKS[summary["task"]].rows:
-        by_fold = [leaderboard(summary["task"], [fold]) for fold in folds]
-        for entry, mean in leaderboard(summary["task"], folds).items():
-            rows.append([entry, mean, *(board[entry] for board in by_fold)])
-    rows.sort(key=lambda row: row[1], reverse=classifies)
+    summary = Summary.model_validate(document)
+    remarks = ["this run"]
+    if summary.pretrained:
+        remarks.append(f"from {summary.pretrained}")
+    if not summary.official_data:
+        remarks.append("UNOFFICIAL data")
+    ours = BoardEntry(f"{summary.model} ({', '.join(remarks)})", summary.cv_fold_scores)
+    entries = [ours]
+    if alone := summary.one_member_scores:
+        entries.append(BoardEntry(f"{summary.model} (one of its {summary.members} members)", alone))
+    entries = ranked(summary.task, [*entries, *published_entries(summary)])
 
-    seconds = fmean(fold["seconds"] for fold in summary["folds"])
-    print(f"\n{summary['task']}: {metric} on {summary['scored_on']} rows, {seconds:.0f} s a fold")
-    print_table(["entry", "mean", *(f"fold {fold}" for fold in folds)], rows, rows.index(ours))
-    areas = [fold["scores"].get("roc_auc") for fold in summary["folds"]]
-    if None not in areas:
+    metric = f"MAE {summary.unit}".strip() if summary.metric == "mae" else "balanced accuracy"
+    print(f"\n{summary.task}: {metric} on {summary.scored_on} rows, {summary.seconds:.0f} s a fold")
+    print_table(
+        ["entry", "mean", *(f"fold {cv_fold}" for cv_fold in summary.cv_folds)],
+        ([entry.name, entry.mean, *entry.scores] for entry in entries),
+        bold=entries.index(ours),
+    )
+    areas = [entry.scores.roc_auc for entry in summary.folds if entry.scores.roc_auc is not None]
+    if len(areas) == len(summary.folds):
         print(f'True ROC-AUC: {fmean(areas):.4f}. The board\'s "ROC-AUC" is balanced accuracy.')
 
 
 def print_scores(parts: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> None:
-    """Scores by part of the split, then by target. Rows that a model has learned stand apart."""
-    rows = []
+    """Print scores that are given by part of the split and then by target.
+
+    Each type of pair gets a line of its own, and so do the rows that a model has learned ("seen").
+    """
+    lines = []
     for part, by_target in parts.items():
         for target, scores in by_target.items():
-            apart = (
-                {"unseen": scores, "seen": scores["seen"]} if "seen" in scores else {part: scores}
-            )
-            rows += [
-                {"target": name, "rows": kind, **found}
-                for kind, of_kind in apart.items()
-                for name, found in {target: of_kind, **(of_kind.get("types") or {})}.items()
-            ]
-    header = list(
-        dict.fromkeys(k for row in rows for k in row if k not in ("folds", "types", "seen"))
-    )
-    print_table(header, ([row.get(key) for key in header] for row in rows))
+            groups = {part: scores}
+            if "seen" in scores:
+                groups = {"unseen": scores, "seen": scores["seen"]}
+            for group, overall in groups.items():
+                by_name = {target: overall, **(overall.get("types") or {})}
+                lines += [{"target": name, "rows": group, **own} for name, own in by_name.items()]
+    nested = ("folds", "types", "seen")
+    header = list(dict.fromkeys(key for line in lines for key in line if key not in nested))
+    print_table(header, ([line.get(key) for key in header] for line in lines))

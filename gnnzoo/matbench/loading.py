@@ -5,14 +5,16 @@ from pathlib import Path
 
 from gnnzoo.data.download import fetch_file
 from gnnzoo.data.labelled import LabelledData
-from gnnzoo.errors import GnnzooError
+from gnnzoo.errors import GnnzooError, prefixed
 from gnnzoo.files import file_sha256
 from gnnzoo.formats.json_table import read_json_table
+from gnnzoo.formats.objects import as_material
 from gnnzoo.matbench.tasks import ADDRESS, FOLDS, Task
 from gnnzoo.structures.material import Material
 
 
 def task_file(task: Task, data_dir: Path | None) -> Path:
+    """Return the task's file in `data_dir`, or without one, download it into the cache."""
     url = f"{ADDRESS}/{task.file_name}"
     if data_dir is None:
         return fetch_file(task.file_name, url, task.sha256)
@@ -22,6 +24,7 @@ def task_file(task: Task, data_dir: Path | None) -> Path:
 
 
 def load_task(task: Task, path: Path) -> LabelledData:
+    """Return the structures and labels in the task's file, and whether it is the official one."""
     columns = read_json_table(path).columns
     if not {"structure", task.target.name} <= set(columns):
         raise GnnzooError(
@@ -29,11 +32,13 @@ def load_task(task: Task, path: Path) -> LabelledData:
             f"found {list(columns)}"
         )
     materials, labels = columns["structure"], columns[task.target.name]
+    is_categorical = task.target.kind.is_categorical
     for row, (material, label) in enumerate(zip(materials, labels, strict=True), 1):
         if not isinstance(material, Material):
-            raise GnnzooError(f"{path}: row {row} holds no structure: {str(material)[:200]}")
+            with prefixed(f"{path}: row {row} holds no structure"):
+                materials[row - 1] = as_material(material)  # raises the reason, if it has one
         is_number = isinstance(label, int | float) and math.isfinite(label)
-        if not is_number or (task.target.classes and label not in (0, 1)):
+        if not is_number or (is_categorical and label not in (0, 1)):
             raise GnnzooError(f"{path}: row {row} has the label {label!r}")
     if len(labels) < 2 * FOLDS:
         raise GnnzooError(f"{path}: {len(labels)} rows are too few for {FOLDS} folds")
@@ -42,7 +47,7 @@ def load_task(task: Task, path: Path) -> LabelledData:
         name=task.full_name,
         ids=task.ids(len(labels)),
         materials=materials,
-        labels={task.target: [bool(x) for x in labels] if task.target.classes else labels},
+        labels={task.target: [bool(x) for x in labels] if is_categorical else labels},
         matbench_task=task.name,
         provenance={"official_data": sha256 == task.sha256, "file_sha256": sha256},
     )

@@ -1,6 +1,5 @@
 """`results.json.gz` and `info.json`, as the Matbench repository takes them."""
 
-import csv
 import gzip
 import hashlib
 import json
@@ -13,11 +12,15 @@ from pathlib import Path
 from statistics import NormalDist
 from typing import Any
 
+import pandas as pd
+
 from gnnzoo.files import WriteGuard, read_json, replacing, write_json
 from gnnzoo.matbench.scores import submitted_scores
 from gnnzoo.matbench.tasks import FOLDS, TASKS, Task
-from gnnzoo.predictor.interval import COVERAGE
 from gnnzoo.progress import log
+from gnnzoo.runs.predictions import read_task_predictions
+from gnnzoo.runs.records import SUMMARY_FILE, Summary
+from gnnzoo.targets.kind import COVERAGE
 
 BENCHMARK = "matbench_v0.1"
 RESULTS_FILE, INFO_FILE = "results.json.gz", "info.json"
@@ -47,21 +50,21 @@ def check_submission(out: Path, guard: WriteGuard) -> None:
 
 
 def write_submission(out: Path, guard: WriteGuard | None = None) -> None:
-    """Cover each task under `out` that has all its folds and rows."""
+    """Write the submission of the tasks under `out` that have test scores on all their folds."""
     summaries = {
         task: summary
         for task in TASKS.values()
-        if (out / task.name / "summary.json").exists()
-        and _is_complete(task, summary := read_json(out / task.name / "summary.json"))
+        if (out / task.name / SUMMARY_FILE).exists()
+        and _is_complete(task, summary := Summary.read(out / task.name))
     }
-    models = sorted({summary["model"] for summary in summaries.values()})
+    models = sorted({summary.model for summary in summaries.values()})
     if len(models) > 1:
         log.warning("%s mixes %s, so no submission is written", out, " and ".join(models))
     if len(models) != 1:
         if (out / RESULTS_FILE).exists():
             log.warning("%s is that of an earlier run", out / RESULTS_FILE)
         return
-    unofficial = [task.name for task, summary in summaries.items() if not summary["official_data"]]
+    unofficial = [task.name for task, summary in summaries.items() if not summary.official_data]
     algorithm = models[0]
     notes = [HOW_CHOSEN.get(algorithm, "")]
     for task, summary in summaries.items():
@@ -84,7 +87,7 @@ def write_submission(out: Path, guard: WriteGuard | None = None) -> None:
     document["hash"] = _hash(document)
     check_submission(out, guard or WriteGuard())
 
-    versions = next(iter(summaries.values()))["versions"]
+    versions = next(iter(summaries.values())).versions
     info = {
         "authors": "",
         "algorithm": f"gnnzoo {algorithm}",
@@ -101,15 +104,15 @@ def write_submission(out: Path, guard: WriteGuard | None = None) -> None:
     log.info("%s covers %s", out / RESULTS_FILE, ", ".join(task.name for task in summaries))
 
 
-def _task_notes(task: Task, summary: dict[str, Any]) -> Iterator[str]:
-    if summary["pretrained"]:
-        yield f"{task.name}: fine-tuned from {summary['pretrained']}."
-    if summary.get("members", 1) > 1:
+def _task_notes(task: Task, summary: Summary) -> Iterator[str]:
+    if summary.pretrained:
+        yield f"{task.name}: fine-tuned from {summary.pretrained}."
+    if summary.members > 1:
         yield (
-            f"{task.name}: the mean of {summary['members']} networks, of which the first alone "
-            f"scores {summary['one_member_score']:.4g}."
+            f"{task.name}: the mean of {summary.members} networks, of which the first alone "
+            f"scores {summary.one_member_score:.4g}."
         )
-    if not summary["official_data"]:
+    if not summary.official_data:
         yield f"{task.name}: UNOFFICIAL data, not valid for the leaderboard."
 
 
@@ -118,7 +121,7 @@ def _hash(document: dict[str, Any]) -> str:
 
 
 def _read_results(path: Path) -> dict[str, Any] | None:
-    """The submission at `path`, if gnnzoo wrote it and it still matches its own hash."""
+    """Return the submission at `path`, if gnnzoo wrote it and it still matches its own hash."""
     try:
         document = json.loads(gzip.decompress(path.read_bytes()))
         ours = document["user_metadata"].keys() == {"algorithm", "official_data", "notes"}
@@ -132,7 +135,7 @@ def _is_our_results(path: Path) -> bool:
 
 
 def _is_our_info(path: Path) -> bool:
-    """Users are meant to edit it, so it goes by the results beside it or by its requirements."""
+    """Users edit this file, so it is recognised by its requirements or the results beside it."""
     try:
         info = read_json(path)
     except (OSError, ValueError):
@@ -147,7 +150,7 @@ def _is_our_info(path: Path) -> bool:
 def _with_edits(
     info: dict[str, Any], edited: dict[str, Any], earlier: dict[str, Any] | None
 ) -> dict[str, Any]:
-    """The `edited` info.json of the `earlier` results, with gnnzoo's parts taken from `info`."""
+    """Return the `edited` info.json of the `earlier` results, with gnnzoo's parts from `info`."""
     merged = info | edited
     if re.fullmatch(r"gnnzoo \S+", str(merged["algorithm"])):  # ours, perhaps of another model
         merged["algorithm"] = info["algorithm"]
@@ -160,39 +163,37 @@ def _with_edits(
     return merged
 
 
-def _is_complete(task: Task, summary: dict[str, Any]) -> bool:
-    whole = len(summary["folds"]) == FOLDS and summary["rows"] == task.rows
-    return whole and summary["scored_on"] == "test"
+def _is_complete(task: Task, summary: Summary) -> bool:
+    whole = len(summary.folds) == FOLDS and summary.rows == task.rows
+    return whole and summary.scored_on == "test"
 
 
-def _results(task: Task, summary: dict[str, Any], out: Path) -> dict[str, Any]:
-    with (out / task.name / "predictions.csv").open(newline="") as file:
-        rows = list(csv.DictReader(file))
+def _results(task: Task, summary: Summary, out: Path) -> dict[str, Any]:
+    table = read_task_predictions(out / task.name)
     return {
         "@module": "matbench.task",
         "@class": "MatbenchTask",
         "benchmark_name": BENCHMARK,
         "dataset_name": task.full_name,
         "results": {
-            f"fold_{fold['fold']}": {
-                **_predictions([row for row in rows if int(row["fold"]) == fold["fold"]]),
-                "parameters": summary["config"],
-                "scores": submitted_scores(fold["scores"]),
+            f"fold_{entry.fold}": {
+                **_predictions(table[table["fold"] == entry.fold]),
+                "parameters": summary.config,
+                "scores": submitted_scores(entry.scores),
             }
-            for fold in summary["folds"]
+            for entry in summary.folds
         },
     }
 
 
-def _predictions(rows: list[dict[str, str]]) -> dict[str, Any]:
-    found: dict[str, Any] = {"data": {row["id"]: float(row["prediction"]) for row in rows}}
-    if "low" in rows[0]:
+def _predictions(rows: pd.DataFrame) -> dict[str, Any]:
+    found: dict[str, Any] = {"data": dict(zip(rows["id"], rows["prediction"], strict=True))}
+    if "low" in rows:
         # Matbench wants a deviation too: that of the normal distribution with this 90% interval.
         deviations = 2 * NormalDist().inv_cdf((1 + COVERAGE) / 2)
-        ends = {row["id"]: (float(row["low"]), float(row["high"])) for row in rows}
         found["uncertainty"] = {
             name: {"ci_lower": low, "ci_upper": high, "std": (high - low) / deviations}
-            for name, (low, high) in ends.items()
+            for name, low, high in zip(rows["id"], rows["low"], rows["high"], strict=True)
         }
     return found
 

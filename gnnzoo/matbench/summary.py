@@ -38,7 +38,7 @@ def write_summary(
         folder: The task's folder, which the caller has locked.
         task: The Matbench task.
         cv_folds: The numbers of the finished folds, in order; one or more.
-        labels: The label of each row of the task's file, as `Target.encode` gives them.
+        labels: The label of each row of the task's file, encoded as numbers.
         provenance: `official_data` and `file_sha256` of that file.
         config: The folds' settings, as JSON values.
         scored_on: The part of each fold's split that is scored.
@@ -79,8 +79,8 @@ def write_summary(
         hardware=metrics.hardware,
         versions=metrics.versions,
     )
-    if alone_scores := [e.one_member_score for e in entries if e.one_member_score is not None]:
-        summary.one_member_score = fmean(alone_scores)
+    if summary.one_member_scores:
+        summary.one_member_score = fmean(summary.one_member_scores)
     # Intervals are kept only if every fold has them.
     write_task_predictions(folder, pd.concat(tables, join="inner"))
     summary.write(folder)

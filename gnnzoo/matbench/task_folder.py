@@ -2,72 +2,68 @@
 
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
 import pandas as pd
 
-from gnnzoo.matbench.leaderboard import leaderboard
 from gnnzoo.matbench.tasks import Task, get_task
+from gnnzoo.runs.migrations import has_labels
 from gnnzoo.runs.predictions import read_task_predictions
-from gnnzoo.runs.records import SUMMARY_FILE, Summary, mean_scores, naming_read_errors
-from gnnzoo.runs.results import Outcome, Run, pooled
+from gnnzoo.runs.records import SUMMARY_FILE, Metrics, Summary, cv_fold_folder, naming_read_errors
+from gnnzoo.runs.results import RunResults, TargetResults, pooled, scores_with_mean
 from gnnzoo.runs.training_folder import read_training
 from gnnzoo.train.config_files import flatten
 
 
-def read_task(folder: Path) -> Run:
+def read_task(folder: Path) -> RunResults:
+    """Return a task's results, pooled over its finished folds."""
     summary = Summary.read(folder)
     with naming_read_errors(folder / SUMMARY_FILE):
         task = get_task(summary.task)
-    # Only a network's folds hold labels, and a published result comes without its folds.
-    has_labels = summary.model != "forest" and any(folder.glob("fold_*"))
-    folds = {
-        fold.fold: read_training(folder / f"fold_{fold.fold}", summary.scored_on)
-        for fold in (summary.folds if has_labels else ())
-    }
-    if first := next(iter(folds.values()), None):
-        outcomes = {fold: run.outcome() for fold, run in folds.items()}
-        outcome = pooled(first.outcome(), summary.scored_on, outcomes)
+    runs = _read_cv_folds(folder, summary)
+    if first := next(iter(runs.values()), None):
+        held_out = {cv_fold: run.for_target() for cv_fold, run in runs.items()}
+        result = pooled(first.for_target(), summary.scored_on, held_out)
     else:
-        outcome = _unlabelled(folder, task, summary)
-    return Run(
+        result = _without_labels(folder, task, summary)
+    return RunResults(
         folder=folder,
-        record=summary,
-        data=task.full_name,
-        official=summary.official_data,
-        seconds=fmean(fold.seconds for fold in summary.folds),
-        settings=flatten(summary.config),
-        outcomes={task.target.name: replace(outcome, target=task.target)},
-        auxiliary={},
-        histories=[history for run in folds.values() for history in run.histories],
-        plane=first.plane if first else None,
         name=folder.resolve().name,
+        record=summary,
+        data_name=task.full_name,
+        is_official=summary.official_data,
+        settings=flatten(summary.config),
+        by_target={task.target.name: replace(result, target=task.target)},
+        auxiliary={},
+        histories=[history for run in runs.values() for history in run.histories],
+        embedding_map=first.embedding_map if first else None,
     )
 
 
-def board_by_fold(summary: Summary) -> dict[str, list[float]]:
-    """Each published entry's scores on the run's folds; none unless the rows are the same."""
-    task = get_task(summary.task)
-    if summary.scored_on != "test" or summary.rows != task.rows:
+def _read_cv_folds(folder: Path, summary: Summary) -> dict[int, RunResults]:
+    """Return each fold's results; none if the folds are left out, or if one has no labels."""
+    folders = {cv_fold: cv_fold_folder(folder, cv_fold) for cv_fold in summary.cv_folds}
+    if not any(path.exists() for path in folders.values()):  # as in a published result
         return {}
-    by_fold = [leaderboard(task.name, [fold.fold]) for fold in summary.folds]
-    return {entry: [scores[entry] for scores in by_fold] for entry in by_fold[0]}
+    if not all(has_labels(Metrics.read(path)) for path in folders.values()):
+        return {}
+    return {cv_fold: read_training(path, summary.scored_on) for cv_fold, path in folders.items()}
 
 
-def _unlabelled(folder: Path, task: Task, summary: Summary) -> Outcome:
+def _without_labels(folder: Path, task: Task, summary: Summary) -> TargetResults:
+    """Return what the task's own two files say: the scores, and the predictions."""
     table = read_task_predictions(folder)[["id", "fold", "prediction"]].dropna()
-    by_fold = {
-        f"fold {fold.fold}": fold.scores.model_copy(
-            update={"count": int((table["fold"] == fold.fold).sum()), "unit": task.target.unit}
+    by_cv_fold = {
+        entry.fold: entry.scores.model_copy(
+            update={"count": int((table["fold"] == entry.fold).sum()), "unit": task.target.unit}
         )
-        for fold in summary.folds
+        for entry in summary.folds
     }
-    return Outcome(
+    return TargetResults(
         target=task.target,
         part=summary.scored_on,
-        scores={summary.scored_on: mean_scores(list(by_fold.values())), **by_fold},
+        scores=scores_with_mean(summary.scored_on, by_cv_fold),
         values=table.rename(columns={"prediction": "predicted"}),
         labels={},
         by_structure=pd.Series(dtype=float),
-        folds=len(by_fold),
+        cv_folds=len(by_cv_fold),
     )

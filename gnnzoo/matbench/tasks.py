@@ -8,13 +8,15 @@ from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.targets.target import Target
 
 FOLDS = 5
-FOLD_SEED = 18012019
+CV_SEED = 18012019
 ADDRESS = "https://ml.materialsproject.org/projects"
 COMPOSITION_TASKS = ("steels", "glass", "expt_gap", "expt_is_metal")
 
 
 @dataclass(frozen=True)
 class Task:
+    """One Matbench task: its short name, its number of rows and what is predicted."""
+
     name: str
     rows: int
     target: Target
@@ -22,28 +24,31 @@ class Task:
 
     @property
     def full_name(self) -> str:
+        """Matbench's name of the task, such as "matbench_phonons"."""
         return f"matbench_{self.name}"
 
     @property
     def file_name(self) -> str:
+        """The name of the official file."""
         return f"{self.full_name}.json.gz"
 
     @property
     def metric(self) -> str:
-        """What the leaderboard ranks by. It calls balanced accuracy "ROC-AUC"."""
-        return "balanced_accuracy" if self.target.classes else "mae"
+        """The score that ranks entries: "mae", or "balanced_accuracy" (the board's "ROC-AUC")."""
+        return self.target.kind.metric
 
     def ids(self, rows: int) -> list[str]:
+        """Return Matbench's ids for a file of `rows` rows, such as "mb-phonons-0001"."""
         stem, digits = self.name.replace("_", "-"), len(str(rows))
         return [f"mb-{stem}-{row:0{digits}}" for row in range(1, rows + 1)]
 
     def test_rows(self, labels: np.ndarray) -> list[np.ndarray]:
-        """The test rows of each fold, given the labels in file order."""
+        """Return the test rows of each fold, given the labels in file order."""
         from sklearn.model_selection import KFold, StratifiedKFold  # slow to import
 
-        kind = StratifiedKFold if self.target.classes else KFold
-        folds = kind(FOLDS, shuffle=True, random_state=FOLD_SEED).split(labels, labels)
-        return [test for _, test in folds]
+        splitter = StratifiedKFold if self.target.kind.is_categorical else KFold
+        splits = splitter(FOLDS, shuffle=True, random_state=CV_SEED).split(labels, labels)
+        return [test for _, test in splits]
 
 
 TASKS = {
@@ -108,6 +113,7 @@ TASKS = {
 
 
 def get_task(name: str) -> Task:
+    """Return the task of this name, which may begin with "matbench_"."""
     short = name.removeprefix("matbench_")
     if short in COMPOSITION_TASKS:
         raise GnnzooError(f"{name} gives compositions and no structures, so it has no graphs")

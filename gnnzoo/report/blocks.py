@@ -18,13 +18,16 @@ PAGE_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "gnnzoo"}
 
 @dataclass(frozen=True)
 class Picture:
+    """A figure, embedded in the page."""
+
     title: str
     caption: str
-    address: str
+    address: str  # a data: URL of the SVG
     is_wide: bool
 
     @classmethod
     def draw(cls, title: str, caption: str, make: Callable[[], Figure]) -> "Picture":
+        """Return the figure that `make` draws, in the page's style and not the user's."""
         buffer = io.BytesIO()
         with style.context(["default", PAGE_STYLE]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
@@ -39,29 +42,36 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Row:
+class PageRow:
+    """One row of a table."""
+
     cells: Sequence[Any]  # text, numbers or None
-    marks: Sequence[str] = ()  # badges beside the first cell
-    is_ours: bool = False
+    badges: Sequence[str] = ()  # beside the first cell
+    is_ours: bool = False  # highlighted
 
     @property
     def texts(self) -> list[str]:
-        return [cell_text(cell) for cell in self.cells]
+        """The cells as they are shown."""
+        return [shown_text(cell) for cell in self.cells]
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
+    """A table, with a title above it and a note below it."""
+
     title: str
     header: Sequence[str]
-    rows: Sequence[Row]
+    rows: Sequence[PageRow]
     note: str = ""
     text_columns: int = 1  # the first ones; the rest hold numbers
-    marks: Sequence[str] = ()
-    is_folded: bool = False
+    badges: Sequence[str] = ()
+    is_collapsed: bool = False  # until the reader opens it
 
 
 @dataclass(frozen=True)
 class Tile:
+    """One large number at the top of a section."""
+
     name: str
     value: str
     unit: str = ""
@@ -70,17 +80,22 @@ class Tile:
 
 @dataclass
 class Section:
+    """A part of the page, which shows its fields in this order."""
+
     title: str
     subtitle: str = ""
-    marks: Sequence[str] = ()
+    badges: Sequence[str] = ()
     warnings: list[str] = field(default_factory=list)
     tiles: list[Tile] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
+    tables: list[PageTable] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
-    closing_tables: list[Table] = field(default_factory=list)
+    closing_tables: list[PageTable] = field(default_factory=list)
 
 
-def cell_text(cell: str | int | float | None) -> str:
+def shown_text(cell: str | int | float | None) -> str:
+    """Return a cell as the page shows it: numbers rounded and grouped, and None as nothing."""
     if isinstance(cell, float):
         return number(cell)
-    return "" if cell is None else f"{cell:,}" if isinstance(cell, int) else cell
+    if isinstance(cell, int):
+        return f"{cell:,}"
+    return cell or ""

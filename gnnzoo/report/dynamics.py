@@ -16,11 +16,29 @@ from gnnzoo.formats.movable import geometry_of
 from gnnzoo.report.figures.canvas import BLUE, INK, ORANGE, PALETTE, SIZE, Chart, dress
 from gnnzoo.structures.vacuum import repeating_directions
 
+__all__ = [
+    "energy_figure",
+    "overview_figure",
+    "radial_distribution",
+    "rdf_figure",
+    "temperature_figure",
+]
+
 Log = Mapping[str, np.ndarray]  # the columns of a run's log.csv
 _LINE_STYLES = ("-", "--", ":", "-.")
 
 
 def temperature_figure(log: Log, target: float | None = None, axes: Axes | None = None) -> Figure:
+    """Draw the temperature against time.
+
+    Args:
+        log: The columns of a run's `log.csv`, as in `gnnzoo.md(...).log`.
+        target: The thermostat's temperature in K, which is drawn as a dashed line.
+        axes: Where to draw. By default, in a new figure.
+
+    Returns:
+        The matplotlib figure.
+    """
     figure, axes = _panel(axes, "Time (ps)", "Temperature (K)")
     _plot_in_time(axes, log, log["temperature_K"], BLUE)
     if target is not None:
@@ -30,7 +48,18 @@ def temperature_figure(log: Log, target: float | None = None, axes: Axes | None 
 
 
 def energy_figure(log: Log, atom_count: int, axes: Axes | None = None) -> Figure:
-    """Each energy less its first value, so that a drift shows beside the fluctuations."""
+    """Draw the change of the potential, kinetic and total energy since the first step.
+
+    A drift of the total then shows beside the fluctuations.
+
+    Args:
+        log: The columns of a run's `log.csv`, as in `gnnzoo.md(...).log`.
+        atom_count: The number of atoms, by which the energies are divided.
+        axes: Where to draw. By default, in a new figure.
+
+    Returns:
+        The matplotlib figure.
+    """
     figure, axes = _panel(axes, "Time (ps)", "Change in energy (meV/atom)")
     for name, colour in (("potential", BLUE), ("kinetic", ORANGE), ("total", INK)):
         change = 1000 * (log[f"{name}_eV"] - log[f"{name}_eV"][0]) / atom_count
@@ -40,6 +69,16 @@ def energy_figure(log: Log, atom_count: int, axes: Axes | None = None) -> Figure
 
 
 def rdf_figure(frames: Sequence[Atoms], cutoff: float = 8.0, axes: Axes | None = None) -> Figure:
+    """Draw the radial distribution of each pair of elements.
+
+    Args:
+        frames: Snapshots of the same atoms, as from `gnnzoo.md(...).frames()`.
+        cutoff: The largest distance, in Å.
+        axes: Where to draw. By default, in a new figure.
+
+    Returns:
+        The matplotlib figure.
+    """
     distances, curves, is_bulk = radial_distribution(frames, cutoff)
     label = "Radial distribution g(r)" if is_bulk else "Neighbours per Å"
     figure, axes = _panel(axes, "Distance (Å)", label)
@@ -55,6 +94,16 @@ def rdf_figure(frames: Sequence[Atoms], cutoff: float = 8.0, axes: Axes | None =
 
 
 def overview_figure(log: Log, frames: Sequence[Atoms], target: float | None = None) -> Figure:
+    """Draw the temperature, the energies and the radial distribution side by side.
+
+    Args:
+        log: The columns of a run's `log.csv`, as in `gnnzoo.md(...).log`.
+        frames: Snapshots of the same atoms, as from `gnnzoo.md(...).frames()`.
+        target: The thermostat's temperature in K, which is drawn as a dashed line.
+
+    Returns:
+        The matplotlib figure.
+    """
     figure = Chart(figsize=(12, 3.6), layout="constrained")
     left, middle, right = figure.subplots(1, 3)
     temperature_figure(log, target, left)
@@ -73,6 +122,8 @@ def _plot_in_time(axes: Axes, log: Log, values: np.ndarray, colour: str, label: 
 
 
 class RadialDistribution(NamedTuple):
+    """What `radial_distribution` returns."""
+
     distances: np.ndarray  # [bins], the middle of each, in angstroms
     curves: dict[str, np.ndarray]  # [bins] for each pair, named as in "Na-Cl"
     is_bulk: bool  # if so g(r); else the second element's atoms around one of the first, per A
@@ -81,9 +132,16 @@ class RadialDistribution(NamedTuple):
 def radial_distribution(
     frames: Sequence[Atoms], cutoff: float = 8.0, bins: int = 160
 ) -> RadialDistribution:
-    """Every periodic image counts, so the cutoff may exceed the cell.
+    """Compute the radial distribution of each pair of elements, averaged over the frames.
 
-    A slab or a molecule has no density to divide by, so it gets plain counts.
+    Args:
+        frames: Snapshots of the same atoms, as from `gnnzoo.md(...).frames()`.
+        cutoff: The largest distance, in Å. Every periodic image counts, so it may exceed the cell.
+        bins: The number of equal bins up to the cutoff.
+
+    Returns:
+        The distances, and g(r) for each pair. A slab or a molecule has no density to divide by, so
+        it gets the number of neighbours per Å instead.
     """
     if not frames or any(not np.array_equal(f.numbers, frames[0].numbers) for f in frames):
         raise GnnzooError("a radial distribution needs one or more frames of the same atoms")

@@ -9,15 +9,23 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.files import PathLike
 from gnnzoo.matbench.task_folder import read_task
 from gnnzoo.runs.records import METRICS_FILE, SUMMARY_FILE
-from gnnzoo.runs.results import Outcome, Run
+from gnnzoo.runs.results import RunResults, TargetResults
 from gnnzoo.runs.training_folder import read_training
 
-RunLike = Run | PathLike
+RunLike = RunResults | PathLike
 
 
-def read_run(run: RunLike) -> Run:
-    """Read the folder of a training run or of one Matbench task. A `Run` is passed through."""
-    if isinstance(run, Run):
+def read_run(run: RunLike) -> RunResults:
+    """Read a results folder once, so that several figures can be drawn from it.
+
+    Args:
+        run: The folder of a training run or of one Matbench task. Results that were read already
+            are returned as they are.
+
+    Returns:
+        The run's scores, predictions, history and settings.
+    """
+    if isinstance(run, RunResults):
         return run
     folder, *others = result_folders(Path(run))
     if others:
@@ -25,11 +33,11 @@ def read_run(run: RunLike) -> Run:
     return read_task(folder) if (folder / SUMMARY_FILE).exists() else read_training(folder)
 
 
-def read_runs(runs: Sequence[RunLike]) -> list[Run]:
-    """Every run and task among `runs`, named by as much of its path as tells it from the others."""
+def read_runs(runs: Sequence[RunLike]) -> list[RunResults]:
+    """Return every run and task among `runs`, each named by the part of its path that differs."""
     found: dict[Path, RunLike] = {}
     for run in runs:
-        if isinstance(run, Run):
+        if isinstance(run, RunResults):
             found[run.folder.resolve()] = run
         else:
             found |= {folder.resolve(): folder for folder in result_folders(Path(run))}
@@ -46,7 +54,7 @@ def read_runs(runs: Sequence[RunLike]) -> list[Run]:
 
 
 def result_folders(folder: Path) -> list[Path]:
-    """The folder itself, or the finished tasks that `bench` wrote into it."""
+    """Return the folder itself, or the finished tasks that `bench` wrote into it."""
     if not folder.is_dir():
         raise GnnzooError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}")
     if (folder / SUMMARY_FILE).exists() or (folder / METRICS_FILE).exists():
@@ -61,14 +69,24 @@ def result_folders(folder: Path) -> list[Path]:
     raise GnnzooError(f"{folder} has no {METRICS_FILE} or {SUMMARY_FILE}: {cause}")
 
 
-def labelled(run: RunLike, target: str | None, classes: bool | None = None) -> tuple[Run, Outcome]:
-    """What a figure of errors needs. Without `target`, the first that is of the right kind."""
+def read_labelled(
+    run: RunLike, target: str | None, classes: bool | None = None
+) -> tuple[RunResults, TargetResults]:
+    """Return a run and the results of one target that has labels, for a figure of errors.
+
+    `classes` is True for a figure of classes, and False for one of numbers. Without `target`, the
+    first that suits the figure is taken.
+    """
     run = read_run(run)
-    fitting = [n for n, o in run.outcomes.items() if classes in (None, bool(o.target.classes))]
-    outcome = run.outcome(target or next(iter(fitting), None))
-    if outcome.target.name not in fitting:
+    suitable = [
+        name
+        for name, result in run.by_target.items()
+        if classes in (None, result.kind.is_categorical)
+    ]
+    result = run.for_target(target or next(iter(suitable), None))
+    if result.target.name not in suitable:
         wanted = "classes" if classes else "numbers"
-        raise GnnzooError(f"this figure is for {wanted}, which {outcome.target.name!r} is not")
-    if not outcome.has_labels:
-        raise GnnzooError(f"{run.folder} holds no labels of {outcome.target.name!r}")
-    return run, outcome
+        raise GnnzooError(f"this figure is for {wanted}, which {result.target.name!r} is not")
+    if not result.has_labels:
+        raise GnnzooError(f"{run.folder} holds no labels of {result.target.name!r}")
+    return run, result

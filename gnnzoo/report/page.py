@@ -16,16 +16,22 @@ from gnnzoo.report.sections import run_sections
 REPORT_FILE = "report.html"
 _RECORDS = ("*.json", "*.csv", "*.yaml", "*.safetensors")  # what a run's folder holds
 SIGNATURE = b'<meta name="generator" content="gnnzoo report'
-_SEALED = b" sealed"  # follows the signature, on a page whose last line is its checksum
+_HAS_CHECKSUM = b" sealed"  # follows the signature, on a page whose last line is its checksum
 
 
 def write_report(
     folders: PathLike | Sequence[PathLike], out: PathLike | None = None, *, overwrite: bool = False
 ) -> Path:
-    """Write the report of a folder of `train` or `bench`, or one page that compares several.
+    """Write the report of a run as one HTML file, or one page that compares several runs.
 
-    It goes to `out`, a file or a folder that exists; by default, to `report.html` in the one
-    folder, or for several, in the current one. Returns the page's path.
+    Args:
+        folders: One or more folders that `fit` or `benchmark` wrote.
+        out: A file, or a folder that exists. By default it is `report.html` in the one folder,
+            or for several, in the current one.
+        overwrite: Replace a file at `out` that is not an unchanged report of gnnzoo's.
+
+    Returns:
+        The page's path.
     """
     paths = [Path(f) for f in ([folders] if isinstance(folders, str | os.PathLike) else folders)]
     runs = read_runs(paths)
@@ -35,7 +41,7 @@ def write_report(
     guard = WriteGuard(overwrite, records)
     guard.check(path, is_report)
     if len(runs) == 1:
-        title, sections = f"{runs[0].record.model} on {runs[0].data}", run_sections(runs[0])
+        title, sections = f"{runs[0].record.model} on {runs[0].data_name}", run_sections(runs[0])
     else:
         sections = comparison_sections(runs)
         title = f"{len(runs)} {'Matbench tasks' if len(paths) == 1 else 'runs compared'}"
@@ -50,9 +56,9 @@ def write_report(
         title=title, names=[run.name for run in runs], sections=sections, version=__version__
     )
     # A folder's name may hold bytes that are no text.
-    page = html.encode(errors="backslashreplace").replace(SIGNATURE, SIGNATURE + _SEALED, 1)
+    page = html.encode(errors="backslashreplace").replace(SIGNATURE, SIGNATURE + _HAS_CHECKSUM, 1)
     with guard.replacing(path, is_report) as temporary:
-        temporary.write_bytes(page + _seal(page))
+        temporary.write_bytes(page + _checksum_line(page))
     return path
 
 
@@ -62,15 +68,15 @@ def check_report(folder: Path, guard: WriteGuard) -> None:
 
 
 def is_report(path: Path) -> bool:
-    """Whether this is a report as gnnzoo wrote it. Older ones have a signature and no checksum."""
+    """Return whether this is a report as gnnzoo wrote it. Older ones have no checksum."""
     with path.open("rb") as file:
         head = file.read(200)
-    if SIGNATURE + _SEALED not in head:
+    if SIGNATURE + _HAS_CHECKSUM not in head:
         return SIGNATURE in head
-    page, length = path.read_bytes(), len(_seal(b""))
+    page, length = path.read_bytes(), len(_checksum_line(b""))
     is_cut_short = b"</html>" not in page
-    return is_cut_short or page[-length:] == _seal(page[:-length])
+    return is_cut_short or page[-length:] == _checksum_line(page[:-length])
 
 
-def _seal(page: bytes) -> bytes:
+def _checksum_line(page: bytes) -> bytes:
     return f"\n<!-- sha256 {hashlib.sha256(page).hexdigest()} -->\n".encode()

@@ -1,19 +1,16 @@
 """The tables of a report."""
 
 from collections.abc import Mapping, Sequence
-from statistics import fmean
 
-from gnnzoo.elements import SYMBOLS
-from gnnzoo.matbench.task_folder import board_by_fold
+from gnnzoo.matbench.leaderboard import BoardEntry, published_entries, ranked
 from gnnzoo.matbench.tasks import get_task
-from gnnzoo.report.blocks import Row, Table
+from gnnzoo.report.blocks import PageRow, PageTable
 from gnnzoo.report.figures.canvas import number
-from gnnzoo.runs.baseline import baseline_name
 from gnnzoo.runs.records import Metrics, Scores, Summary
-from gnnzoo.runs.results import Outcome, Run, is_single
-from gnnzoo.targets.target import COMPONENTS
+from gnnzoo.runs.results import RunResults, TargetResults
+from gnnzoo.targets.kind import COVERAGE
 
-WORST = 10
+WORST_ROWS = 10
 SCORE_NAMES = {
     "count": "Values",
     "log_mae": "Log MAE",
@@ -33,11 +30,13 @@ WITH_BASELINE = ("log_mae", "mae", "balanced_accuracy", "accuracy")
 
 
 def score_columns(scores: Sequence[Scores]) -> tuple[list[str], list[list]]:
-    """The header, and a row of cells for each of `scores`, of the scores that any of them has."""
+    """Return a header of the scores that any of `scores` has, and a row of cells for each."""
     unit, columns = max(found.unit for found in scores), {}
-    for key, name in SCORE_NAMES.items():
+    # A kind of target may have scores of its own.
+    own = {k: k.replace("_", " ").capitalize() for s in scores for k in s.model_extra or ()}
+    for key, name in (SCORE_NAMES | own).items():
         suffix = f" ({unit})" if unit and key in WITH_UNIT else ""
-        cells = [getattr(found, key) for found in scores]
+        cells = [getattr(found, key, None) for found in scores]
         if key == "coverage":
             cells = [None if share is None else f"{share:.1%}" for share in cells]
         columns[name + suffix] = cells
@@ -48,86 +47,107 @@ def score_columns(scores: Sequence[Scores]) -> tuple[list[str], list[list]]:
     return list(columns), [[cells[k] for cells in columns.values()] for k in range(len(scores))]
 
 
-def score_table(run: Run, outcome: Outcome) -> Table:
-    header, cells = score_columns(list(outcome.scores.values()))
-    names = list(outcome.scores)
-    if outcome.folds:
-        names[0] += ", mean of folds" * (outcome.folds > 1)
+def score_table(run: RunResults, result: TargetResults) -> PageTable:
+    """Return a target's scores by part of the split, or by fold."""
+    header, cells = score_columns(list(result.scores.values()))
+    names = list(result.scores)
+    if result.cv_folds > 1:
+        names[0] += ", mean of folds"
     rows = [
-        Row([name, *row], is_ours=part == outcome.part)
-        for name, part, row in zip(names, outcome.scores, cells, strict=True)
+        PageRow([name, *row], is_ours=part == result.part)
+        for name, part, row in zip(names, result.scores, cells, strict=True)
     ]
-    title = "Scores" if len(run.outcomes) == 1 else f"Scores of {outcome.target.name}"
-    return Table(title, ["Rows", *header], rows, score_note(outcome), marks=run.marks)
+    title = "Scores" if len(run.by_target) == 1 else f"Scores of {result.target.name}"
+    return PageTable(title, ["Rows", *header], rows, score_note(result), badges=run.caveats)
 
 
-def score_note(outcome: Outcome) -> str:
+def score_note(result: TargetResults) -> str:
+    """Return the sentences that explain a table of the target's scores."""
     notes = []
-    if outcome.headline.baseline:
-        notes.append(f"The baseline always answers {baseline_name(outcome.target)}.")
-    if outcome.target.types:
+    if result.headline.baseline:
+        notes.append(f"The baseline always answers {result.kind.baseline_name}.")
+    if result.kind.type_names:
         notes.append("Log MAE is the CHAMPS score: the mean over types of ln(MAE).")
-    if outcome.target.shape:
+    if result.kind.components:
         notes.append("Each component counts as a value.")
-    if outcome.headline.coverage is not None:
+    if result.headline.coverage is not None:
         notes.append(
-            "Coverage is the share of labels inside the 90% interval. Validation rows calibrated "
-            "the intervals, so only test rows check them."
+            f"Coverage is the share of labels inside the {COVERAGE:.0%} interval. Validation rows "
+            "calibrated the intervals, so only test rows check them."
         )
     return " ".join(notes)
 
 
-def type_table(run: Run, outcome: Outcome) -> Table:
-    types, baseline = outcome.headline.types, outcome.headline.baseline or Scores()
+def type_table(run: RunResults, result: TargetResults) -> PageTable:
+    """Return the scores of each type of pair."""
+    types, baseline = result.headline.types, result.headline.baseline or Scores()
     header, cells = score_columns(
         [found.model_copy(update={"baseline": baseline.types.get(n)}) for n, found in types.items()]
     )
-    rows = [Row([name, *row]) for name, row in zip(types, cells, strict=True)]
-    return Table(f"By type, on {outcome.rows_name}", ["Type", *header], rows, marks=run.marks)
+    rows = [PageRow([name, *row]) for name, row in zip(types, cells, strict=True)]
+    return PageTable(f"By type, on {result.rows_name}", ["Type", *header], rows, badges=run.caveats)
 
 
-def auxiliary_table(run: Run, name: str, scores: Mapping[str, Scores]) -> Table:
+def auxiliary_table(run: RunResults, name: str, scores: Mapping[str, Scores]) -> PageTable:
+    """Return an auxiliary target's scores by part of the split."""
     header, cells = score_columns(list(scores.values()))
-    rows = [Row([part, *row]) for part, row in zip(scores, cells, strict=True)]
-    return Table(name, ["Rows", *header], rows, marks=run.marks)
+    rows = [PageRow([part, *row]) for part, row in zip(scores, cells, strict=True)]
+    return PageTable(name, ["Rows", *header], rows, badges=run.caveats)
 
 
-def leaderboard_table(runs: Sequence[Run], by_name: bool = False) -> Table | None:
-    """Runs of one task and the same folds, among the published entries."""
-    ours = [
-        (r, r.record) for r in runs if isinstance(r.record, Summary) and board_by_fold(r.record)
+def leaderboard_table(runs: Sequence[RunResults], by_name: bool = False) -> PageTable | None:
+    """Return runs of one task and the same folds among the published entries, if they compare.
+
+    `by_name` lists each run under its folder's name, and not under its model's.
+    """
+    comparable = [
+        (run, run.record)
+        for run in runs
+        if isinstance(run.record, Summary) and published_entries(run.record)
     ]
-    if not ours:
+    if not comparable:
         return None
-    first = ours[0][1]
-    task, folds = get_task(first.task), [fold.fold for fold in first.folds]
-    by_fold = [f"Fold {fold}" for fold in folds if len(folds) > 1]
-    board = board_by_fold(first)
-    rows = [Row([name, fmean(found), *found[: len(by_fold)]]) for name, found in board.items()]
-    for run, summary in ours:
+    first = comparable[0][1]
+    task, cv_folds = get_task(first.task), first.cv_folds
+    caveats = {}  # by entry
+    for run, summary in comparable:
         name = run.name if by_name else f"{summary.model} (this run)"
-        cells = [name, summary.score, *(fold.score for fold in summary.folds[: len(by_fold)])]
-        rows.append(Row(cells, run.marks, is_ours=True))
-    rows.sort(key=lambda row: row.cells[1], reverse=task.metric != "mae")
+        caveats[BoardEntry(name, summary.cv_fold_scores)] = run.caveats
+    columns = [f"Fold {cv_fold}" for cv_fold in cv_folds] if len(cv_folds) > 1 else []
+    rows = [
+        PageRow(
+            [entry.name, entry.mean, *entry.scores[: len(columns)]],
+            caveats.get(entry, ()),
+            is_ours=entry in caveats,
+        )
+        for entry in ranked(task.name, [*published_entries(first), *caveats])
+    ]
     metric = SCORE_NAMES[task.metric] + (f" ({task.target.unit})" if task.target.unit else "")
     note = "Published scores of Matbench v0.1, on the same folds."
-    if task.target.classes:
+    if task.target.kind.is_categorical:
         note += ' What the board calls "ROC-AUC" is balanced accuracy.'
-    if any(not run.official for run, _ in ours):
+    if any(not run.is_official for run, _ in comparable):
         note += " A score on unofficial data claims no place on the board."
-    title = "Leaderboard" if by_fold else f"Leaderboard, on fold {folds[0]}"
-    return Table(title, ["Entry", metric, *by_fold], rows, note)
+    title = "Leaderboard" if columns else f"Leaderboard, on fold {cv_folds[0]}"
+    return PageTable(title, ["Entry", metric, *columns], rows, note)
 
 
-def worst_table(outcome: Outcome) -> Table:
-    target, rows = outcome.target, []
-    for value in outcome.worst(WORST).to_dict("records"):
+def best_on_board(run: RunResults) -> BoardEntry | None:
+    """Return the leading published entry on the run's folds, if the run compares with any."""
+    entries = published_entries(run.record) if isinstance(run.record, Summary) else []
+    return next(iter(entries), None)
+
+
+def worst_table(result: TargetResults) -> PageTable:
+    """Return the structures with the largest errors, or with the least probable labels."""
+    kind, rows = result.kind, []
+    for value in result.worst(WORST_ROWS).to_dict("records"):
         cells = [value["id"], value["formula"]]
-        if place := _place(outcome, value):
-            cells.append(place)
+        if not kind.is_single:
+            cells.append(kind.describe(value))
         label, predicted = value["label"], value["predicted"]
-        if target.classes:
-            cells += [target.classes[int(label)], target.classes[int(predicted)]]
+        if kind.is_categorical:
+            cells += [kind.class_names[int(label)], kind.class_names[int(predicted)]]
             cells += [value[f"p{int(label)}"], value[f"p{int(predicted)}"]]
         else:
             # Enough digits to show the difference, which is small beside a total energy.
@@ -135,53 +155,45 @@ def worst_table(outcome: Outcome) -> Table:
             cells += [number(label, digits), number(predicted, digits), predicted - label]
             if "width" in value:
                 cells += [value["width"], "yes" if value["covered"] else "no"]
-        rows.append(Row(cells))
-    header = ["Id", "Formula", *["Where"] * (not is_single(target))]
-    if target.classes:
-        header += ["Label", "Prediction"]
+        rows.append(PageRow(cells))
+    texts = ["Id", "Formula"] if kind.is_single else ["Id", "Formula", "Where"]
+    if kind.is_categorical:
+        texts += ["Label", "Prediction"]
         numbers = ["p(label)", "p(prediction)"]
     else:
-        numbers = [outcome.with_unit(name) for name in ("Label", "Prediction", "Error")]
-        numbers += [outcome.with_unit("Interval width"), "Inside"] * ("width" in outcome.values)
-    note = "Each structure's worst value only." if "Where" in header else ""
-    title = f"Worst predictions, on {outcome.rows_name}"
-    return Table(title, header + numbers, rows, note, text_columns=len(header))
+        numbers = [result.with_unit(name) for name in ("Label", "Prediction", "Error")]
+        if "width" in result.values:
+            numbers += [result.with_unit("Interval width"), "Inside"]
+    note = "" if kind.is_single else "Each structure's worst value only."
+    title = f"Worst predictions, on {result.rows_name}"
+    return PageTable(title, texts + numbers, rows, note, text_columns=len(texts))
 
 
-def facts_table(run: Run) -> Table:
+def facts_table(run: RunResults) -> PageTable:
+    """Return the run's model, data, cost and machine."""
     record = run.record
     machine = (record.hardware.get(key) for key in ("cpu", "gpu", "system"))
-    facts = {"Model": record.model, "Pretrained": record.pretrained, "Data": run.data}
+    facts = {"Model": record.model, "Pretrained": record.pretrained, "Data": run.data_name}
     if isinstance(record, Metrics):
         facts["Structures"] = ", ".join(f"{count:,} {part}" for part, count in record.rows.items())
     facts |= {
         "Parameters": f"{record.parameters:,}" if record.parameters else None,
-        "Seconds a fold" if isinstance(record, Summary) else "Seconds": number(run.seconds),
+        "Seconds a fold" if isinstance(record, Summary) else "Seconds": number(run.record.seconds),
         "Threads": str(record.threads or ""),
         "Hardware": ", ".join(str(part) for part in machine if part),
         "Versions": ", ".join(f"{name} {version}" for name, version in record.versions.items()),
     }
-    return Table("", [], [Row(fact) for fact in facts.items() if fact[1]], text_columns=2)
+    return PageTable("", [], [PageRow(fact) for fact in facts.items() if fact[1]], text_columns=2)
 
 
-def settings_table(run: Run) -> Table:
-    rows = [Row([key, setting_text(value)]) for key, value in run.settings.items()]
-    return Table("Every setting", [], rows, text_columns=2, is_folded=True)
+def settings_table(run: RunResults) -> PageTable:
+    """Return every setting of the run, in a table that starts collapsed."""
+    rows = [PageRow([key, setting_text(value)]) for key, value in run.settings.items()]
+    return PageTable("Every setting", [], rows, text_columns=2, is_collapsed=True)
 
 
 def setting_text(value: object) -> str:
-    """As `--set` takes it."""
-    return (
-        "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    )
-
-
-def _place(outcome: Outcome, value: Mapping) -> str:
-    target, parts = outcome.target, []
-    if target.types:
-        parts.append(f"{target.types[value['type']]}, atoms {value['atom']} and {value['partner']}")
-    if target.level == "atom":
-        parts.append(f"atom {value['atom']} ({SYMBOLS[value['element']]})")
-    if target.shape:
-        parts.append(COMPONENTS[target.role or ""][value["component"]])
-    return ", ".join(parts)
+    """Return a setting's value as a config file spells it."""
+    if value is None:
+        return "null"
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -75,6 +75,7 @@ class Scores(Record):
     """
 
     model_config = ConfigDict(allow_inf_nan=False, extra="allow")
+    __pydantic_extra__: dict[str, float | None] = Field(init=False)
 
     count: int | None = None
     unit: str = ""
@@ -110,12 +111,9 @@ def mean_scores(cv_folds: Sequence[Scores]) -> Scores:
     }
     combined = {}
     for name in sorted({name for scores in cv_folds for name in scores.model_fields_set}):
-        if name != "folds":
-            values = [
-                getattr(scores, name) for scores in cv_folds if name in scores.model_fields_set
-            ]
-            values = [value for value in values if value is not None]
-            combined[name] = combine.get(name, fmean)(values) if values else None
+        found = [getattr(s, name) for s in cv_folds if name in s.model_fields_set]
+        values = [value for value in found if value is not None]
+        combined[name] = combine.get(name, fmean)(values) if values else None
     return Scores(**combined, folds=list(cv_folds))
 
 
@@ -206,6 +204,16 @@ class Summary(RecordFile):
     def cv_folds(self) -> list[int]:
         """The numbers of the finished folds."""
         return [entry.fold for entry in self.folds]
+
+    @property
+    def cv_fold_scores(self) -> tuple[float, ...]:
+        """The score of each finished fold."""
+        return tuple(entry.score for entry in self.folds)
+
+    @property
+    def one_member_scores(self) -> tuple[float, ...]:
+        """The score of each fold's first member alone; none unless the model has several."""
+        return tuple(e.one_member_score for e in self.folds if e.one_member_score is not None)
 
     @property
     def seconds(self) -> float:

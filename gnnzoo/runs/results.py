@@ -1,6 +1,6 @@
-"""What a folder says of a model, in the form that figures and tables draw on."""
+"""A results folder once it is read: the scores and predicted values that a report draws."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,127 +9,162 @@ import numpy as np
 import pandas as pd
 
 from gnnzoo.errors import unknown
-from gnnzoo.runs.records import Metrics, Scores, Summary, mean_scores
+from gnnzoo.runs.records import CROSS_VALIDATION, Metrics, Scores, Summary, mean_scores
+from gnnzoo.targets.kind import Kind
 from gnnzoo.targets.target import Target
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """How a model did on one target."""
+class TargetResults:
+    """How a model did on one target.
+
+    Attributes:
+        target: The target.
+        part: The rows that it is judged on, such as "test". It is a key of `scores`.
+        scores: The scores by part of the split, or by fold.
+        values: One row for each labelled value of `part`, with `id`, `formula`, `structure`,
+            `label` and `predicted`, and whatever else the target's kind reads.
+        labels: The labels by part of the split: `label`, and any `type` or `component`.
+        by_structure: Each structure's label, or its mean error where it has several values.
+        cv_folds: The number of folds that `values` are pooled from; 0 for a single run.
+    """
 
     target: Target
-    part: str  # the key of `scores` that `values` belong to
-    scores: dict[str, Scores]  # by part of the split, or by fold
-    values: pd.DataFrame  # as `read_values` gives them, with `id` and `formula`
-    labels: dict[str, pd.DataFrame]  # by part of the split: `label`, and for pairs `type`
-    by_structure: pd.Series  # by `structure`: the label, or the mean error where there are several
-    folds: int = 0  # how many `values` are pooled from
+    part: str
+    scores: dict[str, Scores]
+    values: pd.DataFrame
+    labels: dict[str, pd.DataFrame]
+    by_structure: pd.Series
+    cv_folds: int = 0
+
+    @property
+    def kind(self) -> Kind:
+        """The target's kind."""
+        return self.target.kind
 
     @property
     def headline(self) -> Scores:
+        """The scores on the rows that the target is judged on."""
         return self.scores[self.part]
 
     @property
     def has_labels(self) -> bool:
+        """Whether there are labels to compare the predictions with."""
         return "label" in self.values and not self.values.empty
 
     @property
     def unit(self) -> str:
-        return self.target.unit + "/atom" * (self.target.role == "energy")
+        """The unit of `values` and of the scores, such as eV/atom for a potential's energy."""
+        return self.kind.score_unit
 
     @property
     def rows_name(self) -> str:
-        """Such as "test rows of 5 folds"."""
-        part = {"train": "training", "cross-validation": "test"}.get(self.part, self.part)
-        folds = {0: "", 1: " of one fold"}.get(self.folds, f" of {self.folds} folds")
-        return f"{part} rows{folds}"
+        """The rows that the target is judged on, in words, such as "test rows of 5 folds"."""
+        part = {"train": "training", CROSS_VALIDATION: "test"}.get(self.part, self.part)
+        if not self.cv_folds:
+            return f"{part} rows"
+        return f"{part} rows of {'one fold' if self.cv_folds == 1 else f'{self.cv_folds} folds'}"
 
     @property
     def title(self) -> str:
+        """A figure's title, such as "gap, test rows"."""
         return f"{self.target.name}, {self.rows_name}"
-
-    def with_unit(self, quantity: str) -> str:
-        return f"{quantity} ({self.unit})" if self.unit else quantity
 
     @property
     def errors(self) -> np.ndarray:
-        return absolute_errors(self.target, self.values)
+        """The absolute error of each row of `values`; for classes, 1 where the class is wrong."""
+        return self.kind.value_errors(self.values)
+
+    def with_unit(self, quantity: str) -> str:
+        """Return an axis label, such as "MAE (eV)".
+
+        Args:
+            quantity: The words before the unit.
+        """
+        return f"{quantity} ({self.unit})" if self.unit else quantity
 
     def worst(self, count: int) -> pd.DataFrame:
-        """The largest errors, or the least probable labels; each structure stands only once."""
-        if self.target.classes:
-            labels = self.values["label"].to_numpy().astype(int)
-            badness = 1 - self.probabilities[np.arange(len(labels)), labels]
-        else:
-            badness = self.errors
-        peaks = pd.Series(badness).groupby(self.values["structure"].to_numpy()).idxmax().to_numpy()
-        peaks = peaks[self.errors[peaks] > 0]
-        return self.values.iloc[peaks[np.argsort(-badness[peaks], kind="stable")[:count]]]
+        """Return the rows of `values` with the largest errors, or the least probable labels.
 
-    @property
-    def probabilities(self) -> np.ndarray:
-        """[values, classes]"""
-        return self.values[[f"p{k}" for k in range(len(self.target.classes))]].to_numpy()
+        Args:
+            count: The most rows to return. Each structure gives only its worst value.
+        """
+        losses = self.kind.value_losses(self.values)
+        rows = pd.Series(losses).groupby(self.values["structure"].to_numpy()).idxmax().to_numpy()
+        rows = rows[self.errors[rows] > 0]
+        return self.values.iloc[rows[np.argsort(-losses[rows], kind="stable")[:count]]]
 
 
 @dataclass(frozen=True)
-class Run:
-    """A training run, a cross-validation or a Matbench task."""
+class RunResults:
+    """The results of a training run, a cross-validation or a Matbench task.
+
+    Attributes:
+        folder: The folder that was read.
+        name: What tables and legends call the run.
+        record: Its `metrics.json`, or a task's `summary.json`.
+        data_name: The name of its data.
+        is_official: False if the data stand in for a Matbench task's official file.
+        settings: Its settings by dotted key, such as "train.epochs".
+        by_target: The results of each target, by its name.
+        auxiliary: The scores of each auxiliary target, by part of the split.
+        histories: The `history.csv` of the run, or of each fold.
+        embedding_map: Each structure's `id`, `x`, `y` and index `structure`, if there is a map.
+    """
 
     folder: Path
-    record: Metrics | Summary
-    data: str
-    official: bool
-    seconds: float
-    settings: dict[str, Any]
-    outcomes: dict[str, Outcome]
-    auxiliary: dict[str, dict[str, Scores]]  # by target, then by part
-    histories: list[pd.DataFrame]  # one for each fold
-    plane: pd.DataFrame | None  # id, x, y, structure
     name: str
+    record: Metrics | Summary
+    data_name: str
+    is_official: bool
+    settings: dict[str, Any]
+    by_target: dict[str, TargetResults]
+    auxiliary: dict[str, dict[str, Scores]]
+    histories: list[pd.DataFrame]
+    embedding_map: pd.DataFrame | None
 
     @property
-    def marks(self) -> list[str]:
-        """What must stand beside any score of this run."""
-        parent = self.record.pretrained
-        return ["unofficial data"] * (not self.official) + [f"pretrained: {parent}"] * bool(parent)
+    def caveats(self) -> list[str]:
+        """What must stand beside any score of this run, such as "unofficial data"."""
+        caveats = [] if self.is_official else ["unofficial data"]
+        if self.record.pretrained:
+            caveats.append(f"pretrained: {self.record.pretrained}")
+        return caveats
 
-    def outcome(self, target: str | None = None) -> Outcome:
-        """By default, that of the first target."""
+    def for_target(self, target: str | None = None) -> TargetResults:
+        """Return the results of one target.
+
+        Args:
+            target: Its name. By default, the run's first target.
+        """
         if target is None:
-            return next(iter(self.outcomes.values()))
-        if target not in self.outcomes:
-            raise unknown("target", target, self.outcomes)
-        return self.outcomes[target]
+            return next(iter(self.by_target.values()))
+        if target not in self.by_target:
+            raise unknown("target", target, self.by_target)
+        return self.by_target[target]
 
 
-def is_single(target: Target) -> bool:
-    """Whether a structure has one value of it."""
-    return target.level == "structure" and not target.shape
+def scores_with_mean(part: str, by_cv_fold: Mapping[int, Scores]) -> dict[str, Scores]:
+    """Return the folds' mean under the key `part`, followed by "fold 0", "fold 1" and so on."""
+    each = {f"fold {cv_fold}": scores for cv_fold, scores in by_cv_fold.items()}
+    return {part: mean_scores(list(each.values())), **each}
 
 
-def absolute_errors(target: Target, values: pd.DataFrame) -> np.ndarray:
-    """For classes, 1 where the class is wrong."""
-    errors = np.abs(values["predicted"].to_numpy() - values["label"].to_numpy())
-    return np.sign(errors) if target.classes else errors
-
-
-def pooled(base: Outcome, part: str, folds: dict[int, Outcome]) -> Outcome:
-    """`base`, judged by the rows that each of `folds` held out."""
-    by_fold = {f"fold {fold}": outcome.headline for fold, outcome in folds.items()}
+def pooled(base: TargetResults, part: str, cv_folds: Mapping[int, TargetResults]) -> TargetResults:
+    """Return `base` with the values and scores of the rows that each of `cv_folds` held out."""
     return replace(
         base,
         part=part,
-        scores={part: mean_scores(list(by_fold.values())), **by_fold},
-        values=_joined([outcome.values for outcome in folds.values()]),
-        folds=len(folds),
+        scores=scores_with_mean(part, {k: result.headline for k, result in cv_folds.items()}),
+        values=_joined([result.values for result in cv_folds.values()]),
+        cv_folds=len(cv_folds),
     )
 
 
 def _joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Only the columns that all have: a fold with few validation rows has no intervals."""
     filled = [table for table in tables if not table.empty] or tables
+    # Only the columns that all have: a fold with few validation rows has no intervals.
     joined = pd.concat(filled, join="inner", ignore_index=True)
-    # Each fold numbers its structures from 0.
-    folds = np.repeat(range(len(filled)), [len(table) for table in filled])
-    return joined.assign(structure=joined["structure"] * len(filled) + folds)
+    # Each fold numbers its structures from 0, so the numbers are interleaved to stay distinct.
+    offsets = np.repeat(range(len(filled)), [len(table) for table in filled])
+    return joined.assign(structure=joined["structure"] * len(filled) + offsets)

@@ -2,14 +2,18 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from gnnzoo.errors import GnnzooError
-from gnnzoo.runs.baseline import baseline_scores
-from gnnzoo.runs.csv_records import read_columns, read_header, read_history
-from gnnzoo.runs.predictions import read_values
+from gnnzoo.runs import migrations
+from gnnzoo.runs.csv_records import (
+    EMBEDDING_MAP_FILE,
+    HISTORY_FILE,
+    read_embedding_map,
+    read_history,
+)
+from gnnzoo.runs.predictions import read_predictions
 from gnnzoo.runs.records import (
     CROSS_VALIDATION,
     METRICS_FILE,
@@ -18,122 +22,119 @@ from gnnzoo.runs.records import (
     Metrics,
     Scores,
     StoredConfig,
+    cv_fold_folder,
     naming_read_errors,
 )
-from gnnzoo.runs.results import Outcome, Run, absolute_errors, is_single, pooled
+from gnnzoo.runs.results import RunResults, TargetResults, pooled
 from gnnzoo.targets.target import Target
 from gnnzoo.train.config_files import flatten
 
 
-def read_training(folder: Path, part: str | None = None) -> Run:
-    """Each target is judged on `part`, or else on the most held-out rows that have its label."""
+def read_training(folder: Path, part: str | None = None) -> RunResults:
+    """Return the results in a run's folder.
+
+    Each target is judged on `part`. By default that is the folds' test rows after a
+    cross-validation, and otherwise the first of test, validation and train that has its labels.
+    """
     metrics = Metrics.read(folder)
-    if "train" not in metrics.scores or not metrics.scores["train"]:
+    if not migrations.has_labels(metrics):
         raise GnnzooError(
             f"{folder / METRICS_FILE} has no scores; for a forest's fold, give the task's folder"
         )
-    settings = flatten(StoredConfig.read(folder).config) if (folder / "run.json").exists() else {}
-    targets = metrics.targets or _guess_targets(folder, metrics, settings)
-    structures, values = read_values(folder / PREDICTIONS_FILE, targets)
+    has_config = (folder / StoredConfig.file_name).exists()
+    settings = flatten(StoredConfig.read(folder).config) if has_config else {}
+    targets = metrics.targets or migrations.infer_targets(folder, metrics, settings)
+    structures, values = read_predictions(folder, targets)
     scores = {
         name: {key: found[name] for key, found in metrics.scores.items() if name in found}
         for name in (*metrics.scores["train"], *values)
     }
     with naming_read_errors(folder / PREDICTIONS_FILE):
-        outcomes = {
-            t.name: _outcome(t, structures, values.pop(t.name), scores[t.name], part)
+        by_target = {
+            t.name: _target_results(t, structures, values.pop(t.name), scores[t.name], part)
             for t in targets
         }
-    history, plane = folder / "history.csv", folder / "embedding_map.csv"
-    run = Run(
+    has_map = (folder / EMBEDDING_MAP_FILE).exists()
+    run = RunResults(
         folder=folder,
-        record=metrics,
-        data=metrics.data.name,
-        official=metrics.data.official_data,
-        seconds=metrics.seconds,
-        settings=settings,
-        outcomes=outcomes,
-        auxiliary={name: found for name, found in scores.items() if name not in outcomes},
-        histories=[read_history(folder)] if history.exists() else [],
-        plane=_read_plane(plane, structures) if plane.exists() else None,
         name=folder.resolve().name,
+        record=metrics,
+        data_name=metrics.data.name,
+        is_official=metrics.data.official_data,
+        settings=settings,
+        by_target=by_target,
+        auxiliary={name: found for name, found in scores.items() if name not in by_target},
+        histories=[read_history(folder)] if (folder / HISTORY_FILE).exists() else [],
+        embedding_map=_with_structures(read_embedding_map(folder), structures) if has_map else None,
     )
-    if part is None and (by_target := metrics.scores.get(CROSS_VALIDATION)):
-        return _with_folds(run, max(len(found.folds) for found in by_target.values()))
+    if part is None and (means := metrics.scores.get(CROSS_VALIDATION)):
+        return _with_cv_folds(run, max(len(mean.folds) for mean in means.values()))
     return run
 
 
-def _with_folds(run: Run, count: int) -> Run:
-    folds = [read_training(run.folder / f"fold_{fold}", "test") for fold in range(count)]
-    outcomes = {}
-    for name, final in run.outcomes.items():
-        joined = pooled(final, CROSS_VALIDATION, {k: f.outcome(name) for k, f in enumerate(folds)})
-        kept = {f"final model, {part}": found for part, found in final.scores.items()}
-        outcomes[name] = replace(joined, scores=joined.scores | kept)
-    return replace(run, outcomes=outcomes, histories=[h for f in folds for h in f.histories])
+def _with_cv_folds(final: RunResults, count: int) -> RunResults:
+    """Return the results of the `final` model, judged by its `count` folds' test rows instead."""
+    cv_folds = [read_training(cv_fold_folder(final.folder, k), "test") for k in range(count)]
+    by_target = {}
+    for name, result in final.by_target.items():
+        held_out = {k: run.for_target(name) for k, run in enumerate(cv_folds)}
+        joined = pooled(result, CROSS_VALIDATION, held_out)
+        own_scores = {f"final model, {part}": scores for part, scores in result.scores.items()}
+        by_target[name] = replace(joined, scores=joined.scores | own_scores)
+    histories = [history for run in cv_folds for history in run.histories]
+    return replace(final, by_target=by_target, histories=histories)
 
 
-def _outcome(
+def _target_results(
     target: Target,
     structures: pd.DataFrame,
     values: pd.DataFrame,
     stored: dict[str, Scores],
     part: str | None,
-) -> Outcome:
-    columns = ["label", "type"] if target.types else ["label"]
-    parts = values.pop("part").to_numpy()
-    labels = {name: values.loc[parts == index, columns] for index, name in enumerate(PARTS)}
-    scores = {}
-    for name in (name for name in reversed(PARTS) if name in stored):
-        if len(labels[name]) != stored[name].count:
-            raise GnnzooError(
-                f"it has {len(labels[name])} {name} values of {target.name!r}, "
-                f"but {METRICS_FILE} scored {stored[name].count}"
-            )
-        baseline = baseline_scores(target, labels["train"], labels[name])
-        scores[name] = stored[name].model_copy(update={"baseline": baseline})
+) -> TargetResults:
+    kind, parts = target.kind, values.pop("part").to_numpy()
+    columns = [name for name in ("label", "type", "component") if name in values]
+    labels = {
+        name: values.loc[parts == index, columns].reset_index(drop=True)
+        for index, name in enumerate(PARTS)
+    }
+    scores = _with_baselines(target, stored, labels)
     part = part or next((name for name in scores if scores[name].count), "train")
     if part not in scores:
         raise GnnzooError(f"the run has no {part} scores of {target.name!r}")
 
-    shown = values["label"].to_numpy() if is_single(target) else absolute_errors(target, values)
+    shown = values["label"].to_numpy() if kind.is_single else kind.value_errors(values)
     by_structure = pd.Series(shown).groupby(values["structure"].to_numpy()).mean()
     values = values[parts == PARTS.index(part)]
     rows = values["structure"].to_numpy()
     names = {key: pd.Categorical(structures[key]).take(rows) for key in ("id", "formula")}
-    labels = {name: table.reset_index(drop=True) for name, table in labels.items() if len(table)}
     values = values.assign(**names).reset_index(drop=True)
-    return Outcome(target, part, scores, values, labels, by_structure)
+    labels = {name: table for name, table in labels.items() if len(table)}
+    return TargetResults(target, part, scores, values, labels, by_structure)
 
 
-def _read_plane(path: Path, structures: pd.DataFrame) -> pd.DataFrame:
-    """Ids may repeat, so the second point of an id is the second structure of that id."""
-    plane, known = (
-        table.assign(repeat=table.groupby("id").cumcount())
-        for table in (read_columns(path, ["id"], ["x", "y"]), structures[["id"]])
-    )
-    return plane.merge(known.reset_index(names="structure"), on=["id", "repeat"]).dropna()
-
-
-def _guess_targets(folder: Path, metrics: Metrics, settings: dict[str, Any]) -> list[Target]:
-    """Release 0.1 did not list its targets, which were numbers or classes, of cells or atoms."""
-    path, targets = folder / PREDICTIONS_FILE, []
-    with naming_read_errors(path):
-        header = read_header(path)
-    has_atoms = "atom" in header and "atom_label" not in header
-    for name, scores in metrics.scores["train"].items():
-        start, is_per_atom = f"p({name}=", False
-        if has_atoms:  # a structure's label is repeated for each atom, but scored once
-            labels = read_columns(path, [f"{name}_label"], [])[f"{name}_label"]
-            scored = sum(metrics.scores.get(p, {}).get(name, Scores()).count or 0 for p in PARTS)
-            is_per_atom = scored == (labels != "").sum()
-        with naming_read_errors(path):
-            target = Target(
-                name=name,
-                unit=scores.unit,
-                level="atom" if is_per_atom else "structure",
-                classes=tuple(cell[len(start) : -1] for cell in header if cell.startswith(start)),
-                log=bool(settings.get(f"targets.{name}.log")),
+def _with_baselines(
+    target: Target, stored: dict[str, Scores], labels: dict[str, pd.DataFrame]
+) -> dict[str, Scores]:
+    """Return the stored scores of each part, test rows first, with the baseline on those rows."""
+    scores = {name: stored[name] for name in reversed(PARTS) if name in stored}
+    for name, found in scores.items():
+        if len(labels[name]) != found.count:
+            raise GnnzooError(
+                f"it has {len(labels[name])} {name} values of {target.name!r}, "
+                f"but {METRICS_FILE} scored {found.count}"
             )
-        targets.append(target)
-    return targets
+        if len(labels["train"]) and len(labels[name]):
+            baseline = Scores(**target.kind.baseline_scores(labels["train"], labels[name]))
+            scores[name] = found.model_copy(update={"baseline": baseline})
+    return scores
+
+
+def _with_structures(points: pd.DataFrame, structures: pd.DataFrame) -> pd.DataFrame:
+    """Return the map's points with `structure`, the index of the structure that each stands for."""
+    # Ids may repeat, so the second point of an id is the second structure of that id.
+    points, known = (
+        table.assign(repeat=table.groupby("id").cumcount())
+        for table in (points, structures[["id"]])
+    )
+    return points.merge(known.reset_index(names="structure"), on=["id", "repeat"]).dropna()

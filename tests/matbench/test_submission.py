@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gnnzoo
-from gnnzoo.matbench.scores import fold_scores, submitted_scores
+from gnnzoo.matbench.scores import cv_fold_scores, submitted_scores
 from gnnzoo.matbench.tasks import TASKS
 from tests.samples import TINY
 
@@ -52,9 +52,9 @@ def test_class_scores_equal_matbenchs_and_the_true_area_is_kept_apart(matbench):
     rng = np.random.default_rng(0)
     labels = rng.random(200) < 0.4
     probabilities = 0.3 * labels + 0.7 * rng.random(200)
-    ours = fold_scores(TASKS["mp_is_metal"], labels * 1.0, probabilities)
+    ours = cv_fold_scores(TASKS["mp_is_metal"], labels * 1.0, probabilities)
     theirs = matbench.data_ops.score_array(
         labels.tolist(), probabilities.tolist(), "classification"
     )
     assert submitted_scores(ours) == pytest.approx(dict(theirs))
-    assert ours["roc_auc"] > ours["balanced_accuracy"] + 0.05
+    assert ours.roc_auc > ours.balanced_accuracy + 0.05

@@ -10,7 +10,6 @@ from matplotlib.text import Text
 
 from gnnzoo.files import write_json
 from gnnzoo.tables.writing import save_csv
-from gnnzoo.targets.scores import score
 from gnnzoo.targets.target import Target
 
 GAP = Target(name="gap", unit="eV")
@@ -47,13 +46,14 @@ def write_run(folder, labels, predicted, splits, target=GAP, columns=(), **metri
     history = {"epoch": [1, 2, 3], "train_loss": [0.9, 0.5, 0.4], "val_loss": [1.0, 0.7, 0.6]}
     save_csv(folder / "history.csv", list(history), [history])
     chosen = {part: (splits == part) & ~np.isnan(labels) for part in dict.fromkeys(splits.tolist())}
+    score = (target if target.classes else Target(name=name, unit=target.unit)).kind.score
     document = {
         "format_version": 1,
         "model": "cgcnn",
         "data": {"name": "salts"},
         "seconds": 1.0,
         "targets": [target.model_dump(mode="json")],
-        "scores": {p: {name: score(target, labels[r], predicted[r])} for p, r in chosen.items()},
+        "scores": {p: {name: score(labels[r], predicted[r])} for p, r in chosen.items()},
     }
     write_json(folder / "metrics.json", document | metrics)
     return folder
@@ -65,9 +65,9 @@ def small_run(folder, **options):
     return write_run(folder, [1, 2, 9, 3, 6], [1, 2, 9, 3.5, 4], splits, **options)
 
 
-def write_task(folder, task="phonons", rows=1265, **summary):
-    """Folds 0 and 2, each a `small_run`."""
-    for fold in (0, 2):
+def write_task(folder, task="phonons", rows=1265, with_folds=True, **summary):
+    """Folds 0 and 2, each a `small_run`. A published result comes without them."""
+    for fold in (0, 2) if with_folds else ():
         small_run(folder / f"fold_{fold}", target=Target(name="last phdos peak", unit="1/cm"))
     folds = [{"fold": k, "score": 1.25, "scores": {"mae": 1.25}, "seconds": 1.0} for k in (0, 2)]
     document = {

@@ -46,7 +46,7 @@ def test_the_roc_curve_has_the_area_that_the_run_scored_despite_ties(tmp_path):
     labels = rng.integers(2, size=200)
     chances = (0.3 * labels + 0.7 * rng.random(200)).round(1)
     run = figures.read_run(class_run(tmp_path, ("no", "yes"), labels, np.c_[1 - chances, chances]))
-    assert f"yes: AUC {run.outcome().headline.roc_auc:.3f}" in texts(figures.roc_curve(run))
+    assert f"yes: AUC {run.for_target().headline.roc_auc:.3f}" in texts(figures.roc_curve(run))
 
 
 def test_the_confusion_matrix_has_labels_down_and_predictions_across(tmp_path):

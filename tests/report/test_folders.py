@@ -4,7 +4,7 @@ import pytest
 from gnnzoo.errors import GnnzooError
 from gnnzoo.report.figures.periodic_table import element_errors
 from gnnzoo.report.folders import read_run, read_runs
-from gnnzoo.runs import predictions as values
+from gnnzoo.runs import predictions
 from gnnzoo.targets.target import Target
 from tests.report.made_up import HOSTILE_IDS, edit_json, small_run, write_run, write_task
 
@@ -12,7 +12,7 @@ KIND = Target(name="kind", classes=("-a", "b", "c"))
 
 
 def test_the_baseline_is_the_training_median_scored_on_the_same_rows(tmp_path):
-    scores = read_run(small_run(tmp_path)).outcome().scores
+    scores = read_run(small_run(tmp_path)).for_target().scores
     assert scores["test"].baseline.mae == 2.5
     assert scores["train"].baseline.mae == pytest.approx(8 / 3)
 
@@ -20,7 +20,7 @@ def test_the_baseline_is_the_training_median_scored_on_the_same_rows(tmp_path):
 def test_the_baseline_of_classes_is_the_commonest_in_training(tmp_path):
     labels, splits = [0, 0, 1, 0, 1, 1, 2], ["train"] * 3 + ["test"] * 4
     write_run(tmp_path, labels, np.eye(3)[labels], splits, KIND)
-    baseline = read_run(tmp_path).outcome().headline.baseline
+    baseline = read_run(tmp_path).for_target().headline.baseline
     assert (baseline.accuracy, baseline.balanced_accuracy) == (0.25, pytest.approx(1 / 3))
 
 
@@ -30,41 +30,41 @@ def test_the_baseline_of_classes_is_the_commonest_in_training(tmp_path):
 )
 def test_a_target_is_judged_on_the_most_held_out_rows_with_labels(tmp_path, held_out, label, part):
     write_run(tmp_path, [1, 2, label], [1, 2, 3], ["train", "train", held_out])
-    assert read_run(tmp_path).outcome().part == part
+    assert read_run(tmp_path).for_target().part == part
 
 
 def test_ids_come_back_as_they_were_given(tmp_path):
     ids = [*HOSTILE_IDS, "'=x", "a\rb", "c\nd", ""]
     write_run(tmp_path, range(10), range(10), ["train"] * 10, columns={"id": ids})
     run = read_run(tmp_path)
-    assert run.outcome().values["id"].tolist() == run.plane["id"].tolist() == ids
+    assert run.for_target().values["id"].tolist() == run.embedding_map["id"].tolist() == ids
 
 
 def test_windows_line_ends_are_read(tmp_path):
     path = small_run(tmp_path) / "predictions.csv"
     path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    assert read_run(tmp_path).outcome().errors.tolist() == [0.5, 2]
+    assert read_run(tmp_path).for_target().errors.tolist() == [0.5, 2]
 
 
 @pytest.mark.parametrize("cells", [1, 30, 10_000])
 def test_pairs_have_a_baseline_by_type_wherever_a_chunk_ends(tmp_path, monkeypatch, cells):
-    monkeypatch.setattr(values, "CHUNK_CELLS", cells)
+    monkeypatch.setattr(predictions, "CHUNK_CELLS", cells)
     target = Target(name="j", level="pair", types=("1JHC", "2JHH"))
     columns = {"id": list("aabbcc"), "type": target.types * 3}
     columns = {k: list(v) for k, v in columns.items()} | {"atom_index_0": 0, "atom_index_1": 1}
     splits = ["train"] * 2 + ["test"] * 4
     write_run(tmp_path, [100, 1, 104, 2, 96, 0], [100, 1, 99, 9, 95, 0], splits, target, columns)
-    outcome = read_run(tmp_path).outcome()
-    baseline = outcome.headline.baseline
+    result = read_run(tmp_path).for_target()
+    baseline = result.headline.baseline
     assert {name: found.mae for name, found in baseline.types.items()} == {"1JHC": 4, "2JHH": 1}
     assert baseline.log_mae == pytest.approx(np.log(2))
-    assert outcome.worst(5)[["id", "label"]].to_numpy().tolist() == [["b", 2], ["c", 96]]
+    assert result.worst(5)[["id", "label"]].to_numpy().tolist() == [["b", 2], ["c", 96]]
 
 
 def test_an_element_has_the_mean_error_of_the_structures_that_hold_it(tmp_path):
     formulas = ["Na1 Cl1", "Na1 Cl1", "K0.5 Na0.5 F1", "K4 F4"]
     write_run(tmp_path, [0] * 4, [1, -2, 6, 10], ["train"] * 4, columns={"formula": formulas})
-    found = element_errors(read_run(tmp_path).outcome())
+    found = element_errors(read_run(tmp_path).for_target())
     assert found["error"].to_dict() == {9: 8, 11: 3, 17: 1.5, 19: 8}
     assert found["structures"][11] == 3
 
@@ -84,11 +84,11 @@ def test_the_targets_of_release_0_1_are_worked_out(tmp_path, kind):
     )
     edit_json(tmp_path / "metrics.json", lambda metrics: metrics.pop("targets"))
     (tmp_path / "embedding_map.csv").unlink()
-    assert read_run(tmp_path).outcome().target == target
+    assert read_run(tmp_path).for_target().target == target
 
 
 def test_the_structures_of_different_folds_are_kept_apart(tmp_path):
-    assert read_run(write_task(tmp_path)).outcome().worst(10)["label"].tolist() == [6, 6, 3, 3]
+    assert read_run(write_task(tmp_path)).for_target().worst(10)["label"].tolist() == [6, 6, 3, 3]
 
 
 def test_runs_are_named_by_what_tells_them_apart(tmp_path):

@@ -12,12 +12,17 @@ from typer.testing import CliRunner
 
 from gnnzoo.cli.reporting import report
 from gnnzoo.errors import GnnzooError
+from gnnzoo.formats.objects import as_material
 from gnnzoo.matbench.leaderboard import leaderboard
 from gnnzoo.report.folders import read_run
 from gnnzoo.report.page import write_report
 from gnnzoo.report.tables import leaderboard_table
-from gnnzoo.targets.target import Target
+from gnnzoo.runs.predictions import PredictedRow, write_predictions
+from gnnzoo.runs.records import RESULT_FORMAT, Metrics
+from gnnzoo.targets.kind import Kind
+from gnnzoo.targets.target import KINDS, Target
 from tests.report.made_up import HOSTILE_IDS, Page, small_run, write_run, write_task
+from tests.samples import salts
 
 NAME = "</title><b>$x^$ _带隙😀"
 
@@ -93,13 +98,13 @@ def test_a_task_stands_on_the_board_of_its_own_folds_with_its_marks(tmp_path):
 
 @pytest.mark.parametrize("summary", [{"rows": 30}, {"scored_on": "validation"}])
 def test_other_rows_are_not_set_beside_the_board(tmp_path, summary):
-    write_task(tmp_path, model="forest", **summary)
+    write_task(tmp_path, with_folds=False, **summary)
     assert leaderboard_table([read_run(tmp_path)]) is None
 
 
 def test_tasks_without_labels_share_a_page_of_scores(tmp_path):
-    write_task(tmp_path / "phonons", model="forest")
-    write_task(tmp_path / "jdft2d", "jdft2d", rows=636, model="forest")
+    write_task(tmp_path / "phonons", with_folds=False)
+    write_task(tmp_path / "jdft2d", "jdft2d", rows=636, with_folds=False)
     (tmp_path / "unfinished").mkdir()
     page = Page(write_report(tmp_path))
     assert (page.row("phonons")["Score"], page.row("phonons")["By"]) == ("1.25", "MEGNet")
@@ -138,6 +143,40 @@ def test_pairs_are_drawn_by_type(tmp_path):
     )
     assert page.row("b")["Where"] == "2JHH, atoms 4 and 7"
     assert all({*target.types} <= set(page.pictures[f"{t}: j"]) for t in ("Parity", "Residuals"))
+
+
+class Spectrum(Kind):
+    """A kind that the report has never heard of, with a score of its own."""
+
+    name = "spectrum"
+    components = ("red", "green", "blue")
+
+    def score(self, labels, values, bounds=(), materials=()):
+        return super().score(labels, values) | {"peak_shift": 0.125}
+
+
+def test_a_new_kind_of_target_gets_a_page(tmp_path, monkeypatch):
+    monkeypatch.setitem(KINDS, "spectrum", Spectrum)
+    target = Target(name="light", unit="W", kind_name="spectrum")
+    labels = np.arange(6.0).reshape(2, 3)
+    values = labels + np.array([[0, 0, 0], [1, 5, 0]])
+    rows = [
+        PredictedRow(part[:2], as_material(atoms), part, {"light": label}, {"light": value}, {})
+        for part, atoms, label, value in zip(
+            ["train", "test"], salts(2), labels, values, strict=True
+        )
+    ]
+    write_predictions(tmp_path, [target], [], rows)
+    scores = {
+        row.part: {"light": target.kind.score(row.labels["light"], row.values["light"])}
+        for row in rows
+    }
+    facts = {"model": "cgcnn", "data": {"name": "salts"}, "seconds": 1}
+    Metrics(format_version=RESULT_FORMAT, targets=[target], scores=scores, **facts).write(tmp_path)
+    page = Page(write_report(tmp_path))
+    assert (page.row("test")["MAE (W)"], page.row("test")["Peak shift"]) == ("2", "0.125")
+    assert ["te", rows[1].material.formula, "green", "4", "9", "5"] in page.rows
+    assert {"Label (W)", "n = 3"} <= set(page.pictures["Parity: light"])
 
 
 @pytest.mark.parametrize("other", ["gap", "another target"])

@@ -24,11 +24,11 @@ def test_cross_validation_of_several_kinds_of_target(tmp_path):
     settings = QUICK | {"split.folds": 2, "targets.q.kind": "per_atom"}
     model = gnnzoo.fit(table, ["y", "kind", "q"], "cgcnn", out=tmp_path, settings=settings)
     stored, run = model.card.scores["cross-validation"], read_run(tmp_path)
-    assert [len(outcome.values) for outcome in run.outcomes.values()] == [21, 24, 48]
-    assert run.outcome("y").headline.mae == pytest.approx(stored["y"]["mae"])
-    assert run.outcome("q").errors.max() == pytest.approx(stored["q"]["max_error"])
+    assert [len(result.values) for result in run.by_target.values()] == [21, 24, 48]
+    assert run.for_target("y").headline.mae == pytest.approx(stored["y"]["mae"])
+    assert run.for_target("q").errors.max() == pytest.approx(stored["q"]["max_error"])
     wrong = {r["id"] for r in read_csv("cross_validation.csv") if r["kind"] != r["kind_label"]}
-    assert set(run.outcome("kind").worst(24)["id"]) == wrong
+    assert set(run.for_target("kind").worst(24)["id"]) == wrong
     assert len(run.histories) == 2
 
 
@@ -42,14 +42,14 @@ def test_a_potential_is_shown_per_atom_and_by_component(tmp_path):
     model = gnnzoo.fit(frames, list(found), "schnet", out=tmp_path, settings=settings)
     run = read_run(tmp_path)
     for name, stored in model.card.scores["test"].items():
-        outcome = run.outcome(name)
-        assert (outcome.unit, outcome.errors.mean()) == (
+        result = run.for_target(name)
+        assert (result.unit, result.errors.mean()) == (
             stored["unit"],
             pytest.approx(stored["mae"]),
         )
-        assert np.mean(outcome.values["covered"]) == pytest.approx(stored["coverage"])
-        assert outcome.values["width"].mean() == pytest.approx(stored["interval_width"], rel=1e-4)
-    assert "(Cu), " in worst_table(run.outcome("forces")).rows[0].cells[2]
+        assert np.mean(result.values["covered"]) == pytest.approx(stored["coverage"])
+        assert result.values["width"].mean() == pytest.approx(stored["interval_width"], rel=1e-4)
+    assert "(Cu), " in worst_table(run.for_target("forces")).rows[0].cells[2]
 
 
 def test_the_classification_task(tmp_path):

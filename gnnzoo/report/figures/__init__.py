@@ -1,6 +1,9 @@
 """Every figure of a report, as a function of a run's folder that returns a matplotlib Figure.
 
 Each also takes what `read_run` returns, which saves reading a large folder again.
+
+A new figure is a function like these in a file of this folder. Name it in `__all__` below, and in
+`selection.py` to put it on the page.
 """
 
 from gnnzoo.report.figures.classification import confusion_matrix, roc_curve

@@ -25,6 +25,8 @@ MOST_POINTS = 1500  # more would hide each other, and are counted in bins
 
 
 class Chart(Figure):
+    """A matplotlib Figure that a notebook shows without pyplot."""
+
     def _repr_png_(self) -> bytes:
         """A notebook shows a plain Figure only once pyplot has been loaded."""
         buffer = io.BytesIO()
@@ -32,16 +34,18 @@ class Chart(Figure):
         return buffer.getvalue()
 
 
-def new_figure(title: str, marks: Sequence[str] = (), size: tuple[float, float] = SIZE) -> Figure:
+def new_figure(title: str, notes: Sequence[str] = (), size: tuple[float, float] = SIZE) -> Figure:
+    """Return an empty figure of `size` inches, with `notes` on the lines below its title."""
     figure = Chart(figsize=size, layout="constrained")
-    lines = [plain(line, int(size[0] * 13)) for line in (title, *marks)]
-    if len(marks) > 1 and len(" · ".join(lines[1:])) < size[0] * 13:
+    lines = [plain(line, int(size[0] * 13)) for line in (title, *notes)]
+    if len(notes) > 1 and len(" · ".join(lines[1:])) < size[0] * 13:
         lines[1:] = [" · ".join(lines[1:])]
     figure.suptitle("\n".join(lines), fontsize=9.5, color=INK)
     return figure
 
 
 def dress(axes: Axes, x_label: str = "", y_label: str = "", ticks: int = 6) -> Axes:
+    """Give `axes` gnnzoo's look, their labels and about `ticks` ticks each. Return them."""
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(GREY)
     axes.tick_params(labelsize=9, color=GREY, labelcolor=INK)
@@ -53,7 +57,7 @@ def dress(axes: Axes, x_label: str = "", y_label: str = "", ticks: int = 6) -> A
 
 
 def label_log_axis(axis: Axis, low: float, high: float) -> None:
-    """Plain numbers: matplotlib's own labels are mathtext, which is slow to load and to set."""
+    """Label a logarithmic axis with plain numbers, as matplotlib's mathtext is slow."""
     decades = math.log10(high / low)
     steps = (1.0,) if decades > 2.2 else (1.0, 2.0, 5.0)
     is_narrow = decades < 0.8
@@ -65,6 +69,7 @@ def label_log_axis(axis: Axis, low: float, high: float) -> None:
 def add_legend(
     owner: Axes | FigureBase, entries: Sequence[tuple[Artist, str]], **options: Any
 ) -> None:
+    """Add a legend of (handle, name) `entries`. `options` go to matplotlib's `legend`."""
     # The names go in afterwards, since matplotlib 3.9 drops one that begins with an underscore.
     handles = [handle for handle, _ in entries]
     legend = owner.legend(handles, ["-"] * len(handles), frameon=False, fontsize=8.5, **options)
@@ -73,6 +78,7 @@ def add_legend(
 
 
 def add_colour_bar(figure: Figure, colours: ScalarMappable, label: str, **options: Any) -> None:
+    """Add a labelled colour bar. `options` go to matplotlib's `colorbar`."""
     bar = figure.colorbar(colours, aspect=30, **options)
     bar.set_label(plain(label, 44), fontsize=9, color=INK)
     bar.ax.spines["outline"].set_visible(False)
@@ -83,19 +89,22 @@ def add_colour_bar(figure: Figure, colours: ScalarMappable, label: str, **option
 
 
 def add_note(axes: Axes, text: str) -> None:
-    """In the upper left corner."""
+    """Write `text` in the upper left corner."""
     note = axes.text(0.03, 0.97, text, va="top", fontsize=9, color=INK)
     note.set(transform=axes.transAxes, in_layout=False)
 
 
 def plain(text: str, longest: int = 40) -> str:
-    """A user's text, as matplotlib must be given it to show it as it is."""
+    """Return a user's text, escaped so that matplotlib draws it literally, and shortened."""
     text = "".join(c if _can_draw(c) else c.encode("unicode_escape").decode() for c in text)
     return shortened(text, longest).replace("$", r"\$")
 
 
 def shortened(text: str, longest: int) -> str:
-    """Without its middle: names tend to differ at their ends, and a label ends in its unit."""
+    """Return `text` cut to `longest` characters by leaving out its middle.
+
+    Names tend to differ at their ends, and a label ends in its unit.
+    """
     half = (longest - 1) // 2
     return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
 
@@ -110,13 +119,14 @@ def _can_draw(character: str) -> bool:
 
 
 def number(value: float, digits: int = 4) -> str:
+    """Return `value` as text with `digits` significant digits, and commas between thousands."""
     if value < 1 and round(value, digits) == 1:  # or a good R² would read as perfect
         digits += 3
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e7 else f"{value:z,.{digits}g}"
 
 
 def limits(*columns: np.ndarray, log: bool = False, margin: float = 0.04) -> tuple[float, float]:
-    """A range that holds all values, and has a width even where they are equal."""
+    """Return a range that holds all values, and has a width even where they are equal."""
     low, high = min(c.min() for c in columns), max(c.max() for c in columns)
     if log:
         low, high = limits(np.log10(np.maximum([low, high], 1e-300)), margin=margin)
@@ -126,11 +136,12 @@ def limits(*columns: np.ndarray, log: bool = False, margin: float = 0.04) -> tup
 
 
 def bin_edges(span: Sequence[float], bins: int, log: bool = False) -> np.ndarray:
+    """Return the edges of `bins` equal bins over `span`, on a linear or a logarithmic axis."""
     return (np.geomspace if log else np.linspace)(span[0], span[1], bins + 1)
 
 
 def draw_cloud(axes: Axes, x: np.ndarray, y: np.ndarray, bins: int = 90) -> ScalarMappable | None:
-    """Points within the axes' limits, or if they are many, their counts, which are returned."""
+    """Draw points within the axes' limits. If they are many, draw and return counts in bins."""
     if len(x) <= MOST_POINTS:
         size, alpha = (20, 0.8) if len(x) < 150 else (9, 0.55)
         axes.scatter(x, y, s=size, color=BLUE, alpha=alpha, linewidths=0)

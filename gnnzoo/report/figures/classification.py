@@ -6,39 +6,64 @@ from matplotlib.figure import Figure
 from gnnzoo.errors import GnnzooError
 from gnnzoo.report.figures import canvas
 from gnnzoo.report.figures.canvas import GREY, INK, PALETTE, dress, new_figure, plain
-from gnnzoo.report.folders import RunLike, labelled
+from gnnzoo.report.folders import RunLike, read_labelled
 
 MOST_CLASSES = 12
 CURVE_POINTS = 1000
 
 
 def roc_curve(run: RunLike, target: str | None = None) -> Figure:
-    """Each of the commonest classes against the rest; with two classes, the second."""
-    run, outcome = labelled(run, target, classes=True)
-    classes, labels = outcome.target.classes, outcome.values["label"].to_numpy().astype(int)
+    """Draw the ROC curve of each of the 8 commonest classes against the rest.
+
+    Of two classes, only the second is drawn.
+
+    Args:
+        run: The folder of a run or of a Matbench task, or what `read_run` returned.
+        target: The target's name. By default, the first that has classes.
+
+    Returns:
+        A new matplotlib figure.
+    """
+    from sklearn import metrics  # slow to import, and other figures need none of it
+
+    run, result = read_labelled(run, target, classes=True)
+    classes, labels = result.kind.class_names, result.values["label"].to_numpy().astype(int)
     present = commonest(labels, len(PALETTE))
     if len(present) < 2:
-        raise GnnzooError(f"a ROC curve takes two classes, and the {outcome.rows_name} have one")
-    figure = new_figure(outcome.title, run.marks)
+        raise GnnzooError(f"a ROC curve takes two classes, and the {result.rows_name} have one")
+    figure = new_figure(result.title, run.caveats)
     axes = dress(figure.subplots(), "False positive rate", "True positive rate")
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
     entries = []
     for index, colour in zip([1] if len(classes) == 2 else present, PALETTE, strict=False):
-        false, true = _rates(labels == index, outcome.values[f"p{index}"].to_numpy())
+        probabilities = result.values[f"p{index}"]
+        false, true, _ = metrics.roc_curve(labels == index, probabilities, drop_intermediate=False)
         kept = np.unique(np.linspace(0, len(true) - 1, CURVE_POINTS).round().astype(int))
         (line,) = axes.plot(false[kept], true[kept], color=colour, linewidth=1.8)
         name = canvas.shortened(classes[index], 24)
-        entries.append((line, f"{name}: AUC {np.trapezoid(true, false):.3f}"))
+        entries.append((line, f"{name}: AUC {metrics.auc(false, true):.3f}"))
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     canvas.add_legend(axes, entries, loc="lower right")
     return figure
 
 
 def confusion_matrix(run: RunLike, target: str | None = None) -> Figure:
-    """Counts, shaded by their share of the row. Past 12 classes, the rarest are drawn as one."""
-    run, outcome = labelled(run, target, classes=True)
-    labels, predicted = (outcome.values[n].to_numpy().astype(int) for n in ("label", "predicted"))
-    names = list(outcome.target.classes)
+    """Draw the count of each label and prediction, shaded by its share of the label's row.
+
+    Past 12 classes, the rarest are drawn as one.
+
+    Args:
+        run: The folder of a run or of a Matbench task, or what `read_run` returned.
+        target: The target's name. By default, the first that has classes.
+
+    Returns:
+        A new matplotlib figure.
+    """
+    from sklearn import metrics  # slow to import, and other figures need none of it
+
+    run, result = read_labelled(run, target, classes=True)
+    labels, predicted = (result.values[n].to_numpy().astype(int) for n in ("label", "predicted"))
+    names = list(result.kind.class_names)
     if len(names) > MOST_CLASSES:
         kept = commonest(labels, MOST_CLASSES - 1)
         places = np.full(len(names), len(kept))
@@ -46,10 +71,10 @@ def confusion_matrix(run: RunLike, target: str | None = None) -> Figure:
         labels, predicted = places[labels], places[predicted]
         names = [*(names[index] for index in kept), f"{len(names) - len(kept)} others"]
     size = len(names)
-    counts = np.bincount(labels * size + predicted, minlength=size**2).reshape(size, size)
+    counts = metrics.confusion_matrix(labels, predicted, labels=range(size))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
-    figure = new_figure(outcome.title, run.marks)
+    figure = new_figure(result.title, run.caveats)
     axes = dress(figure.subplots(), "Prediction", "Label")
     axes.pcolormesh(shares, cmap="Blues", vmin=-0.05, vmax=1.1, edgecolors="white")
     for (row, column), count in np.ndenumerate(counts):
@@ -70,16 +95,6 @@ def confusion_matrix(run: RunLike, target: str | None = None) -> Figure:
 
 
 def commonest(labels: np.ndarray, most: int) -> list[int]:
-    """The indices of up to `most` classes that occur, in their own order."""
+    """Return the indices of the `most` commonest classes that occur, in ascending order."""
     counts = np.bincount(labels)
     return sorted(k for k in np.argsort(-counts, kind="stable")[:most].tolist() if counts[k])
-
-
-def _rates(is_positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """False and true positives at each threshold. scikit-learn's takes seconds to import."""
-    levels, ranks = np.unique(-scores, return_inverse=True)
-    false, true = (
-        np.append(0, np.bincount(ranks[rows], minlength=len(levels)).cumsum()) / rows.sum()
-        for rows in (~is_positive, is_positive)
-    )
-    return false, true

@@ -11,19 +11,29 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.report.figures import canvas
 from gnnzoo.report.figures.canvas import BLUE, INK, ORANGE, PALETTE, dress, new_figure
 from gnnzoo.report.folders import RunLike, read_runs
-from gnnzoo.runs.results import Run
+from gnnzoo.runs.results import RunResults
 
 DASHES = (3, 1.5)
 
 
 def learning_curves(*runs: RunLike, target: str | None = None) -> Figure:
-    """The losses by epoch, a line for each fold; with `target`, its validation score instead."""
+    """Draw the training and validation losses by epoch, with a line for each run and fold.
+
+    Args:
+        *runs: Folders of runs or of Matbench tasks, or what `read_run` returned.
+        target: The name of a target, whose validation score is then drawn instead of the losses.
+
+    Returns:
+        A new matplotlib figure.
+    """
     found = read_runs(runs)
     columns, quantity = {"train_loss": "training", "val_loss": "validation"}, "Loss"
+    may_be_log = True
     if target is not None:
-        outcome = found[0].outcome(target)
+        result = found[0].for_target(target)
         columns = {validation_column(found[0], target): "validation"}
-        quantity = "Accuracy" if outcome.target.classes else outcome.with_unit("MAE")
+        metric, may_be_log = result.kind.history_metric, not result.kind.higher_is_better
+        quantity = result.with_unit("MAE") if metric == "mae" else metric.capitalize()
     found = [run for run in found if any(has_curve(run, column) for column in columns)]
     if not found:
         raise GnnzooError(f"no history.csv of these runs has {' or '.join(columns)}")
@@ -34,8 +44,9 @@ def learning_curves(*runs: RunLike, target: str | None = None) -> Figure:
     is_alone = len(runs) == len(found) == 1
     title = "Loss by epoch" if target is None else f"{target}, validation rows"
     width, height = canvas.SIZE
-    size = (width, height + 0.19 * len(found) * (not is_alone))
-    figure = new_figure(title, found[0].marks if is_alone else (), size)
+    if not is_alone:
+        height += 0.19 * len(found)  # for the legend
+    figure = new_figure(title, found[0].caveats if is_alone else (), (width, height))
     axes = dress(figure.subplots(), "Epoch", quantity)
     colours = PALETTE if len(found) <= len(PALETTE) else colormaps["tab20"](range(20))
     entries = []
@@ -53,12 +64,13 @@ def learning_curves(*runs: RunLike, target: str | None = None) -> Figure:
                 key.set_dashes(DASHES if is_dashed else ())
                 entries.append((key, name))
         if not is_alone:
-            marks = (mark.partition(":")[0] for mark in run.marks)  # no room for a parent's name
-            name = ", ".join([canvas.shortened(run.name, 34), *marks])
+            # There is no room for a parent's name.
+            caveats = (caveat.partition(":")[0] for caveat in run.caveats)
+            name = ", ".join([canvas.shortened(run.name, 34), *caveats])
             entries.append((Line2D([], [], color=colour), name))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     low, high = axes.dataLim.intervaly
-    if 0 < 8 * low < high and quantity != "Accuracy":
+    if 0 < 8 * low < high and may_be_log:
         axes.set_yscale("log")
         canvas.label_log_axis(axes.yaxis, low, high)
     if entries:
@@ -66,9 +78,11 @@ def learning_curves(*runs: RunLike, target: str | None = None) -> Figure:
     return figure
 
 
-def validation_column(run: Run, target: str) -> str:
-    return f"val_{'accuracy' if run.outcome(target).target.classes else 'mae'}/{target}"
+def validation_column(run: RunResults, target: str) -> str:
+    """Return the column of `history.csv` that holds the target's validation score."""
+    return f"val_{run.for_target(target).kind.history_metric}/{target}"
 
 
-def has_curve(run: Run, column: str) -> bool:
+def has_curve(run: RunResults, column: str) -> bool:
+    """Return whether any of the run's histories has a number in `column`."""
     return any(column in history and history[column].notna().any() for history in run.histories)

@@ -13,34 +13,44 @@ from gnnzoo.report.figures import canvas
 from gnnzoo.report.figures.canvas import BLUE, PALETTE, PART_COLOURS, dress, new_figure, plain
 from gnnzoo.report.figures.classification import MOST_CLASSES, commonest
 from gnnzoo.report.folders import RunLike, read_run
-from gnnzoo.runs.results import Outcome
+from gnnzoo.runs.results import TargetResults
 
 
 def distribution(run: RunLike, target: str | None = None) -> Figure:
-    """The labels by part of the split, or by type of pair; without labels, the predictions."""
+    """Draw a histogram of the labels, by part of the split or by type of pair.
+
+    Where the folder holds no labels, the predictions are drawn.
+
+    Args:
+        run: The folder of a run or of a Matbench task, or what `read_run` returned.
+        target: The target's name. By default, the first target.
+
+    Returns:
+        A new matplotlib figure.
+    """
     run = read_run(run)
-    outcome = run.outcome(target)
-    name, types = outcome.target.name, outcome.target.types
-    if not outcome.labels and outcome.values.empty:
+    result = run.for_target(target)
+    name, types = result.target.name, result.kind.type_names
+    if not result.labels and result.values.empty:
         raise GnnzooError(f"{run.folder} holds no values of {name!r}")
-    figure = new_figure(f"{name}, {'labels' if outcome.labels else 'predictions'}")
+    figure = new_figure(f"{name}, {'labels' if result.labels else 'predictions'}")
     axes = figure.subplots()
-    groups = {part: table["label"].to_numpy() for part, table in outcome.labels.items()}
+    groups = {part: table["label"].to_numpy() for part, table in result.labels.items()}
     colours = [PART_COLOURS[part] for part in groups]
-    if not outcome.labels:
-        quantity = "Probability of True" if outcome.target.classes else "Prediction"
-        predictions = {outcome.part: outcome.values["predicted"].to_numpy()}
-        _draw_histogram(dress(axes, outcome.with_unit(quantity), "Count"), predictions, [BLUE])
-    elif outcome.target.classes:
-        _draw_classes(dress(axes, "Count"), outcome, groups)
+    if not result.labels:
+        quantity = "Probability of True" if result.kind.is_categorical else "Prediction"
+        predictions = {result.part: result.values["predicted"].to_numpy()}
+        _draw_histogram(dress(axes, result.with_unit(quantity), "Count"), predictions, [BLUE])
+    elif result.kind.is_categorical:
+        _draw_classes(dress(axes, "Count"), result, groups)
     else:
         if types:
             labels = np.concatenate(list(groups.values()))
-            codes = np.concatenate([table["type"] for table in outcome.labels.values()])
+            codes = np.concatenate([table["type"] for table in result.labels.values()])
             groups = {types[k]: labels[codes == k] for k in commonest(codes, len(PALETTE))}
             colours = list(PALETTE)
-        dress(axes, outcome.with_unit("Label"), "Count")
-        _draw_histogram(axes, groups, colours, outcome.target.log, fill=not types)
+        dress(axes, result.with_unit("Label"), "Count")
+        _draw_histogram(axes, groups, colours, result.target.log, fill=not types)
     return figure
 
 
@@ -73,8 +83,8 @@ def _draw_histogram(
     canvas.add_legend(axes.figure, entries, loc="outside lower center", ncols=3, columnspacing=1)
 
 
-def _draw_classes(axes: Axes, outcome: Outcome, parts: dict[str, np.ndarray]) -> None:
-    classes = outcome.target.classes
+def _draw_classes(axes: Axes, result: TargetResults, parts: dict[str, np.ndarray]) -> None:
+    classes = result.kind.class_names
     shown = commonest(np.concatenate(list(parts.values())).astype(int), MOST_CLASSES)
     entries, ends = [], np.zeros(len(shown))
     for part, labels in parts.items():

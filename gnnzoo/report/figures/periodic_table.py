@@ -10,25 +10,35 @@ from matplotlib.ticker import PercentFormatter
 from gnnzoo.elements import SYMBOLS, element_property
 from gnnzoo.report.figures import canvas
 from gnnzoo.report.figures.canvas import GREY, INK, new_figure
-from gnnzoo.report.folders import RunLike, labelled
+from gnnzoo.report.folders import RunLike, read_labelled
 from gnnzoo.runs.predictions import composition
-from gnnzoo.runs.results import Outcome
+from gnnzoo.runs.results import TargetResults
 
-FEW = 5  # structures; a mean over fewer is mostly chance
+FEW_STRUCTURES = 5  # a mean over fewer is mostly chance
 SQUARE = 0.47 * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 
 
 def error_by_element(run: RunLike, target: str | None = None) -> Figure:
-    """The mean error of the structures that hold each element, or for atoms, of its own atoms."""
-    run, outcome = labelled(run, target)
-    found = element_errors(outcome)
-    figure = new_figure(outcome.title, run.marks, (9.2, 5.2))
+    """Draw a periodic table of the mean error of the structures that hold each element.
+
+    For a per-atom target, an element's error is that of its own atoms.
+
+    Args:
+        run: The folder of a run or of a Matbench task, or what `read_run` returned.
+        target: The target's name. By default, the first target.
+
+    Returns:
+        A new matplotlib figure.
+    """
+    run, result = read_labelled(run, target)
+    found = element_errors(result)
+    figure = new_figure(result.title, run.caveats, (9.2, 5.2))
     figure.set_layout_engine("none")
     axes = figure.add_axes((0.01, 0.01, 0.98, 0.9), xlim=(0.4, 18.6), ylim=(10, 0.4))
     axes.set_axis_off()
     places, errors = _places(), found["error"]
     # The scale is set by the elements that are common, or one rare outlier would pale them all.
-    trusted = errors[found["structures"] >= FEW]
+    trusted = errors[found["structures"] >= FEW_STRUCTURES]
     top = (trusted if len(trusted) else errors).max() or errors.max() or 1.0
     absent = [n for n in range(1, len(SYMBOLS)) if n not in found.index]
     axes.add_collection(PolyCollection(places[absent, None] + SQUARE, facecolors="#f1f3f5"))
@@ -40,26 +50,26 @@ def error_by_element(run: RunLike, target: str | None = None) -> Figure:
         axes.text(x, y, SYMBOLS[element], ha="center", va="center", color=GREY)
     for element, error, structures in found.itertuples():
         (x, y), colour = places[element], "white" if error > 0.62 * top else INK
-        value = f"{error:.0%}" if outcome.target.classes else _brief(error)
+        value = f"{error:.0%}" if result.kind.is_categorical else _brief(error)
         axes.text(x, y, SYMBOLS[element], ha="center", color=colour, weight="bold")
-        value = value if structures >= FEW else f"({value})"
+        value = value if structures >= FEW_STRUCTURES else f"({value})"
         axes.text(x, y + 0.33, value, ha="center", color=colour, fontsize=7)
     canvas.add_colour_bar(
         figure,
         cells,
-        "Share misclassified" if outcome.target.classes else outcome.with_unit("MAE"),
+        "Share misclassified" if result.kind.is_categorical else result.with_unit("MAE"),
         cax=figure.add_axes((0.2, 0.8, 0.38, 0.025)),
         orientation="horizontal",
-        format=PercentFormatter(1, decimals=0) if outcome.target.classes else None,
+        format=PercentFormatter(1, decimals=0) if result.kind.is_categorical else None,
         extend="max" if errors.max() > top else "neither",
     )
     return figure
 
 
-def element_errors(outcome: Outcome) -> pd.DataFrame:
-    """By atomic number: the mean `error`, and the number of `structures` behind it."""
-    values, errors = outcome.values, pd.Series(outcome.errors)
-    if outcome.target.level == "atom":
+def element_errors(result: TargetResults) -> pd.DataFrame:
+    """Return by atomic number the mean `error`, and the number of `structures` behind it."""
+    values, errors = result.values, pd.Series(result.errors)
+    if "element" in values:
         structures = values["structure"].groupby(values["element"]).nunique()
         means = errors.groupby(values["element"]).mean()
         return pd.DataFrame({"error": means, "structures": structures})
@@ -73,7 +83,7 @@ def element_errors(outcome: Outcome) -> pd.DataFrame:
 
 
 def _places() -> np.ndarray:
-    """Each element's column and row, with the f block below the rest. [119, 2]"""
+    """Return each element's column and row as [119, 2], with the f block below the rest."""
     places = np.stack([element_property("group"), element_property("period")], axis=1)
     for first, row in ((57, 8.4), (89, 9.4)):
         places[first : first + 14] = [(3 + step, row) for step in range(14)]
@@ -81,7 +91,7 @@ def _places() -> np.ndarray:
 
 
 def _brief(error: float) -> str:
-    """In at most six characters."""
+    """Return `error` in at most six characters."""
     if 10 <= error < 1e5 or not error:
         return f"{error:.0f}"
     return f"{error:.2g}" if 1e-3 <= error < 10 else f"{error:.0e}"

@@ -14,41 +14,61 @@ from matplotlib.ticker import PercentFormatter
 from gnnzoo.errors import GnnzooError
 from gnnzoo.report.figures import canvas
 from gnnzoo.report.figures.canvas import BLUE, INK, ORANGE, dress, limits, new_figure, number, plain
-from gnnzoo.report.folders import RunLike, labelled
+from gnnzoo.report.folders import RunLike, read_labelled
 from gnnzoo.runs.records import Scores
-from gnnzoo.runs.results import Outcome, Run
+from gnnzoo.runs.results import RunResults, TargetResults
+from gnnzoo.targets.kind import COVERAGE
 
 MOST_TYPES = 16
-PROMISED_COVERAGE = 0.9
 GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.8, "linestyle": "--", "alpha": 0.7}
 
 
 def parity(run: RunLike, target: str | None = None) -> Figure:
-    """Predictions against labels: points where they are few, and counts where they are many."""
-    run, outcome = labelled(run, target, classes=False)
-    if outcome.target.types:
-        return _parity_by_type(run, outcome)
-    figure = new_figure(outcome.title, run.marks)
-    axes = dress(figure.subplots(), outcome.with_unit("Label"), outcome.with_unit("Prediction"))
-    if counts := _draw_parity(axes, outcome.values, outcome.headline, outcome.target.log):
+    """Draw predictions against labels: as points, or past 1,500 of them as counts in bins.
+
+    Each type of pair gets a panel of its own.
+
+    Args:
+        run: The folder of a run or of a Matbench task, or what `read_run` returned.
+        target: The target's name. By default, the first that is a number.
+
+    Returns:
+        A new matplotlib figure.
+    """
+    run, result = read_labelled(run, target, classes=False)
+    if result.kind.type_names:
+        return _parity_by_type(run, result)
+    figure = new_figure(result.title, run.caveats)
+    axes = dress(figure.subplots(), result.with_unit("Label"), result.with_unit("Prediction"))
+    if counts := _draw_parity(axes, result.values, result.headline, result.target.log):
         canvas.add_colour_bar(figure, counts, "Values in a bin", ax=axes)
     return figure
 
 
 def residuals(run: RunLike, target: str | None = None) -> Figure:
-    """Prediction minus label against the prediction, or for pairs by type."""
-    run, outcome = labelled(run, target, classes=False)
-    figure = new_figure(outcome.title, run.marks)
-    labels, predicted = (outcome.values[name].to_numpy() for name in ("label", "predicted"))
-    name, is_log = outcome.with_unit("Prediction - label"), outcome.target.log
-    if outcome.target.types:
-        _draw_boxes(dress(figure.subplots(), name), outcome)
+    """Draw prediction minus label against the prediction, with a histogram beside it.
+
+    For pairs, each type gets a box plot instead.
+
+    Args:
+        run: The folder of a run or of a Matbench task, or what `read_run` returned.
+        target: The target's name. By default, the first that is a number.
+
+    Returns:
+        A new matplotlib figure.
+    """
+    run, result = read_labelled(run, target, classes=False)
+    figure = new_figure(result.title, run.caveats)
+    labels, predicted = (result.values[name].to_numpy() for name in ("label", "predicted"))
+    name, is_log = result.with_unit("Prediction - label"), result.target.log
+    if result.kind.type_names:
+        _draw_boxes(dress(figure.subplots(), name), result)
         return figure
     errors = np.log10(np.maximum(predicted / labels, 1e-300)) if is_log else predicted - labels
     # A few outliers would flatten all the rest into a line; the parity plot shows them.
     reach = 1.08 * min(np.abs(errors).max(), 2 * np.quantile(np.abs(errors), 0.99)) or 1.0
     axes, side = figure.subplots(1, 2, width_ratios=(5, 1))
-    dress(axes, outcome.with_unit("Prediction"), "log10(prediction / label)" if is_log else name)
+    dress(axes, result.with_unit("Prediction"), "log10(prediction / label)" if is_log else name)
     span = limits(predicted, log=is_log)
     if is_log:
         axes.set_xscale("log")
@@ -69,16 +89,24 @@ def residuals(run: RunLike, target: str | None = None) -> Figure:
 
 
 def coverage(run: RunLike, target: str | None = None) -> Figure:
-    """The share of labels inside their 90% interval, from the narrowest intervals to the widest."""
-    run, outcome = labelled(run, target, classes=False)
-    if "width" not in outcome.values:
-        raise GnnzooError(f"{run.folder} holds no intervals of {outcome.target.name!r}")
-    widths, covered = (outcome.values[name].to_numpy() for name in ("width", "covered"))
+    """Draw the share of labels inside their 90% interval, from narrow intervals to wide ones.
+
+    Args:
+        run: The folder of a run or of a Matbench task, or what `read_run` returned.
+        target: The target's name. By default, the first that is a number.
+
+    Returns:
+        A new matplotlib figure.
+    """
+    run, result = read_labelled(run, target, classes=False)
+    if "width" not in result.values:
+        raise GnnzooError(f"{run.folder} holds no intervals of {result.target.name!r}")
+    widths, covered = (result.values[name].to_numpy() for name in ("width", "covered"))
     groups = np.array_split(np.argsort(widths), int(np.clip(len(widths) // 20, 1, 5)))
     shares = [covered[rows].mean() for rows in groups]
-    figure = new_figure(outcome.title, run.marks)
+    figure = new_figure(result.title, run.caveats)
     axes = dress(
-        figure.subplots(), outcome.with_unit("Median width of the interval"), "Labels inside"
+        figure.subplots(), result.with_unit("Median width of the interval"), "Labels inside"
     )
     axes.bar(range(len(groups)), shares, 0.7, color=BLUE, alpha=0.35)
     for place, share in enumerate(shares):
@@ -86,16 +114,16 @@ def coverage(run: RunLike, target: str | None = None) -> Figure:
     axes.set_xticks(range(len(groups)), [number(np.median(widths[rows]), 3) for rows in groups])
     axes.set(ylim=(0, 1.12), xlim=(-0.7, len(groups) - 0.3), yticks=np.linspace(0, 1, 6))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    promise = axes.axhline(PROMISED_COVERAGE, color=ORANGE, linestyle="--")
-    canvas.add_legend(axes, [(promise, f"promised: {PROMISED_COVERAGE:.0%}")], loc="upper left")
+    promise = axes.axhline(COVERAGE, color=ORANGE, linestyle="--")
+    canvas.add_legend(axes, [(promise, f"promised: {COVERAGE:.0%}")], loc="upper left")
     return figure
 
 
-def by_type(outcome: Outcome) -> dict[str, pd.DataFrame]:
-    """The values of the commonest types of pair."""
-    types, codes = outcome.target.types or (), outcome.values["type"]
+def _by_type(result: TargetResults) -> dict[str, pd.DataFrame]:
+    """Return the labels and predictions of the commonest types of pair."""
+    types, codes = result.kind.type_names, result.values["type"]
     commonest = sorted(codes.value_counts().index[:MOST_TYPES])
-    return {types[k]: outcome.values.loc[codes == k, ["label", "predicted"]] for k in commonest}
+    return {types[k]: result.values.loc[codes == k, ["label", "predicted"]] for k in commonest}
 
 
 def _draw_parity(
@@ -116,17 +144,17 @@ def _draw_parity(
     return counts
 
 
-def _parity_by_type(run: Run, outcome: Outcome) -> Figure:
-    types = by_type(outcome)
+def _parity_by_type(run: RunResults, result: TargetResults) -> Figure:
+    types = _by_type(result)
     columns = min(len(types), 4)
     rows = math.ceil(len(types) / columns)
     size = (max(2.3 * columns, canvas.SIZE[0]), max(2.2 * rows + 0.6, canvas.SIZE[1]))
-    figure = new_figure(outcome.title, run.marks, size)
+    figure = new_figure(result.title, run.caveats, size)
     meshes = []
     for index, (name, values) in enumerate(types.items()):
         axes = dress(figure.add_subplot(rows, columns, index + 1), ticks=4)
         axes.set_title(plain(name, 22), fontsize=10, color=INK)
-        scores = outcome.headline.types.get(name, Scores())
+        scores = result.headline.types.get(name, Scores())
         if counts := _draw_parity(axes, values, scores, bins=50):
             meshes.append(counts)
     if meshes:
@@ -134,14 +162,14 @@ def _parity_by_type(run: Run, outcome: Outcome) -> Figure:
         for mesh in meshes:
             mesh.set_norm(shared)
         canvas.add_colour_bar(figure, meshes[0], "Values in a bin", ax=figure.axes)
-    figure.supxlabel(plain(outcome.with_unit("Label")), fontsize=10, color=INK)
-    figure.supylabel(plain(outcome.with_unit("Prediction")), fontsize=10, color=INK)
+    figure.supxlabel(plain(result.with_unit("Label")), fontsize=10, color=INK)
+    figure.supylabel(plain(result.with_unit("Prediction")), fontsize=10, color=INK)
     return figure
 
 
-def _draw_boxes(axes: Axes, outcome: Outcome) -> None:
-    """The median, the middle half and the middle 90% of each type's residuals."""
-    types = by_type(outcome)
+def _draw_boxes(axes: Axes, result: TargetResults) -> None:
+    """Draw the median, the middle half and the middle 90% of each type's residuals."""
+    types = _by_type(result)
     shares, places = (0.05, 0.25, 0.5, 0.75, 0.95), range(len(types))
     errors = (values["predicted"] - values["label"] for values in types.values())
     lowest, low, median, high, highest = np.array([e.quantile(shares) for e in errors]).T

@@ -29,6 +29,8 @@ PANELS_ACROSS = 3
 
 @dataclass(frozen=True)
 class SweptPoint:
+    """One combination of swept values, and how its runs did."""
+
     values: dict[str, Any]  # by swept key
     scores: list[float]  # of its seeds that finished in every fold
     failed: int = 0  # runs
@@ -37,6 +39,7 @@ class SweptPoint:
 
     @property
     def mean(self) -> float:
+        """The mean of its scores; NaN without any."""
         return fmean(self.scores) if self.scores else math.nan
 
     @property
@@ -46,22 +49,24 @@ class SweptPoint:
 
 
 def as_word(value: Any) -> str:
+    """Return a setting's value as the short text that labels and tables show."""
     if isinstance(value, float):
         return f"{value:g}"
     return value if isinstance(value, str) else json.dumps(value)
 
 
 def in_order(value: Any) -> tuple[bool, float, str]:
-    """Sorts numbers by size, and then words."""
+    """Return a sort key that puts numbers in order of size, and words after them."""
     return (False, value, "") if _is_number(value) else (True, 0, as_word(value))
 
 
 def sweep_figure(
     points: Sequence[SweptPoint], best: SweptPoint, label: str, title: str = ""
 ) -> Figure:
-    """One key is a line, and a grid of two a line for each value of the second.
+    """Return a figure of the score, which `label` names, against the swept values.
 
-    More keys, or scattered points, get a panel for each key, which shows every point.
+    One swept key gives a line, and a grid of two keys a line for each value of the second. More
+    keys, or scattered points, get a panel for each key, which shows every point.
     """
     levels = {key: _levels(points, key) for key in best.values}
     keys = [key for key in levels if len(levels[key]) > 1] or list(levels)[:1]
@@ -71,15 +76,15 @@ def sweep_figure(
     lines = len(levels[others[0]]) if others else 1
     is_grid = len(points) > 0.6 * lines * len(levels[across])
     has_bars = any(len(point.scores) > 1 for point in points)
-    marks = ["mean and standard deviation over runs"] if has_bars else []
+    notes = ["mean and standard deviation over runs"] if has_bars else []
     if len(others) <= 1 and lines <= len(PALETTE) and is_grid:
-        figure = new_figure(title, marks, (5.6, 4))
+        figure = new_figure(title, notes, (5.6, 4))
         panels, columns = [figure.subplots()], 1
         _draw_lines(panels[0], points, best, across, others[0] if others else None)
     else:
         columns = 2 if len(keys) == 4 else min(len(keys), PANELS_ACROSS)
         rows = math.ceil(len(keys) / columns)
-        figure = new_figure(title, marks, (1 + 3 * columns, 1 + 2.8 * rows))
+        figure = new_figure(title, notes, (1 + 3 * columns, 1 + 2.8 * rows))
         panels = []
         for index, key in enumerate(keys):
             shared = panels[0] if panels else None
@@ -166,7 +171,7 @@ def _scale(panel: Axes, key: str, values: list[Any]) -> Callable[[Any, float], f
         words = [plain(as_word(value), 24) for value in values]
         is_tight = sum(map(len, words)) > 30
         alignment = "right" if is_tight else "center"
-        panel.set_xticks(range(len(values)), words, rotation=30 * is_tight, ha=alignment)
+        panel.set_xticks(range(len(values)), words, rotation=30 if is_tight else 0, ha=alignment)
         panel.set_xlim(-0.5, len(values) - 0.5)
         return lambda value, shift: values.index(value) + shift * len(values)
     low, high, is_log = values[0], values[-1], _is_log_spaced(values)
@@ -184,7 +189,7 @@ def _scale(panel: Axes, key: str, values: list[Any]) -> Callable[[Any, float], f
 
 
 def _is_log_spaced(values: list[float]) -> bool:
-    """Whether they lie more evenly on a logarithmic axis."""
+    """Return whether the values lie more evenly on a logarithmic axis than on a linear one."""
     if len(values) < 3 or values[0] <= 0 or values[-1] < 4 * values[0]:
         return False
     even = np.linspace(0, 1, len(values))
