@@ -16,6 +16,7 @@ import numpy as np
 
 import gnnzoo
 from gnnzoo.data.learned import remember
+from gnnzoo.data.sources.reading import DataOptions
 from gnnzoo.files import read_json
 from gnnzoo.parallel import available_cores
 from gnnzoo.predictor.locating import PRETRAINED
@@ -52,10 +53,7 @@ def describe_from_rows(model: gnnzoo.Predictor, run: dict[str, Any], rows: Rows)
         None,
         user_settings(None, run["settings"]),
         parent,
-        structures=None,
-        id_column=None,
-        skip_invalid=False,
-        workers=available_cores(),
+        DataOptions(workers=available_cores()),
     ).data
     held_out = is_held_out(run["data"], "validation", data.ids)
     if (~held_out).sum() != model.card.split["rows"]["train"]:

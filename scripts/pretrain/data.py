@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gnnzoo.data.sources.reading import read_source
+from gnnzoo.data.sources.reading import DataOptions, read_source
 from gnnzoo.files import cache_folder
 from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.tasks import TASKS
@@ -31,7 +31,9 @@ def materials_project(folder: Path) -> Rows:
         with tarfile.open(folder / "mp-35k" / "cifs.tar.xz") as archive:
             archive.extractall(cifs, filter="data")
         (cifs / "unpacked").touch()
-    source = read_source(folder / "mp-35k" / "labels.csv", cifs, workers=available_cores())
+    source = read_source(
+        folder / "mp-35k" / "labels.csv", DataOptions(cifs, workers=available_cores())
+    )
     energies, gaps = (source.table.numbers(c)[0] for c in ("formation_energy_per_atom", "band_gap"))
     table = {
         "id": [entry.id for entry in source.entries],
@@ -48,7 +50,9 @@ def materials_project(folder: Path) -> Rows:
 
 def mp_114k(folder: Path) -> Rows:
     """Return the crystals that `mp-114k/expand.py` wrote, in the split that is on record."""
-    source = read_source(folder / "mp-114k" / "crystals.extxyz.gz", id_column="material_id")
+    source = read_source(
+        folder / "mp-114k" / "crystals.extxyz.gz", DataOptions(id_column="material_id")
+    )
     readable = [row for row, entry in enumerate(source.entries) if entry.material]
     energies, gaps, hse_gaps = (
         source.table.numbers(column)[0][readable]
