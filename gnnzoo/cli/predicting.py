@@ -15,7 +15,12 @@ def predict(
         list[str], Argument(metavar="INPUT...", help="Files, folders, patterns or tables.")
     ],
     others: Annotated[
-        list[str] | None, Option("--with", metavar="MODEL", help="Another member of an ensemble.")
+        list[str] | None,
+        Option(
+            "--with",
+            metavar="MODEL",
+            help="Add this model's targets as columns. The same targets make an ensemble.",
+        ),
     ] = None,
     structures: options.Structures = None,
     id_column: options.IdColumn = None,

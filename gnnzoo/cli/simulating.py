@@ -1,8 +1,9 @@
 """The commands that move atoms with a potential."""
 
 import re
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -11,13 +12,13 @@ from gnnzoo.cli.tables import print_table
 from gnnzoo.progress import console
 
 if TYPE_CHECKING:
-    from gnnzoo.workflows.relax import Snapshot
+    from gnnzoo.workflows.relax.optimizer import Snapshot
 
 Potential = Annotated[
     str,
     Argument(
         metavar="MODEL",
-        help="A gnnzoo potential; or mace-mp-0, mace:NAME or mace:FILE, with the extra mace.",
+        help="A gnnzoo potential; or with their extras, chgnet, mace-mp-0, mace:NAME or mace:FILE.",
     ),
 ]
 Structure = Annotated[str, Argument(metavar="FILE", help="One structure, or FILE@INDEX.")]
@@ -26,10 +27,17 @@ Device = Annotated[str, Option(help="A torch device, such as cuda.")]
 
 def relax(
     model: Potential,
-    structure: Structure,
+    inputs: Annotated[
+        list[str],
+        Argument(metavar="INPUT...", help="Files, FILE@INDEX, folders, patterns or tables."),
+    ],
     out: Annotated[
         Path | None,
-        Option(metavar="FILE", help="An .extxyz, .cif or .vasp file; by default, NAME-relaxed."),
+        Option(
+            metavar="PATH",
+            help="An .extxyz, .cif or .vasp file; by default, NAME-relaxed. For several "
+            "structures a folder; by default, relaxed/.",
+        ),
     ] = None,
     fmax: Annotated[float, Option(help="Converged below this force, in eV/A.")] = 0.01,
     steps: Annotated[int, Option(help="Give up after this many.")] = 500,
@@ -37,24 +45,23 @@ def relax(
     allow_unseen: options.AllowUnseen = False,
     overwrite: options.Overwrite = False,
     device: Device = "cpu",
+    jobs: options.Jobs = None,
     plugin: options.Plugins = None,
 ) -> None:
-    """Relax a structure's atoms and cell. The exit status is 1 if it does not converge."""
-    from gnnzoo.workflows.relax import default_out, relax
+    """Relax the atoms and cells of structures. The exit status is 1 if one does not converge."""
+    from gnnzoo.workflows.relax import is_one_structure, relax, relax_table, relaxed_names
 
-    out = out or default_out(structure)
-    result = relax(
-        model,
-        structure,
-        out,
-        fmax=fmax,
-        steps=steps,
-        fixed_cell=fixed_cell,
-        device=device,
-        allow_unseen=allow_unseen,
-        overwrite=overwrite,
-    )
-    before, after = _described(result.before), _described(result.after)
+    shared: dict[str, Any] = {"fmax": fmax, "steps": steps, "fixed_cell": fixed_cell}
+    shared |= {"device": device, "allow_unseen": allow_unseen, "overwrite": overwrite}
+    if len(inputs) > 1 or not is_one_structure(inputs[0]):
+        from gnnzoo.tables.writing import write_csv
+
+        table = relax_table(model, inputs, out or Path("relaxed"), jobs=jobs, **shared)
+        write_csv(sys.stdout, list(table.columns.drop("atoms")), table.to_dict("records"))
+        raise Exit(0 if table["converged"].all() else 1)
+    out = out or Path(*relaxed_names(inputs))
+    result = relax(model, inputs[0], out, **shared)
+    before, after = _summary(result.before), _summary(result.after)
     print_table(["", "before", "after"], ([name, before[name], after[name]] for name in before))
     if result.note:
         print(f"Note: {result.note}.")
@@ -122,7 +129,7 @@ def md(
     print(f"The trajectory, log and plot are in {run.folder}")
 
 
-def _described(snapshot: "Snapshot") -> dict[str, str]:
+def _summary(snapshot: "Snapshot") -> dict[str, str]:
     atoms = snapshot.atoms
     rows = {
         "energy (eV)": f"{snapshot.energy:.4f}",

@@ -1,29 +1,29 @@
-"""Any number of input files as a stream of small, ready chunks of graphs."""
+"""Read any number of inputs as a stream of small chunks of graphs. A bad one costs one row."""
 
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from gnnzoo.data.champs.atom_table import is_atom_table, molecules_of
-from gnnzoo.data.champs.pair_table import is_pair_table
-from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.data.pairs import with_pairs
-from gnnzoo.data.sources.linking import FileLink, link_rows, read_links
-from gnnzoo.data.sources.reading import Linker, read_source
-from gnnzoo.errors import GnnzooError
+from gnnzoo.data.champs import Submission
+from gnnzoo.data.entries import entry_of_object
+from gnnzoo.data.graphed import GraphedStructures, make_graphs
+from gnnzoo.data.sources.linking import FileLink, read_links
+from gnnzoo.data.sources.reading import DataOptions, list_table, read_source
+from gnnzoo.errors import GnnzooError, option
+from gnnzoo.files import PathLike
 from gnnzoo.formats.json_table import is_json_table
 from gnnzoo.formats.paths import find_structure_files, read_entries
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.parallel import map_in_order
-from gnnzoo.structures.disorder import orderings
 from gnnzoo.structures.material import Entry
-from gnnzoo.tables.reading import is_table_file, read_table
-from gnnzoo.tables.table import Table
+from gnnzoo.tables.reading import is_table_file
 
-Input = Path | FileLink | Entry
-Change = Callable[[Entry], Entry]
+Input = Path | FileLink | Entry  # a file of any number of structures, a file of one, or one as read
 CHUNK_ITEMS = 256
 CHUNK_BYTES = 500_000  # of files; a larger file may hold any number of frames, so it is streamed
 BYTES_PER_ATOM = 50
@@ -31,65 +31,100 @@ BYTES_PER_ATOM = 50
 
 @dataclass(frozen=True)
 class Chunk:
+    """Some consecutive structures, with their graphs."""
+
     entries: list[Entry]
     graphs: dict[GraphSpec, GraphedStructures]  # of the entries that have a material
-    inputs: int  # how many inputs it finishes
+    finished_inputs: int  # how many inputs end in this chunk, for a progress bar
+
+
+def as_list(given: Any) -> list[Any]:
+    """Return the items of a collection, or a list of just one path, model or structure."""
+    if hasattr(given, "columns"):
+        raise GnnzooError('give a DataFrame\'s column, such as frame["structure"]')
+    # pymatgen and ASE objects are iterable too; each has one of these attributes.
+    is_structure = hasattr(given, "cart_coords") or hasattr(given, "get_positions")
+    is_one = is_structure or isinstance(given, str | Mapping) or not isinstance(given, Iterable)
+    return [given] if is_one else list(given)
 
 
 def list_inputs(
-    names: Sequence[Path], structures: Path | None = None, id_column: str | None = None
-) -> list[Input]:
-    """Expand folders and patterns into files, and tables into their rows."""
-    if structures and not any(map(is_table_file, names)):
-        raise GnnzooError("--structures goes with a table whose rows name them; none was given")
+    given: Any, structures: PathLike | None = None, id_column: str | None = None
+) -> tuple[list[Input], Submission | None]:
+    """Expand folders and patterns into files, tables into their rows, and objects into entries.
+
+    `given` is one of these or several. `structures` and `id_column` say where a table's structures
+    are. Returns the inputs, and the form of the answers if `given` is one table that asks for one.
+    """
+    items = as_list(given)
+    labels = given.index if hasattr(given, "iloc") else range(len(items))  # a pandas Series has ids
+    paths = [Path(item) for item in items if isinstance(item, str | os.PathLike)]
+    if structures and not any(map(is_table_file, paths)):
+        raise GnnzooError(
+            f"{option('structures')} goes with a table whose rows name them; none was given"
+        )
+    options = DataOptions(Path(structures) if structures else None, id_column)
     inputs: list[Input] = []
-    for path in names:
+    submission = None
+    for label, item in zip(labels, items, strict=True):
+        if not isinstance(item, str | os.PathLike):
+            inputs.append(entry_of_object(str(label), item))
+            continue
+        path = Path(item)
         try:
             if is_table_file(path) and path.is_file():
-                inputs += table_inputs(read_table(path), path.parent, structures, id_column)
+                links, submission = list_table(path, options)
+                inputs += links
             elif is_json_table(path):
-                inputs += read_source(path, id_column=id_column).entries
+                inputs += read_source(path, DataOptions(id_column=id_column)).entries
             else:
                 inputs += find_structure_files([path])
         except GnnzooError as error:
-            if len(names) == 1:
+            if len(items) == 1:
                 raise
             inputs.append(Entry(str(path), None, str(error)))
-    return inputs
+    return inputs, submission if len(items) == 1 else None
 
 
-def table_inputs(
-    table: Table, home: Path, structures: Path | None, id_column: str | None
-) -> Sequence[Input]:
-    if is_atom_table(table):
-        return molecules_of(table)
-    if is_pair_table(table):
-        return Linker(structures, id_column).link("", table, home).entries
-    return link_rows(table, home, structures, id_column, ())[1]
+def read_inputs(inputs: Iterable[Input]) -> list[Entry]:
+    """Return an entry for each structure of the inputs, in order."""
+    entries: list[Entry] = []
+    for item in inputs:
+        entries += read_entries(item) if isinstance(item, Path) else read_links([item])
+    return entries
 
 
 def useful_workers(inputs: Sequence[Input], most: int) -> int:
+    """Return how many processes the inputs can keep busy building graphs, up to `most`."""
     return min(most, len(inputs) // CHUNK_ITEMS)
 
 
 def stream_graphs(
-    inputs: Sequence[Input], specs: set[GraphSpec], workers: int, pair_types: Sequence[str] = ()
+    inputs: Sequence[Input],
+    specs: Collection[GraphSpec],
+    workers: int,
+    pair_types: Sequence[str] = (),
 ) -> Iterator[Chunk]:
-    return map_in_order(partial(_prepare, specs, pair_types), _groups(inputs), workers)
+    """Yield the inputs as chunks, in order. Only a few chunks are held at once."""
+    if sys.platform != "linux" and any(spec.fields for spec in specs):
+        workers = 1  # workers are not forked there, so they would not know a plug-in's fields
+    return map_in_order(partial(_read_chunk, specs, pair_types), _groups(inputs), workers)
 
 
-def stream_changed_graphs(
-    inputs: Sequence[Input], specs: set[GraphSpec], change: Change, pair_types: Sequence[str] = ()
-) -> Iterator[Chunk]:
-    """One structure a chunk, in this process: `change` is slow, and may use torch."""
-    for given in inputs:
-        for entry in _entries(given):
-            yield _prepare(specs, pair_types, ([change(entry)], 0))
-        yield Chunk([], {}, 1)
+def graph_chunk(
+    entries: list[Entry], specs: Collection[GraphSpec], pair_types: Sequence[str] = ()
+) -> Chunk:
+    """Return the entries with a graph for each spec. One that has none gets the reason instead."""
+    try:
+        graphs = _graphs(entries, specs, pair_types)
+    except Exception:  # whatever one structure does, the others still get their graphs
+        entries = [_tried_alone(entry, specs, pair_types) for entry in entries]
+        graphs = _graphs(entries, specs, pair_types)
+    return Chunk(entries, graphs, len(entries))
 
 
 def reason_for(error: Exception) -> str:
-    """The note of a row whose structure raised `error`."""
+    """Return the note of a row whose structure raised `error`."""
     if isinstance(error, GnnzooError):
         return str(error)
     # On the CPU, torch reports a lack of memory as a plain RuntimeError.
@@ -98,11 +133,8 @@ def reason_for(error: Exception) -> str:
     return f"it failed with {type(error).__name__}: {' '.join(str(error).split())[:200]}"
 
 
-def _entries(item: Input) -> Iterable[Entry]:
-    return read_entries(item) if isinstance(item, Path) else read_links([item])
-
-
 def _groups(inputs: Sequence[Input]) -> Iterator[tuple[list[Input], int]]:
+    """Yield the items of each chunk, with the number of inputs that end in it."""
     group: list[Input] = []
     size = finished = 0
     for given in inputs:
@@ -119,6 +151,7 @@ def _groups(inputs: Sequence[Input]) -> Iterator[tuple[list[Input], int]]:
 
 
 def _size(item: Input) -> int:
+    """Return roughly how many bytes an input takes as text."""
     if isinstance(item, Entry):
         return BYTES_PER_ATOM * len(item.material.sites) if item.material else 0
     path = item if isinstance(item, Path) else Path(item.path)
@@ -128,32 +161,23 @@ def _size(item: Input) -> int:
         return 0  # reading it will give the reason
 
 
-def _prepare(specs: set[GraphSpec], types: Sequence[str], group: tuple[list[Input], int]) -> Chunk:
+def _read_chunk(
+    specs: Collection[GraphSpec], pair_types: Sequence[str], group: tuple[list[Input], int]
+) -> Chunk:
     items, finished = group
-    entries = [entry for item in items for entry in _entries(item)]
-    try:
-        return Chunk(*_graphed(entries, specs, types), finished)
-    except Exception:  # whatever one structure does, the others still get their graphs
-        entries = [_tried_alone(entry, specs, types) for entry in entries]
-        return Chunk(*_graphed(entries, specs, types), finished)
+    return replace(graph_chunk(read_inputs(items), specs, pair_types), finished_inputs=finished)
 
 
-def _graphed(
-    entries: list[Entry], specs: set[GraphSpec], types: Sequence[str]
-) -> tuple[list[Entry], dict[GraphSpec, GraphedStructures]]:
-    if types:
-        entries = [
-            replace(e, material=e.material and with_pairs(e.material, types)) for e in entries
-        ]
+def _graphs(
+    entries: list[Entry], specs: Collection[GraphSpec], pair_types: Sequence[str]
+) -> dict[GraphSpec, GraphedStructures]:
     materials = [entry.material for entry in entries if entry.material]
-    ordered = [orderings(material) for material in materials]
-    build = partial(GraphedStructures.build, materials, ordered, pair_types=types)
-    return entries, {spec: build(spec) for spec in specs if materials}
+    return {spec: make_graphs(materials, spec, pair_types) for spec in specs if materials}
 
 
-def _tried_alone(entry: Entry, specs: set[GraphSpec], types: Sequence[str]) -> Entry:
+def _tried_alone(entry: Entry, specs: Collection[GraphSpec], pair_types: Sequence[str]) -> Entry:
     try:
-        _graphed([entry], specs, types)
+        _graphs([entry], specs, pair_types)
     except Exception as error:
         return replace(entry, material=None, problem=reason_for(error))
     return entry

@@ -14,7 +14,7 @@ from ase.build import bulk
 
 import gnnzoo
 from benchmarks.untrained_mace import untrained_mace
-from gnnzoo.workflows.potentials import import_mace
+from gnnzoo.workflows.potentials.universal import import_mace
 from tests.samples import read_csv
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit:DeprecationWarning")  # e3nn's
@@ -120,7 +120,7 @@ def test_mistakes_get_one_message(cli, mace_file):
 def test_a_fresh_process_stays_silent_and_safe_and_needs_no_lightning(mace_file):
     script = f"""
 import logging, os, sys, torch, gnnzoo
-from gnnzoo.workflows.potentials import import_mace
+from gnnzoo.workflows.potentials.universal import import_mace
 import_mace("mace")  # this leaves e3nn for later
 gnnzoo.md, gnnzoo.relax({f"mace:{mace_file}"!r}, "NaCl.cif", steps=1)
 print("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD" in os.environ, torch.get_default_dtype())

@@ -1,4 +1,5 @@
 import sys
+from functools import partialmethod
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from matplotlib.figure import Figure
 import gnnzoo
 from gnnzoo.report import dynamics
 from gnnzoo.report.dynamics import radial_distribution
-from gnnzoo.runs.folder import locked
+from gnnzoo.runs.folder import RunFolder
 from gnnzoo.workflows.md import BlowUpError
 from gnnzoo.workflows.md import folder as md_folder
 from gnnzoo.workflows.potentials import load_potential
@@ -122,7 +123,7 @@ def test_a_killed_run_resumes_to_the_same_files(
 
 def test_a_kill_before_the_first_checkpoint_starts_again(monkeypatch, unplotted):
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(md_folder.Recorder, "checkpoint", lambda *_: sys.exit())
+        patch.setattr(md_folder.TrajectoryWriter, "checkpoint", lambda *_: sys.exit())
         gnnzoo.md(Springs(), copper(), "run", steps=10)
     assert gnnzoo.md(Springs(), copper(), "run", steps=10).log["step"].tolist() == [0, 10]
 
@@ -153,8 +154,8 @@ def test_a_folder_belongs_to_one_run(potential, monkeypatch, unplotted):
     ]:
         with pytest.raises(gnnzoo.GnnzooError, match=reason):
             gnnzoo.md(model, atoms, "run", steps=20, **options)
-    monkeypatch.setattr("gnnzoo.workflows.md.locked", lambda folder: locked(folder, wait=0))
-    with locked(Path("run")), pytest.raises(gnnzoo.GnnzooError, match="still going"):
+    monkeypatch.setattr(RunFolder, "locked", partialmethod(RunFolder.locked, wait=0))
+    with RunFolder(Path("run")).locked(), pytest.raises(gnnzoo.GnnzooError, match="still going"):
         gnnzoo.md(potential, copper(), "run", steps=20)
     assert gnnzoo.md(gnnzoo.load(potential), copper(), "run", steps=5).steps == 10
     assert contents("run") == before
@@ -216,7 +217,7 @@ def test_a_long_time_step_is_blamed_and_the_plot_is_kept(cli, potential):
     copper().write("cu.cif")
     result = cli("md", potential, "cu.cif", "--timestep=90", "--ensemble=nve", "--out=run")
     assert result.status == 1
-    assert "blew up at step" in result.err and "try --timestep 4" in result.err
+    assert "blew up at step" in result.err and "try 4 fs" in result.err
     assert Path("run/dynamics.png").exists()
 
 
@@ -279,7 +280,7 @@ def test_mistakes_get_one_message_and_claim_no_folder(cli, potential):
         (["cu.cif", "--timestep=nan"], "timestep"),
         (["cu.cif", "--steps=0"], "--steps"),
         (["cu.cif", "--friction=10"], "1/fs"),
-        (["cu.cif", "--ensemble=nve", "--friction=0.1"], "no --friction"),
+        (["cu.cif", "--ensemble=nve", "--friction=0.1"], "no friction"),
         (["cu.cif", "--ensemble=npt"], "'langevin' or 'nve'"),
         (["cu.cif", "--out=si.cif"], "is a file"),
     ]:

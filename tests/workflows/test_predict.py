@@ -2,6 +2,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import numpy as np
+import pandas as pd
 import pytest
 from ase.build import bulk
 from ase.io import write
@@ -67,7 +68,7 @@ def test_workers_and_streaming_change_nothing(trained, tmp_path, monkeypatch):
 def test_a_long_trajectory_is_read_only_as_far_as_it_is_used(monkeypatch):
     write("frames.xyz", salts(1) * 300)
     seen, read = [], stream.read_entries
-    monkeypatch.setattr(stream, "CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(stream, "CHUNK_BYTES", 5_000)
     monkeypatch.setattr(
         stream, "read_entries", lambda path: (seen.append(e) or e for e in read(path))
     )
@@ -134,19 +135,17 @@ def test_a_structure_too_large_for_the_memory_costs_one_row(cli, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "stage", ["gnnzoo.data.stream.orderings", "gnnzoo.workflows.predict.infer"]
+    "stage", ["gnnzoo.data.stream.make_graphs", "gnnzoo.workflows.predict.rows.infer"]
 )
 def test_any_failure_of_one_structure_costs_one_row(cli, trained, monkeypatch, stage):
     write("five.xyz", salts(5))
     expected, works = cli("predict", trained, "five.xyz").rows, resolve_name(stage)
 
-    def fails_on_potassium(first, *others):
-        numbers = first.sites.numbers if not others else []
-        for graph in others[1] if others else ():
-            numbers = [*numbers, *others[0].materials[graph].sites.numbers]
-        if 19 in numbers:
+    def fails_on_potassium(first, second, third):
+        materials = first if isinstance(first, list) else [second.materials[i] for i in third]
+        if any(19 in material.sites.numbers for material in materials):
             raise MemoryError
-        return works(first, *others)
+        return works(first, second, third)
 
     monkeypatch.setattr(stage, fails_on_potassium)
     rows = cli("predict", trained, "five.xyz").rows
@@ -169,6 +168,58 @@ def test_an_ensemble_gives_the_mean_and_the_spread(cli, trained):
 
     gnnzoo.fit(salt_table(30), "y", "cgcnn", out="meV", settings=TINY | {"targets.y.unit": "meV"})
     assert "equal targets" in cli("predict", trained, "a.cif", "--with=meV").err
+
+
+def test_a_model_of_other_targets_adds_its_columns_from_the_same_graphs(cli, monkeypatch):
+    write("two.xyz", salts(2))
+    names = ["formation-energy", "band-gap", "is-metal"]
+    alone = [cli("predict", name, "two.xyz").rows for name in names]
+    built, build = [], stream.make_graphs
+    monkeypatch.setattr(stream, "make_graphs", lambda *args: built.append(args) or build(*args))
+    result = cli("predict", names[0], "two.xyz", "--with", names[1], "--with", names[2])
+    assert result.rows == [a | b | c for a, b, c in zip(*alone, strict=True)]
+    assert (result.status, len(built)) == (0, 1)
+    assert list(result.rows[0])[2:6:3] == ["formation_energy", "band_gap"]
+
+
+def test_a_model_that_refuses_a_structure_empties_only_its_own_columns(cli, trained):
+    bulk("Si").write("si.cif")
+    result = cli("predict", trained, "si.cif", "--with=silicon-potential", "--with", trained)
+    assert [(row["y"], row["y_spread"], row["atom"]) for row in result.rows] == [
+        ("", "", "0"),
+        ("", "", "1"),
+    ]
+    assert float(result.rows[0]["energy"]) == pytest.approx(-10.8, abs=0.1)
+    assert result.status == 1 and "no y: the model never saw Si" in result.rows[0]["note"]
+
+
+def test_rows_of_atoms_and_rows_of_pairs_do_not_share_a_table():
+    with pytest.raises(gnnzoo.GnnzooError, match="cannot share a table"):
+        gnnzoo.predict_table(["silicon-potential", "j-coupling"], bulk("Si"))
+
+
+def test_a_data_frame_has_the_values_of_the_csv_and_a_bad_row_costs_one(cli, trained):
+    salts(1)[0].write("a.cif")
+    salt = Structure.from_file("a.cif")
+    table = gnnzoo.predict_table([trained, "band-gap"], ["a.cif", None, salt, "gone.cif"])
+    (row,) = cli("predict", trained, "a.cif", "--with=band-gap").rows
+    assert list(table.columns) == list(row)
+    assert table["id"].tolist() == ["a.cif", "1", "2", "gone.cif"]
+    for column in ("y", "band_gap_high"):
+        value = float(row[column])
+        np.testing.assert_allclose(table[column], [value, np.nan, value, np.nan], atol=1e-3)
+    assert [bool(note) for note in table["note"]] == [False, True, False, True]
+    assert "not a structure" in table["note"][1]
+
+
+def test_a_data_frame_takes_one_structure_none_or_a_column_and_has_a_row_for_each_atom(trained):
+    column = pd.Series(salts(2), index=["first", "second"], dtype=object)
+    assert gnnzoo.predict_table(trained, column)["id"].tolist() == ["first", "second"]
+    assert gnnzoo.predict_table(trained, []).shape == (0, 4)
+    forces = gnnzoo.predict_table("silicon-potential", bulk("Si", cubic=True))
+    assert forces["atom"].tolist() == list(range(8)) and forces["energy"].nunique() == 1
+    with pytest.raises(gnnzoo.GnnzooError, match="DataFrame's column"):
+        gnnzoo.predict_table(trained, column.to_frame())
 
 
 def test_a_mixed_site_lies_between_its_ends_in_any_site_order(cli, trained):

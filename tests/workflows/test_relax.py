@@ -17,7 +17,7 @@ from scipy.linalg import logm
 
 import gnnzoo
 from gnnzoo.structures.vacuum import repeating_directions
-from gnnzoo.workflows.relax import RelaxSettings
+from gnnzoo.workflows.relax.optimizer import RelaxSettings
 from tests import copper as samples
 from tests.copper import EMT_LATTICE, copper
 from tests.samples import TINY, geometry
@@ -44,7 +44,7 @@ def test_a_crystal_finds_its_lattice_and_the_input_is_left_alone():
 
 
 def test_a_large_cell_relaxes_too(monkeypatch):
-    monkeypatch.setattr("gnnzoo.workflows.relax.DENSE_HESSIAN_ATOMS", 2)
+    monkeypatch.setattr("gnnzoo.workflows.relax.optimizer.DENSE_HESSIAN_ATOMS", 2)
     lengths = gnnzoo.relax(EMT(), copper()).atoms.cell.lengths()
     np.testing.assert_allclose(lengths, EMT_LATTICE, atol=0.02)
 
@@ -219,6 +219,45 @@ def test_predict_relaxes_first_and_a_failure_costs_one_row(cli, potential, monke
     notes = ["volume -", "never saw Si", "disordered", "no such file", "are fixed", "are fixed"]
     assert all(note in row["note"] for note, row in zip(notes, result.rows, strict=True))
 
-    monkeypatch.setattr("gnnzoo.workflows.relax.RelaxSettings", partial(RelaxSettings, steps=1))
+    one_step = partial(RelaxSettings, steps=1)
+    monkeypatch.setattr("gnnzoo.workflows.relax.pool.RelaxSettings", one_step)
     (row,) = cli("predict", "volume", "two.xyz@0", "--relax-with", potential).rows
     assert (row["y"], row["formula"], "did not converge" in row["note"]) == ("", "Cu4", True)
+
+
+def test_many_files_are_relaxed_into_a_folder_and_a_failure_costs_one_row(cli, potential):
+    for name, a in (("a", 3.65), ("b", 3.75)):
+        Path("runs", name).mkdir(parents=True)
+        copper(a).write(f"runs/{name}/CONTCAR")
+    write("two.xyz", [copper(), bulk("Si")])
+    result = cli("relax", potential, "runs", "two.xyz", "gone.cif")
+    files = ["a-CONTCAR-relaxed.vasp", "b-CONTCAR-relaxed.vasp", "two-0-relaxed.extxyz"]
+    assert [row["file"] for row in result.rows] == [f"relaxed/{name}" for name in files] + [""] * 2
+    assert [row["converged"] for row in result.rows] == ["True"] * 3 + ["False"] * 2
+    assert result.status == 1 and "never saw Si" in result.rows[3]["note"]
+    alone = gnnzoo.relax(potential, "runs/b/CONTCAR")
+    assert float(result.rows[1]["energy"]) == pytest.approx(alone.after.energy)
+    assert read(result.rows[1]["file"]).get_volume() == pytest.approx(alone.atoms.get_volume())
+    assert cli("relax", potential, "runs").status == 0
+    assert "give a folder" in cli("relax", potential, "two.xyz", "--out=both.xyz").err
+
+
+def test_many_files_replace_neither_an_input_nor_a_strangers_file():
+    Path("cifs").mkdir()
+    copper().write("cifs/cu.cif")
+    copper(3.6).write("cifs/cu-relaxed.cif")
+    before = Path("cifs/cu-relaxed.cif").read_text()
+    with pytest.raises(gnnzoo.GnnzooError, match="is an input"):
+        gnnzoo.relax_table(EMT(), "cifs", "cifs", overwrite=True)
+    with pytest.raises(gnnzoo.GnnzooError, match="would be overwritten"):
+        gnnzoo.relax_table(EMT(), ["cifs/cu.cif"], "cifs")
+    assert Path("cifs/cu-relaxed.cif").read_text() == before
+
+
+def test_workers_relax_as_one_process_does(potential):
+    structures = [copper(3.65), ALLOY, copper(3.75)]
+    alone, shared = (gnnzoo.relax_table(potential, structures, jobs=jobs) for jobs in (1, 2))
+    assert shared["converged"].tolist() == [True, False, True]
+    assert "disordered" in shared["note"][1]
+    np.testing.assert_allclose(shared["energy"], alone["energy"], atol=1e-6)
+    np.testing.assert_allclose(shared["atoms"][2].cell, alone["atoms"][2].cell, atol=1e-6)

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 
-from gnnzoo.errors import GnnzooError, StructureError
+from gnnzoo.errors import GnnzooError, StructureError, option
 from gnnzoo.files import PathLike, WriteGuard, replacing
 from gnnzoo.formats.movable import errors_named, geometry_of, read_movable, structure_hash
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.domain import UnseenError
 from gnnzoo.progress import log, progress_bar
 from gnnzoo.report.dynamics import overview_figure
-from gnnzoo.runs.folder import claim, locked
-from gnnzoo.structures.limits import check_site_count
+from gnnzoo.runs.folder import RunFolder
+from gnnzoo.structures.checks import check_site_count
 from gnnzoo.structures.vacuum import repeating_directions
 from gnnzoo.workflows.md import folder as md_folder
 from gnnzoo.workflows.md.integrator import (
@@ -33,7 +33,7 @@ from gnnzoo.workflows.md.integrator import (
 from gnnzoo.workflows.potentials import load_potential
 
 CHECKPOINT_SECONDS = 2.0
-SAME_FORCE = 1e-3  # eV/A; another device or thread count rounds differently, by far less
+FORCE_TOLERANCE = 1e-3  # eV/A; another device or thread count rounds differently, by far less
 PLOTTED_FRAMES = 100
 PLOTTED_ATOMS = 50_000  # over all the frames of the radial distribution
 LARGE_FORCE = 10.0  # eV/A
@@ -45,17 +45,36 @@ class BlowUpError(GnnzooError):
 
 @dataclass(frozen=True)
 class Dynamics:
+    """A run of molecular dynamics.
+
+    Attributes:
+        folder: Where its files are.
+        settings: Its ensemble, temperature, time step and other options.
+        atoms: The structure at the last step, with its momenta, energy and forces.
+        log: The columns of `log.csv`, by name.
+        seconds: The time that this call spent on steps.
+    """
+
     folder: Path
     settings: DynamicsSettings
-    atoms: Atoms  # at the last step, with momenta
-    log: dict[str, np.ndarray]  # the columns of log.csv
-    seconds: float  # that this call spent on steps
+    atoms: Atoms
+    log: dict[str, np.ndarray]
+    seconds: float
 
     @property
     def steps(self) -> int:
+        """How many steps the run has taken in all."""
         return self.atoms.info["step"]
 
     def frames(self, which: slice = slice(None)) -> list[Atoms]:
+        """Read frames of the trajectory.
+
+        Args:
+            which: The frames to read, such as `slice(50, None)`. The default is all.
+
+        Returns:
+            The frames, each with its momenta, energy and forces.
+        """
         return md_folder.read_frames(self.folder, which)
 
 
@@ -77,15 +96,34 @@ def md(
     allow_unseen: bool = False,
     overwrite: bool = False,
 ) -> Dynamics:
-    """Run until the folder `out` holds `steps` steps. A run that blows up raises BlowUpError.
+    """Run molecular dynamics in a fixed cell, or resume the run that `out` holds.
 
-    `model` is a gnnzoo potential, `mace:NAME`, `mace:FILE` or an ASE calculator. `ensemble` is
-    `langevin` or `nve`. The temperature is in K, the time step in fs and the friction in 1/fs.
-    Leaving a gnnzoo potential's domain counts as blowing up, unless `allow_unseen`. Files in `out`
-    that are not the run's own are replaced only if `overwrite`.
+    Args:
+        model: A gnnzoo potential or its name or path, `"chgnet"`, `"mace:NAME"`, `"mace:FILE"`
+            or any ASE calculator.
+        structure: A path, or a pymatgen or ASE object, which is left as it is.
+        out: The run's folder, for its trajectory, log, plot and checkpoint.
+        ensemble: `"langevin"`, or `"nve"` for constant energy.
+        temperature: In K, of the thermostat and of the first momenta. The default is 300, but
+            `"nve"` then keeps any momenta that the structure has.
+        steps: The number of steps in all, with those that the folder already holds.
+        timestep: In fs.
+        friction: Of Langevin dynamics, in 1/fs. The default is 0.01.
+        supercell: The repeats along each axis. One number leaves out a slab's vacuum.
+        interval: The number of steps between saved frames.
+        seed: For the first momenta and the thermostat.
+        device: A torch device, such as `"cuda"`.
+        allow_unseen: Go on when the atoms leave a gnnzoo potential's domain.
+        overwrite: Replace files in `out` that are not the run's own.
+
+    Returns:
+        The run, with its log and last step.
+
+    Raises:
+        BlowUpError: The run became unphysical, or left the potential's domain.
     """
     if not isinstance(steps, Integral) or steps < 1:
-        raise GnnzooError(f"--steps {steps}: give a whole number of 1 or more")
+        raise GnnzooError(f"{option('steps')} takes a whole number of 1 or more, not {steps}")
     atoms = read_movable(structure)
     with errors_named(structure):
         repeats = _repeats(atoms, supercell)
@@ -106,16 +144,17 @@ def md(
     }
     settings = DynamicsSettings.parse(values, "md")
     if (folder := Path(out)).exists() and not folder.is_dir():
-        raise GnnzooError(f"--out {folder} is a file; give a folder")
+        raise GnnzooError(f"{folder} is a file; give a folder for the output")
     potential = load_potential(model, device, allow_unseen)
     with errors_named(structure):
         integrator = Integrator(potential, atoms.repeat(repeats), settings)
         first = integrator.start(keep_momenta)
 
-    with locked(folder):
+    guard = WriteGuard(overwrite, [structure, model])
+    run_folder = RunFolder(folder, guard)
+    with run_folder.locked():
         inputs = {"structure": structure_hash(atoms), "model": potential.identity}
-        guard = WriteGuard(overwrite, [structure, model])
-        claim(folder, settings, inputs, md_folder.OUTPUTS, guard, md_folder.REWRITTEN)
+        run_folder.reserve(settings, inputs, md_folder.OUTPUTS, md_folder.REWRITTEN)
         if saved := md_folder.read_checkpoint(folder):
             guard.check(folder / md_folder.LOG_FILE, partial(md_folder.ends_in_rows, saved[1][1]))
             _check_resumable(folder, integrator, saved[0], steps)
@@ -124,14 +163,14 @@ def md(
             kelvin = integrator.temperature(first.momenta)
             log.info("Starting %d atoms at %.0f K, from %s", len(first.momenta), kelvin, origin)
         state, sizes = saved or (first, [0, 0])
-        with md_folder.recording(folder, integrator, sizes) as recorder:
+        with md_folder.writing(folder, integrator, sizes) as writer:
             if not saved:
-                recorder.append(state)
-                recorder.checkpoint(state)
+                writer.append(state)
+                writer.checkpoint(state)
             began = time.perf_counter()
-            state, problem = _run(integrator, recorder, state, steps)
+            state, problem = _run(integrator, writer, state, steps)
             seconds = time.perf_counter() - began
-            recorder.checkpoint(state)
+            writer.checkpoint(state)
         last = integrator.frame(state)
         result = Dynamics(folder, settings, last, md_folder.read_log(folder), seconds)
         md_folder.write_final(folder, last)
@@ -145,18 +184,19 @@ def md(
 
 
 def _repeats(atoms: Atoms, supercell: int | Sequence[int]) -> tuple[int, ...]:
-    """One number repeats the axes along which the structure goes on: not a slab's vacuum."""
+    """Return the repeats along each axis. A single number does not repeat a slab's vacuum."""
+    name = option("supercell")
     counts = np.atleast_1d(supercell)
     if counts.dtype.kind not in "iu" or counts.shape not in ((1,), (3,)) or counts.min() < 1:
-        raise GnnzooError("--supercell takes one or three whole numbers of 1 or more, as in 2,2,1")
+        raise GnnzooError(f"{name} takes one or three whole numbers of 1 or more, as in 2,2,1")
     if len(counts) == 1 and counts[0] > 1:
         within = np.linalg.norm(atoms.cell @ repeating_directions(geometry_of(atoms)).T, axis=1)
-        goes_on = atoms.pbc & np.isclose(within, atoms.cell.lengths())
-        if not goes_on.any():
-            raise StructureError("it goes on along no axis, so --supercell has nothing to repeat")
-        counts = np.where(goes_on, counts, 1)
+        is_extended = atoms.pbc & np.isclose(within, atoms.cell.lengths())
+        if not is_extended.any():
+            raise StructureError(f"it extends along no axis, so {name} has nothing to repeat")
+        counts = np.where(is_extended, counts, 1)
     if ((counts > 1) & ~atoms.pbc).any():
-        raise StructureError("--supercell repeats an axis along which it is not periodic")
+        raise StructureError(f"{name} repeats an axis along which it is not periodic")
     repeats = tuple(np.broadcast_to(counts, 3).tolist())
     check_site_count(len(atoms) * math.prod(repeats))
     return repeats
@@ -165,20 +205,20 @@ def _repeats(atoms: Atoms, supercell: int | Sequence[int]) -> tuple[int, ...]:
 def _check_resumable(folder: Path, integrator: Integrator, state: State, steps: int) -> None:
     # An outside calculator has no hash, but its forces tell it from another.
     forces = integrator.energy_and_forces(state.positions)[1]
-    if not np.allclose(forces, state.forces, rtol=SAME_FORCE, atol=SAME_FORCE):
+    if not np.allclose(forces, state.forces, rtol=FORCE_TOLERANCE, atol=FORCE_TOLERANCE):
         raise GnnzooError(
-            f"{folder} holds a different run (the model gives other forces); choose another --out"
+            f"{folder} holds a different run (the model gives other forces); choose another folder"
         )
     if state.step < steps:
         log.info("Resuming %s at step %d", folder, state.step)
     else:
-        log.info("%s already holds %d steps; more --steps extend it", folder, state.step)
+        log.info("%s already holds %d steps; ask for more to extend it", folder, state.step)
 
 
 def _run(
-    integrator: Integrator, recorder: md_folder.Recorder, state: State, steps: int
+    integrator: Integrator, writer: md_folder.TrajectoryWriter, state: State, steps: int
 ) -> tuple[State, str]:
-    """The last good state, and what went wrong after it."""
+    """Take steps until there are `steps`. Return the last good state, and why it stopped early."""
     saved_at = time.monotonic()
     with progress_bar("Dynamics", steps - state.step) as advance, np.errstate(all="ignore"):
         while state.step < steps:
@@ -189,9 +229,9 @@ def _run(
             except StructureError as error:
                 return state, str(error)
             if state.step % integrator.settings.interval == 0:
-                recorder.append(state)
+                writer.append(state)
             if time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
-                recorder.checkpoint(state)
+                writer.checkpoint(state)
                 saved_at = time.monotonic()
             advance(1)
     return state, ""
@@ -213,10 +253,10 @@ def _likely_cause(integrator: Integrator, first: State) -> str:
     safe = min(0.5 * math.sqrt(integrator.masses[integrator.free].min()), 5)
     force = np.linalg.norm(first.forces * integrator.free, axis=1).max()
     if timestep > 1.5 * safe:
-        return f"A time step of {timestep:g} fs is likely too long; try --timestep {safe:.1g}"
+        return f"A time step of {timestep:g} fs is likely too long; try {safe:.1g} fs"
     if force > LARGE_FORCE:
         return f"It began with a force of {force:.3g} eV/A, so relax the structure first"
     return (
-        "The atoms have likely left what the potential was trained on; try a lower --temperature, "
-        "a shorter --timestep or another potential"
+        "The atoms have likely left what the potential was trained on; try a lower temperature, "
+        "a shorter time step or another potential"
     )

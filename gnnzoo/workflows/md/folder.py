@@ -31,14 +31,17 @@ OUTPUTS = (TRAJECTORY_FILE, LOG_FILE, FINAL_FILE, PLOT_FILE, CHECKPOINT_FILE)
 REWRITTEN = (FINAL_FILE, PLOT_FILE)  # by each command that resumes the run
 LOG_COLUMNS = ("step", "time_fs", "temperature_K", "potential_eV", "kinetic_eV", "total_eV")
 _APPENDED = (TRAJECTORY_FILE, LOG_FILE)
-_START_OVER = "the run cannot be resumed; choose another --out"
+_START_OVER = "the run cannot be resumed; choose another folder"
 
 
-class Recorder:
+class TrajectoryWriter:
+    """Appends to a run's open trajectory and log, and writes its checkpoints."""
+
     def __init__(self, folder: Path, integrator: Integrator, files: list[BinaryIO]) -> None:
         self.folder, self.integrator, self.files = folder, integrator, files
 
     def append(self, state: State) -> None:
+        """Add a frame to the trajectory and a row to the log."""
         frame, integrator = self.integrator.frame(state), self.integrator
         values = (
             state.step,
@@ -55,6 +58,7 @@ class Recorder:
             file.flush()
 
     def checkpoint(self, state: State) -> None:
+        """Save `state` and the sizes of both files, once those are safely on disk."""
         for file in self.files:
             os.fsync(file.fileno())
         with replacing(self.folder / CHECKPOINT_FILE) as temporary, temporary.open("wb") as out:
@@ -62,7 +66,7 @@ class Recorder:
 
 
 def read_checkpoint(folder: Path) -> tuple[State, list[int]] | None:
-    """The saved state, and the size that each appended file had then."""
+    """Return the saved state and the size that each appended file had then; None for a new run."""
     if not (path := folder / CHECKPOINT_FILE).exists():
         # The first one follows the first frame at once, so more than that has lost its checkpoint.
         if (folder / LOG_FILE).exists() and (folder / LOG_FILE).read_bytes().count(b"\n") > 2:
@@ -83,14 +87,15 @@ def read_checkpoint(folder: Path) -> tuple[State, list[int]] | None:
 
 
 def ends_in_rows(size: int, log: Path) -> bool:
-    """Whether all that resuming would cut off, past `size` bytes, is rows of a killed run."""
+    """Return whether the log holds only rows of numbers past `size` bytes, where resuming cuts."""
     *rows, unfinished = log.read_bytes()[size:].split(b"\n")
     is_numbers = all(re.fullmatch(rb"[-+.,e\d\0]*", row) for row in (*rows, unfinished))
     return is_numbers and all(row.count(b",") == len(LOG_COLUMNS) - 1 for row in rows)
 
 
 @contextmanager
-def recording(folder: Path, integrator: Integrator, sizes: list[int]) -> Iterator[Recorder]:
+def writing(folder: Path, integrator: Integrator, sizes: list[int]) -> Iterator[TrajectoryWriter]:
+    """Open the trajectory and the log for appending, cut back to `sizes` bytes."""
     with (
         naming_write_errors(folder / TRAJECTORY_FILE, NO_ROOM),
         (folder / TRAJECTORY_FILE).open("ab") as frames,
@@ -99,19 +104,22 @@ def recording(folder: Path, integrator: Integrator, sizes: list[int]) -> Iterato
         for file, size in zip((frames, log), sizes, strict=True):
             file.truncate(size)
             file.seek(size)
-        yield Recorder(folder, integrator, [frames, log])
+        yield TrajectoryWriter(folder, integrator, [frames, log])
 
 
 def write_final(folder: Path, frame: Atoms) -> None:
+    """Write the last step, from which another run can start."""
     write_text(folder / FINAL_FILE, _as_text(frame))
 
 
 def read_log(folder: Path) -> dict[str, np.ndarray]:
+    """Return the columns of the log, by name."""
     rows = np.loadtxt(folder / LOG_FILE, delimiter=",", skiprows=1, ndmin=2)
     return dict(zip(LOG_COLUMNS, rows.T, strict=True))
 
 
 def read_frames(folder: Path, which: slice) -> list[Atoms]:
+    """Return a slice of the trajectory's frames."""
     path = folder / TRAJECTORY_FILE
     return ase.io.read(path, which, format="extxyz", do_not_split_by_at_sign=True)
 

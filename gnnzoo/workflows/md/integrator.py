@@ -9,17 +9,21 @@ import numpy as np
 from ase import Atoms, units
 from pydantic import Field, PositiveInt, model_validator
 
-from gnnzoo.errors import StructureError
+from gnnzoo.errors import StructureError, option
 from gnnzoo.formats.movable import fixed_mask, with_results
 from gnnzoo.settings import Settings
 from gnnzoo.workflows.potentials import Potential
 
-TEMPERATURE = 300.0
-FRICTION = 0.01
-LONGEST_TIMESTEP = 100.0
+TEMPERATURE = 300.0  # K
+FRICTION = 0.01  # 1/fs
+LONGEST_TIMESTEP = 100.0  # fs
+RUNAWAY_KELVIN = 10_000  # on top of ten times the temperature that was asked for
+RUNAWAY_ENERGY = 0.25  # eV/atom, on top of 3 kT
 
 
 class DynamicsSettings(Settings):
+    """The options that a resumed run must share, which `gnnzoo.md` explains."""
+
     ensemble: Literal["langevin", "nve"]
     temperature: float | None = Field(ge=0)  # K; None keeps the stored momenta at constant energy
     timestep: float = Field(gt=0, le=LONGEST_TIMESTEP)  # fs
@@ -31,31 +35,29 @@ class DynamicsSettings(Settings):
     @model_validator(mode="after")
     def _friction_fits(self) -> Self:
         if self.ensemble == "nve" and self.friction:
-            raise ValueError("there is no --friction at constant energy")
+            raise ValueError("there is no friction at constant energy")
         if self.ensemble == "langevin" and not self.friction:
-            raise ValueError("Langevin dynamics needs friction; --ensemble nve has none")
+            raise ValueError("Langevin dynamics needs friction; the ensemble nve has none")
         if self.friction > 1:
-            raise ValueError(f"--friction is in 1/fs, so {self.friction:g} would stop all motion")
+            raise ValueError(f"the friction is in 1/fs, so {self.friction:g} would stop all motion")
         return self
-
-
-RUNAWAY_KELVIN = 10_000  # on top of ten times the temperature that was asked for
-RUNAWAY_ENERGY = 0.25  # eV/atom, on top of 3 kT
 
 
 @dataclass(frozen=True)
 class State:
-    """In ASE's units. Positions are not wrapped into the cell."""
+    """The atoms at one step, in ASE's units. Positions are not wrapped into the cell."""
 
     step: int
     positions: np.ndarray  # [atoms, 3]
     momenta: np.ndarray  # [atoms, 3]
     forces: np.ndarray  # [atoms, 3]
     potential_energy: float
-    stray_energy: float  # what the integration's error has added, and friction not yet removed
+    stray_energy: float  # the drift from integration errors that friction has not yet removed
 
 
 class Integrator:
+    """Takes steps. Its noise depends only on the seed and the step, so a run resumes exactly."""
+
     def __init__(self, potential: Potential, atoms: Atoms, settings: DynamicsSettings) -> None:
         self.potential, self.atoms, self.settings = potential, atoms.copy(), settings
         self.masses = atoms.get_masses()[:, None]
@@ -63,12 +65,13 @@ class Integrator:
         # Unless fixed atoms anchor it, the centre of mass is kept at rest.
         self.degrees_of_freedom = 3 * int(self.free.sum()) - (3 if self.free.all() else 0)
         if not self.degrees_of_freedom:
-            cause = "a single atom; use --supercell" if self.free.all() else "only fixed atoms"
+            advice = f"use {option('supercell')}"
+            cause = f"a single atom; {advice}" if self.free.all() else "only fixed atoms"
             raise StructureError(f"nothing can move, since it has {cause}")
         given = atoms.get_momenta()
-        self.stored_momenta = self._allowed(given)
+        self.stored_momenta = self._constrained(given)
         # With the same noise, a run from another's last step would soon retrace that run's path.
-        self.origin = [zlib.crc32(given.tobytes())] if given.any() else []
+        self.extra_seed = [zlib.crc32(given.tobytes())] if given.any() else []
         self.nominal_temperature = (
             self.temperature(self.stored_momenta)
             if settings.temperature is None
@@ -76,6 +79,7 @@ class Integrator:
         )
 
     def start(self, keep_momenta: bool) -> State:
+        """Return step 0, with the stored momenta or with random ones at the temperature."""
         momenta = self.stored_momenta
         if not keep_momenta:
             momenta = self._noise(0)
@@ -85,10 +89,10 @@ class Integrator:
         return State(0, positions, momenta, forces, energy, 0.0)
 
     def advance(self, state: State) -> State:
-        """The next state, or a StructureError that says how it blew up."""
+        """Return the next state, or raise a StructureError that says how the run blew up."""
         half, step = self.settings.timestep * units.fs / 2, state.step + 1
         damping = math.exp(-self.settings.friction * self.settings.timestep)
-        momenta = self._allowed(state.momenta + half * state.forces)
+        momenta = self._constrained(state.momenta + half * state.forces)
         positions = state.positions + half * momenta / self.masses
         heat = 0.0
         if damping < 1:
@@ -97,7 +101,7 @@ class Integrator:
             heat = self.kinetic_energy(momenta) - self.kinetic_energy(before)
         positions = positions + half * momenta / self.masses
         energy, forces = self.energy_and_forces(positions)
-        momenta = self._allowed(momenta + half * forces)
+        momenta = self._constrained(momenta + half * forces)
 
         gain = energy + self.kinetic_energy(momenta) - self.total_energy(state) - heat
         result = State(
@@ -107,19 +111,24 @@ class Integrator:
         return result
 
     def energy_and_forces(self, positions: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the potential energy in eV and the forces in eV/A at `positions`."""
         self.atoms.positions = positions
         return self.potential.energy_and_forces(self.atoms)
 
     def kinetic_energy(self, momenta: np.ndarray) -> float:
+        """Return the kinetic energy in eV."""
         return float((momenta**2 / self.masses).sum() / 2)
 
     def total_energy(self, state: State) -> float:
+        """Return the potential plus the kinetic energy, in eV."""
         return state.potential_energy + self.kinetic_energy(state.momenta)
 
     def temperature(self, momenta: np.ndarray) -> float:
+        """Return the instantaneous temperature in K."""
         return 2 * self.kinetic_energy(momenta) / (self.degrees_of_freedom * units.kB)
 
     def frame(self, state: State) -> Atoms:
+        """Return `state` as ASE atoms, with its momenta, energy, forces, step and time."""
         atoms = self.atoms.copy()
         atoms.positions = state.positions
         atoms.set_momenta(state.momenta)
@@ -127,11 +136,12 @@ class Integrator:
         return with_results(atoms, state.potential_energy, state.forces)
 
     def _noise(self, step: int) -> np.ndarray:
-        """Thermal momenta for kT = 1 eV."""
-        normal = np.random.default_rng([self.settings.seed, step, *self.origin]).standard_normal
-        return self._allowed(np.sqrt(self.masses) * normal((len(self.masses), 3)))
+        """Return random thermal momenta for kT = 1 eV."""
+        rng = np.random.default_rng([self.settings.seed, step, *self.extra_seed])
+        return self._constrained(np.sqrt(self.masses) * rng.standard_normal((len(self.masses), 3)))
 
-    def _allowed(self, momenta: np.ndarray) -> np.ndarray:
+    def _constrained(self, momenta: np.ndarray) -> np.ndarray:
+        """Return the momenta with the fixed atoms, or else the centre of mass, at rest."""
         if self.free.all():
             return momenta - self.masses * momenta.sum(axis=0) / self.masses.sum()
         return momenta * self.free

@@ -1,0 +1,202 @@
+"""Run several models on a chunk of structures, and join their answers into one row for each."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.data.stream import Chunk, reason_for
+from gnnzoo.errors import GnnzooError, option
+from gnnzoo.files import PathLike
+from gnnzoo.predictor.inference import NOT_FINITE, Prediction, check_device, infer
+from gnnzoo.predictor.memory import check_memory
+from gnnzoo.predictor.predictor import Predictor, load
+from gnnzoo.structures.material import Material
+from gnnzoo.tables.writing import check_unique
+from gnnzoo.targets.columns import target_cells, target_columns
+from gnnzoo.targets.target import Target
+from gnnzoo.workflows.output import Row
+
+
+class Answer(NamedTuple):
+    """What one model says of one structure."""
+
+    prediction: Prediction | None
+    note: str  # why there is no prediction, or why it lies outside the model's domain
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Targets that the same models predict. There is often just one such model."""
+
+    targets: list[Target]
+    members: tuple[int, ...]  # places in the list of all models
+    with_intervals: set[str]  # the targets for which every member has an interval
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of the targets, and those of their spreads if there are several members."""
+        columns = target_columns(self.targets, self.with_intervals)
+        if len(self.members) > 1:
+            columns += [f"{name}_spread" for target in self.targets for name in target.kind.columns]
+        return columns
+
+    def cells(self, material: Material, predictions: Sequence[Prediction]) -> Row:
+        """Return the cells of `columns`, from a prediction by each member."""
+        cells, means = {}, {}
+        for target in self.targets:
+            values = [prediction.values[target.name] for prediction in predictions]
+            means[target.name] = sum(values[1:], values[0]) / len(values)
+            if len(values) > 1:
+                cells |= target.kind.spread_cells(values)
+        bounds = {
+            name: np.mean([prediction.bounds[name] for prediction in predictions], axis=0)
+            for name in self.with_intervals
+        }
+        return cells | target_cells(self.targets, means, bounds, material)
+
+
+class RowPredictor:
+    """Several models as one source of rows. `failures` counts the rows that lack a value."""
+
+    def __init__(
+        self,
+        models: Sequence[Predictor | PathLike],
+        device: str | None = None,
+        allow_unseen: bool = False,
+        embeddings: bool = False,
+    ) -> None:
+        if not models:
+            raise GnnzooError("no model was given")
+        self.models = [model if isinstance(model, Predictor) else load(model) for model in models]
+        if device:
+            check_device(device)
+            for model in self.models:
+                model.to(device)
+        self.device, self.allow_unseen, self.failures = device, allow_unseen, 0
+        self.ensembles = _ensembles(self.models)
+        self.targets = [target for ensemble in self.ensembles for target in ensemble.targets]
+        self.specs = {model.card.graph for model in self.models}  # each is built only once
+        self.pair_types = max(model.card.pair_types for model in self.models)
+        width = self.models[0].embedding_width if embeddings else 0
+        self.embedding_columns = [f"embedding_{index}" for index in range(width)]
+        # Ensembles share the columns that say which atom or pair a row is.
+        values = dict.fromkeys(name for ensemble in self.ensembles for name in ensemble.columns)
+        self.columns = ["id", "formula", *values, *self.embedding_columns, "note"]
+        check_unique(self.columns)
+
+    def rows(self, chunk: Chunk) -> Iterator[Row]:
+        """Yield a row for each entry of the chunk, in order."""
+        graphed = [chunk.graphs[model.card.graph] for model in self.models] if chunk.graphs else []
+        answers = zip(*map(self._answers, self.models, graphed), strict=True)
+        materials = iter(graphed[0].materials if graphed else ())  # these have their pairs
+        for entry in chunk.entries:
+            if entry.material is None:
+                self.failures += 1
+                cells = {"note": entry.problem}
+            else:
+                cells = self._cells(next(materials), next(answers))
+            yield {"id": entry.id, "formula": entry.formula, **cells}
+
+    def _answers(self, model: Predictor, structures: GraphedStructures) -> list[Answer]:
+        """Return the model's answer for each of the structures."""
+        unseen = model.card.why_unseen(structures)
+        wanted = [row for row, reason in enumerate(unseen) if self.allow_unseen or not reason]
+        found = dict(zip(wanted, infer_rows(model, structures, wanted), strict=True))
+        advice = f"{option('allow_unseen')} predicts anyway"
+        return [
+            Answer(found[row].prediction, found[row].note or reason)
+            if row in found
+            else Answer(None, f"{reason}; {advice}")
+            for row, reason in enumerate(unseen)
+        ]
+
+    def _cells(self, material: Material, answers: Sequence[Answer]) -> Row:
+        """Return a structure's values and note. An ensemble gives values only if all of it does."""
+        cells: Row = {}
+        answered: dict[int, Prediction] = {}
+        missing: dict[str, list[str]] = defaultdict(list)  # the names of targets, by reason
+        for ensemble in self.ensembles:
+            predictions = {i: p for i in ensemble.members if (p := answers[i].prediction)}
+            if failed := [answers[i].note for i in ensemble.members if i not in predictions]:
+                missing[failed[0]] += [target.name for target in ensemble.targets]
+            else:
+                cells |= ensemble.cells(material, list(predictions.values()))
+                answered |= predictions
+        if missing:
+            self.failures += 1
+        if not answered:
+            return {"note": next(iter(missing))}
+        if self.embedding_columns and 0 in answered:
+            cells |= zip(self.embedding_columns, answered[0].embedding, strict=True)
+        notes = [f"no {' or '.join(names)}: {reason}" for reason, names in missing.items()]
+        unseen = next(filter(None, (answers[index].note for index in answered)), "")
+        notes += [*material.notes, unseen, _disorder_note(material, list(answered.values()))]
+        if material.charge and "charge" not in unseen:
+            notes.append(f"it has a charge of {material.charge:+g}, which no model sees")
+        return cells | {"note": "; ".join(filter(None, notes))}
+
+
+def infer_rows(model: Predictor, structures: GraphedStructures, rows: list[int]) -> list[Answer]:
+    """Return an answer for each of these ascending rows, without regard to the model's domain.
+
+    After an error the rows are halved again and again, until the one that caused it stands alone.
+    """
+    if not rows:
+        return []
+    try:
+        graphs = np.flatnonzero(np.isin(structures.graph_rows, rows))
+        check_memory(model, structures, graphs)
+        predictions = infer(model, structures, graphs)
+        return [Answer(p, "") if p.finite else Answer(None, NOT_FINITE) for p in predictions]
+    except Exception as error:  # whatever one structure does, the others are still predicted
+        if len(rows) == 1:
+            return [Answer(None, reason_for(error))]
+    half = len(rows) // 2
+    return infer_rows(model, structures, rows[:half]) + infer_rows(model, structures, rows[half:])
+
+
+def _ensembles(models: Sequence[Predictor]) -> list[Ensemble]:
+    """Group the models' targets by which models predict them, and refuse what cannot be joined."""
+    targets: dict[str, Target] = {}
+    members: dict[str, list[int]] = defaultdict(list)
+    for index, model in enumerate(models):
+        for target in model.card.outputs:
+            first = targets.setdefault(target.name, target)
+            if first.kind.identity != target.kind.identity:
+                raise GnnzooError(
+                    "models that predict the same name are averaged, and an ensemble needs equal "
+                    f"targets, not {first.kind.identity} and {target.kind.identity}"
+                )
+            members[target.name].append(index)
+    levels = {target.kind.level.name for target in targets.values() if target.kind.level.has_many}
+    if len(levels) > 1 or len({model.card.pair_types for model in models} - {()}) > 1:
+        raise GnnzooError(
+            "these models cannot share a table, since their rows stand for different atoms or "
+            "pairs; predict with each alone"
+        )
+    groups: dict[tuple[int, ...], list[Target]] = defaultdict(list)
+    for name, target in targets.items():
+        groups[tuple(members[name])].append(target)
+    return [
+        Ensemble(
+            group,
+            indices,
+            {t.name for t in group if all(t.name in models[i].card.intervals for i in indices)},
+        )
+        for indices, group in groups.items()
+    ]
+
+
+def _disorder_note(material: Material, predictions: Sequence[Prediction]) -> str:
+    if material.occupancies is None:
+        return ""
+    spreads = defaultdict(list)
+    for prediction in predictions:
+        for name, spread in prediction.spreads.items():
+            spreads[name].append(spread)
+    listed = "".join(f", {name} spread {np.mean(values):.2g}" for name, values in spreads.items())
+    return f"disordered: mean of {predictions[0].orderings} ordered supercells{listed}"
