@@ -60,10 +60,6 @@ class Material:
     pairs: Pairs | None = None
     charge: float = 0.0
 
-    def count(self, level: str) -> int:
-        """Return the number of pairs if `level` is "pair", and otherwise the number of sites."""
-        return len(self.pairs.types if self.pairs else ()) if level == "pair" else len(self.sites)
-
     @property
     def composition(self) -> dict[int, float]:
         """The number of atoms in the cell by atomic number, weighted by occupancy."""
