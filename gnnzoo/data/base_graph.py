@@ -5,7 +5,7 @@ importing PyG takes longer than all the rest of predicting one structure.
 """
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -55,6 +55,7 @@ class BaseGraph:
 
         def __getitem__(self, name: str, /) -> Any: ...
         def __contains__(self, name: object, /) -> bool: ...
+        def items(self) -> Iterable[tuple[str, Any]]: ...
         def get(self, name: str, default: Any = None, /) -> Any: ...
 
     @property

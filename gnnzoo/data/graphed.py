@@ -29,13 +29,6 @@ class GraphedStructures:
     packed: Packed
 
     @classmethod
-    def of(
-        cls, materials: Any, spec: Any, cache: Any = False, workers: Any = 1, pair_types: Any = ()
-    ) -> Any:
-        """Going away: call `make_graphs`."""
-        return make_graphs(materials, spec, pair_types, cache=cache, workers=workers)
-
-    @classmethod
     def build(cls, materials: Any, orderings: Any, spec: Any, pair_types: Any = ()) -> Any:
         """Going away: call `make_graphs`."""
         return make_graphs(materials, spec, pair_types)

@@ -4,19 +4,17 @@ It is private to gnnzoo. Users reach it through `StructureDataset` and `GraphDat
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gnnzoo.data.base_graph import Origin as Origin
-from gnnzoo.data.base_graph import PlainGraph
+from gnnzoo.data.base_graph import Origin, PlainGraph
 from gnnzoo.data.cache import release_pages
 from gnnzoo.graph.fields import FIELDS, Packed
 from gnnzoo.graph.spec import GraphSpec
 
-Fields = dict[str, Any]  # going away: use BaseGraph
 BLOCK_GRAPHS = 512
 
 
@@ -26,10 +24,6 @@ def lone_batch(packed: Packed, spec: GraphSpec) -> PlainGraph:
     batch.update({name: index.long() for name, index in batch.items() if FIELDS[name].points_to})
     batch.update(batch=torch.zeros_like(batch["z"]), origin=[Origin(spec)])
     return batch
-
-
-def origins_of(batch: Fields) -> list[Origin]:
-    return batch["origin"] if isinstance(batch["origin"], list) else [batch["origin"]]
 
 
 class GraphStore:

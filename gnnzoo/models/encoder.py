@@ -13,33 +13,6 @@ from gnnzoo.settings import Settings
 
 
 @dataclass(frozen=True)
-class Graph(BaseGraph):
-    """Going away: use `BaseGraph`."""
-
-    z: Tensor
-    batch: Tensor
-    edge_index: Tensor
-    edge_length: Tensor
-    atom_weight: Tensor
-    edge_weight: Tensor
-    num_graphs: int = 0
-    edge_vector: Tensor | None = None
-    edge_fade: Tensor | None = None
-    edge_angles: Tensor | None = None
-    edge_harmonics: Tensor | None = None
-    triplet_index: Tensor | None = None
-    triplet_cosine: Tensor | None = None
-    triplet_weight: Tensor | None = None
-    edge_bond: Tensor | None = None
-    angle_index: Tensor | None = None
-    dihedral_index: Tensor | None = None
-
-    @property
-    def _fields(self) -> dict[str, Any]:
-        return vars(self)
-
-
-@dataclass(frozen=True)
 class Features:
     """What an encoder returns. A bare tensor stands for `Features(atoms=tensor)`.
 

@@ -84,7 +84,7 @@ def _mechanics(model: Predictor, geometries: Sequence[Geometry]) -> Mechanics:
     batch["cell_volume"] = torch.tensor([g.volume for g in geometries], dtype=torch.float64)
     with torch.no_grad():
         outputs = zip(model.heads, model(batch).heads, strict=True)
-        return Mechanics._make(head.scaler.decode(out, batch).numpy() for head, out in outputs)
+        return Mechanics._make(head.decode(out, batch).numpy() for head, out in outputs)
 
 
 FORCE_CHECKS = {

@@ -10,6 +10,7 @@ import torch
 
 import gnnzoo
 from gnnzoo.models import registry
+from gnnzoo.models.trial import fingerprint
 from gnnzoo.models.zoo.schnet import SchNet
 from tests.samples import TINY, salt_table, salts, write_task
 
@@ -114,3 +115,27 @@ def test_an_encoder_edited_in_a_notebook_gets_no_old_score():
     define(1), define(1)
     with pytest.raises(gnnzoo.GnnzooError, match="encoder's code differs"):
         define(2)
+
+
+@pytest.mark.parametrize(
+    ("spec", "stored"),
+    [
+        (
+            dict(cutoff=8, neighbors=12, soft=True, angles=2, harmonics=2, triplets=True),
+            [71.2653, 2.801, -13.1943, 111.4364, -4.7266],
+        ),
+        (dict(vectors=True, bonds=True), [94.1339, -132.7504, -65.3974, -102.4997, -12.6966]),
+    ],
+)
+def test_fingerprints_are_those_that_earlier_releases_stored(spec, stored):
+    names = ["z", "batch", "edge_index", "edge_length", "atom_weight", "edge_weight"]
+    names += ["edge_vector", "edge_fade", "edge_angles", "edge_harmonics", "triplet_index"]
+    names += ["triplet_cosine", "triplet_weight", "edge_bond", "angle_index", "dihedral_index"]
+
+    class Echo(gnnzoo.Encoder):
+        def forward(self, graph):
+            fields = [getattr(graph, name) for name in names]
+            values = torch.cat([x.flatten().float() for x in fields if x is not None])
+            return values.expand(len(graph.z), -1)
+
+    assert fingerprint(Echo(), gnnzoo.GraphSpec(**spec)) == pytest.approx(stored, abs=1e-3)

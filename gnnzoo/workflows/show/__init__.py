@@ -21,9 +21,10 @@ from gnnzoo.models.arguments import build_encoder
 from gnnzoo.models.encoder import Encoder
 from gnnzoo.models.registry import architectures, plugin_files
 from gnnzoo.models.trial import describe_error, trial_run
+from gnnzoo.predictor.domain import unseen_elements
 from gnnzoo.predictor.inference import NOT_FINITE
 from gnnzoo.predictor.locating import MODEL_FILE, pretrained
-from gnnzoo.predictor.predictor import Predictor, load, unseen_elements
+from gnnzoo.predictor.predictor import Predictor, load
 from gnnzoo.progress import log
 from gnnzoo.runs.parent import Parent
 from gnnzoo.train.configure import configure
