@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -27,11 +26,6 @@ class GraphedStructures:
     graph_sites: Sequence[np.ndarray]  # [graphs][atoms]: the site that each atom stems from
     geometries: Sequence[Geometry]  # [graphs]: what each graph was built from
     packed: Packed
-
-    @classmethod
-    def build(cls, materials: Any, orderings: Any, spec: Any, pair_types: Any = ()) -> Any:
-        """Going away: call `make_graphs`."""
-        return make_graphs(materials, spec, pair_types)
 
 
 def make_graphs(

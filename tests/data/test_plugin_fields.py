@@ -22,6 +22,7 @@ from tests.test_pyg_manual import EXAMPLES
 pytestmark = pytest.mark.usefixtures("private_registry")
 FOLDED = GraphSpec(cutoff=4.5, fold=True, fields=["moment"])
 PARALLEL, OPPOSED = 1, -1
+RECIPE = {"train.epochs": 40, "train.learning_rate": 0.02}
 
 
 @pytest.fixture
@@ -39,6 +40,11 @@ def nickel_oxide(second_spin, a=4.2, moment=1.5):
     return atoms
 
 
+def in_pymatgen(atoms):
+    structure = AseAtomsAdaptor.get_structure(atoms)
+    return structure.add_site_property("magmom", atoms.arrays["magmom"])
+
+
 def both_orders(count):
     """Each geometry twice, so that only the moments can tell its two labels apart."""
     return [nickel_oxide(s, a) for a in np.linspace(4, 4.4, count) for s in (PARALLEL, OPPOSED)]
@@ -47,7 +53,8 @@ def both_orders(count):
 def test_the_command_learns_an_antiferromagnet_and_a_new_process_predicts_it(plugin, cli):
     ase.io.write("orderings.extxyz", both_orders(20))
     arguments = ["--target=stability", "--model=magnetic", "--plugin", plugin, "--out=run"]
-    trained = cli("train", "orderings.extxyz", *arguments, "--set=train.epochs=25")
+    settings = [f"--set={key}={value}" for key, value in RECIPE.items()]
+    trained = cli("train", "orderings.extxyz", *arguments, *settings)
     assert trained.status == 0, trained.err
     assert gnnzoo.load("run").card.graph == FOLDED
 
@@ -64,15 +71,17 @@ def test_the_command_learns_an_antiferromagnet_and_a_new_process_predicts_it(plu
     flipped = both_orders(20)
     flipped[0].arrays["magmom"] *= 0.5
     ase.io.write("orderings.extxyz", flipped)
-    again = cli("train", "orderings.extxyz", *arguments, "--set=train.epochs=25")
+    again = cli("train", "orderings.extxyz", *arguments, *settings)
     assert again.status == 2  # other moments are other data, so the finished run is not theirs
+    print(again.err)
+    assert "data" in again.err
 
 
 def test_python_learns_and_predicts_from_site_properties(plugin):
     frames = both_orders(20)
-    structures = [AseAtomsAdaptor.get_structure(atoms) for atoms in frames]
+    structures = [in_pymatgen(atoms) for atoms in frames]
     table = {"structure": structures, "y": [atoms.info["stability"] for atoms in frames]}
-    model = gnnzoo.fit(table, "y", "magnetic", settings={"train.epochs": 25})
+    model = gnnzoo.fit(table, "y", "magnetic", settings=RECIPE)
     found = model.predict([nickel_oxide(PARALLEL), nickel_oxide(OPPOSED).repeat(2)])["y"]
     assert found == pytest.approx([5.2, 3.2], abs=0.2)
     plain = bulk("NiO", "rocksalt", a=4.2)
@@ -104,7 +113,7 @@ def test_the_cache_is_keyed_by_the_values(plugin, monkeypatch, tmp_path):
 
 
 def test_each_ordering_of_a_mixed_site_has_the_sites_value(plugin):
-    structure = AseAtomsAdaptor.get_structure(nickel_oxide(OPPOSED))
+    structure = in_pymatgen(nickel_oxide(OPPOSED))
     structure.replace(2, {"Co": 0.5, "Fe": 0.5}, properties={"magmom": -3})
     dataset = StructureDataset([structure], FOLDED)
     assert len(dataset) > 1

@@ -121,10 +121,15 @@ def test_an_encoder_edited_in_a_notebook_gets_no_old_score():
     ("spec", "stored"),
     [
         (
-            dict(cutoff=8, neighbors=12, soft=True, angles=2, harmonics=2, triplets=True),
+            gnnzoo.GraphSpec(
+                cutoff=8, neighbors=12, soft=True, angles=2, harmonics=2, triplets=True
+            ),
             [71.2653, 2.801, -13.1943, 111.4364, -4.7266],
         ),
-        (dict(vectors=True, bonds=True), [94.1339, -132.7504, -65.3974, -102.4997, -12.6966]),
+        (
+            gnnzoo.GraphSpec(vectors=True, bonds=True),
+            [94.1339, -132.7504, -65.3974, -102.4997, -12.6966],
+        ),
     ],
 )
 def test_fingerprints_are_those_that_earlier_releases_stored(spec, stored):
@@ -138,4 +143,4 @@ def test_fingerprints_are_those_that_earlier_releases_stored(spec, stored):
             values = torch.cat([x.flatten().float() for x in fields if x is not None])
             return values.expand(len(graph.z), -1)
 
-    assert fingerprint(Echo(), gnnzoo.GraphSpec(**spec)) == pytest.approx(stored, abs=1e-3)
+    assert fingerprint(Echo(), spec) == pytest.approx(stored, abs=1e-3)
