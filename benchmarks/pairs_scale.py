@@ -15,7 +15,7 @@ import pandas as pd
 
 from benchmarks.model_tables import RESULTS
 from benchmarks.speed.bench import GNNZOO, measured
-from gnnzoo.data.champs.pair_table import COUPLING
+from gnnzoo.data.champs import COUPLING
 from gnnzoo.files import write_json
 from gnnzoo.predictor.card import library_versions
 from gnnzoo.runs.run import hardware

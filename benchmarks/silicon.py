@@ -21,7 +21,7 @@ from benchmarks.untrained_mace import untrained_mace
 from gnnzoo.files import write_json
 from gnnzoo.predictor.card import library_versions
 from gnnzoo.runs.run import hardware
-from gnnzoo.workflows.potentials import contained, import_mace
+from gnnzoo.workflows.potentials.universal import contained, import_mace
 
 RESULT = Path(__file__).parent / "results" / "silicon.json"
 LATTICE = 5.47  # angstroms, of the training set's own ground state

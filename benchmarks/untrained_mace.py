@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from gnnzoo.workflows.potentials import contained, import_mace
+from gnnzoo.workflows.potentials.universal import contained, import_mace
 
 
 def untrained_mace(

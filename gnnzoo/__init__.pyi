@@ -32,7 +32,9 @@ from .workflows.fit import fit as fit
 from .workflows.import_cgcnn import import_cgcnn as import_cgcnn
 from .workflows.md import md as md
 from .workflows.predict import predict as predict
+from .workflows.predict import predict_table as predict_table
 from .workflows.relax import relax as relax
+from .workflows.relax import relax_table as relax_table
 from .workflows.show import show as show
 from .workflows.sweep import sweep as sweep
 
