@@ -74,9 +74,6 @@ class TrainingData:
     _targets: dict[str, Target]  # by column, as they were read
     _auxiliary: Sequence[champs.AuxiliaryFile]
 
-    def __iter__(self) -> Any:  # until its callers use the names
-        return iter((self.data, self.skipped, self.config, self._fixed.purpose, self.same_targets))
-
     @property
     def data(self) -> LabelledData:
         """The rows, with the targets that `config` describes."""
@@ -113,14 +110,13 @@ def read_training_data(
     parent: Predictor | None = None,
     options: DataOptions | None = None,
     points: Sequence[Point] = (),
-    **old_options: Any,
 ) -> TrainingData:
     """Read a user's data, choose their targets, and return the usable rows with their config.
 
     `settings` have dotted keys. With a sweep's `points`, the config is that of the first, and the
     rows are those that all of them can use.
     """
-    settings, options = settings or {}, options or DataOptions(**old_options)
+    settings, options = settings or {}, options or DataOptions()
     card, first = parent.card if parent else None, points[0] if points else {}
     check_settings(model, {**settings, **first}, card)
     of_data = data_settings(settings)

@@ -60,7 +60,8 @@ def with_auxiliary(
         return labels
     coupling = _coupling_among(labels)
     for file in files:
-        fields = {"level": file.level, "role": "auxiliary", "weight": weight / len(file.labels)}
+        share = weight / len(file.labels)
+        fields: dict[str, Any] = {"level": file.level, "role": "auxiliary", "weight": share}
         if coupling and file.level == "pair":
             fields["types"] = coupling.types
             summed = coupling.model_copy(update={"parts": CONTRIBUTIONS})

@@ -49,8 +49,8 @@ def usable_rows(
     """
     problems: dict[int, list[str]] = defaultdict(list)
     for column in columns:
-        for row, reason in column.problems.items():
-            problems[row].append(reason)
+        for row, problem in column.problems.items():
+            problems[row].append(problem)
     given_parts = _given_parts(source, split_column) if split_column else []
     parts = [PART_NAMES.get(text.casefold(), "") for text in given_parts]
     # A sweep may have many graphs, but only these two settings decide what a row must have.

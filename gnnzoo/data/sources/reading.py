@@ -44,18 +44,14 @@ class Listing(NamedTuple):
 
 
 def read_source(
-    data: Any,
-    options: Any = None,
-    label_columns: Collection[str] = (),
-    **old_options: Any,
+    data: Any, options: DataOptions | None = None, label_columns: Collection[str] = ()
 ) -> Source:
     """Read a path, a matminer name, a DataFrame, a dict of columns or a list of structures.
 
     `label_columns` are those that are known to hold labels. They never name structures, and where
     a table lacks one, it is taken from the structures' own files.
     """
-    if not isinstance(options, DataOptions):  # until all callers give options
-        options = DataOptions(**{"structures": options} | old_options)
+    options = options or DataOptions()
     id_column = options.id_column
     if isinstance(data, str | os.PathLike):
         name = Path(data).resolve().name.partition(".")[0]
@@ -85,13 +81,6 @@ def list_table(path: Path, options: DataOptions) -> Listing:
         source = _from_pairs("", table, path.parent, options)
         return Listing(source.entries, champs.Submission.of(source.pairs))
     return Listing(link_rows(table, path.parent, options.structures, options.id_column)[1])
-
-
-class Linker(DataOptions):
-    """Until predicting calls `list_table`."""
-
-    def link(self, name: str, table: Table, home: Path | None) -> Source:
-        return _linked(name, table, home, self, ())
 
 
 def _linked(
