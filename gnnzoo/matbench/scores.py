@@ -25,11 +25,6 @@ def cv_fold_scores(task: Task, labels: np.ndarray, predictions: np.ndarray) -> S
     return Scores(**{name: scores[name] for name in ("mae", "rmse", "max_error")}, mape=mape)
 
 
-def fold_scores(task: Task, labels: np.ndarray, predictions: np.ndarray) -> dict[str, Any]:
-    """Return `cv_fold_scores` as a dict."""
-    return cv_fold_scores(task, labels, predictions).as_dict()
-
-
 def submitted_scores(scores: Scores) -> dict[str, Any]:
     """Return a fold's scores under the names that a submission gives them."""
     submitted = scores.as_dict()
