@@ -1,8 +1,8 @@
 """What the results of older releases lack, and how it is made up for when they are read.
 
 - Release 0.1 did not list a run's targets in `metrics.json`.
-- Up to release 0.4, a forest's fold stored no scores and no labels. Its `predictions.csv` has only
-  the ids and predictions of the rows that were held out.
+- A forest's fold used to store no scores and no labels. Its `predictions.csv` had only the ids and
+  predictions of the rows that were held out.
 
 `tests/runs/stored/` holds folders that these releases wrote.
 """

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gnnzoo import GnnzooError
+from gnnzoo.cli.tables import print_task_summary
 from gnnzoo.data.download import matminer_sets
 from gnnzoo.matbench.leaderboard import leaderboard
 from gnnzoo.matbench.tasks import ADDRESS, TASKS, get_task
@@ -80,6 +81,20 @@ def test_a_task_is_as_matminer_lists_it(task):
 def test_the_leaderboard_is_averaged_over_the_folds_asked_for():
     assert leaderboard("phonons", range(5))["MEGNet"] == pytest.approx(28.7606, abs=1e-4)
     assert leaderboard("log_gvrh", [0])["CGCNN"] == 0.087
+
+
+@pytest.mark.parametrize(
+    ("name", "score", "place"),
+    [("phonons", 0.0, 0), ("phonons", 1e3, -1), ("mp_is_metal", 1.0, 0), ("mp_is_metal", 0.0, -1)],
+)
+def test_a_run_is_ranked_by_its_tasks_metric(capsys, name, score, place):
+    task, entry = TASKS[name], {"fold": 2, "score": score, "scores": {}, "seconds": 1}
+    summary = {"format_version": 1, "task": name, "model": "ours", "official_data": True}
+    summary |= {"rows": task.rows, "scored_on": "test", "metric": task.metric, "config": {}}
+    print_task_summary(summary | {"score": score, "folds": [entry]})
+    lines = capsys.readouterr().out.splitlines()[4:]
+    assert len(lines) == len(leaderboard(name, [2])) + 1
+    assert "ours (this run)" in lines[place]
 
 
 @pytest.mark.parametrize(("name", "message"), [("phonon", "'phonons'"), ("steels", "compositions")])
