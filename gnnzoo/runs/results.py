@@ -156,9 +156,18 @@ def pooled(base: TargetResults, part: str, cv_folds: Mapping[int, TargetResults]
         base,
         part=part,
         scores=scores_with_mean(part, {k: result.headline for k, result in cv_folds.items()}),
-        values=_joined([result.values for result in cv_folds.values()]),
+        values=_joined([_with_types_of(base, result) for result in cv_folds.values()]),
         cv_folds=len(cv_folds),
     )
+
+
+def _with_types_of(base: TargetResults, result: TargetResults) -> pd.DataFrame:
+    """Return `result.values`, with any `type` as an index into the types of pair of `base`."""
+    own, wanted = result.kind.type_names, base.kind.type_names
+    if own == wanted:  # they differ only where a fold had no training row of some type
+        return result.values
+    indices = pd.Index(wanted).get_indexer(pd.Index(own))
+    return result.values.assign(type=indices[result.values["type"].to_numpy()])
 
 
 def _joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

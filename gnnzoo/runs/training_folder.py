@@ -44,6 +44,7 @@ def read_training(folder: Path, part: str | None = None) -> RunResults:
     has_config = (folder / StoredConfig.file_name).exists()
     settings = flatten(StoredConfig.read(folder).config) if has_config else {}
     targets = metrics.targets or migrations.infer_targets(folder, metrics, settings)
+    targets = [_with_scored_types(target, metrics) for target in targets]
     structures, values = read_predictions(folder, targets)
     scores = {
         name: {key: found[name] for key, found in metrics.scores.items() if name in found}
@@ -70,6 +71,19 @@ def read_training(folder: Path, part: str | None = None) -> RunResults:
     if part is None and (means := metrics.scores.get(CROSS_VALIDATION)):
         return _with_cv_folds(run, max(len(mean.folds) for mean in means.values()))
     return run
+
+
+def _with_scored_types(target: Target, metrics: Metrics) -> Target:
+    """Return `target` with a name for each type of pair that was scored.
+
+    The model has "" in the place of a type that no training row had, but held-out rows of that
+    type were predicted and scored.
+    """
+    if "" not in target.kind.type_names:
+        return target
+    by_part = (by_target.get(target.name, Scores()) for by_target in metrics.scores.values())
+    names = {*target.kind.type_names, *(name for scores in by_part for name in scores.types)}
+    return target.model_copy(update={"types": tuple(sorted(names))})
 
 
 def _with_cv_folds(final: RunResults, count: int) -> RunResults:

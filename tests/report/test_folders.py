@@ -61,6 +61,24 @@ def test_pairs_have_a_baseline_by_type_wherever_a_chunk_ends(tmp_path, monkeypat
     assert result.worst(5)[["id", "label"]].to_numpy().tolist() == [["b", 2], ["c", 96]]
 
 
+def test_a_fold_that_never_learned_a_type_of_pair_is_pooled_by_its_name(tmp_path):
+    columns = {"id": list("aabb"), "type": ["1JHC", "2JHH"] * 2}
+    columns |= {"atom_index_0": 0, "atom_index_1": 1}
+    labels, splits = [100, 1, 104, 2], ["train"] * 2 + ["test"] * 2
+    for folder, first in ((tmp_path, "1JHC"), (tmp_path / "fold_0", "")):
+        target = Target(name="j", level="pair", types=(first, "2JHH"))
+        write_run(folder, labels, labels, splits, target, columns)
+    by_type, mean = (
+        {"types": {"1JHC": {}, "2JHH": {}}},
+        {"cross-validation": {"j": {"folds": [{}]}}},
+    )
+    edit_json(tmp_path / "fold_0/metrics.json", lambda m: m["scores"]["test"]["j"].update(by_type))
+    edit_json(tmp_path / "metrics.json", lambda m: m["scores"].update(mean))
+    result = read_run(tmp_path).for_target()
+    assert result.cv_folds == 1
+    assert [result.kind.type_names[index] for index in result.values["type"]] == ["1JHC", "2JHH"]
+
+
 def test_an_element_has_the_mean_error_of_the_structures_that_hold_it(tmp_path):
     formulas = ["Na1 Cl1", "Na1 Cl1", "K0.5 Na0.5 F1", "K4 F4"]
     write_run(tmp_path, [0] * 4, [1, -2, 6, 10], ["train"] * 4, columns={"formula": formulas})

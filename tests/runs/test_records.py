@@ -70,12 +70,13 @@ def test_runs_of_different_releases_are_compared_on_one_page(tmp_path):
         assert row["MAE (1/cm)"] == f"{Summary.read(folder / 'phonons').score:.4g}"
 
 
-def test_types_of_pair_that_training_never_saw_are_left_off_the_page(tmp_path):
+def test_types_of_pair_that_training_never_saw_keep_their_names(tmp_path):
     folder = STORED / "0.3" / "pairs"
     page = Page(write_report(folder, tmp_path))
-    listed = {row["type"] for row in read_csv(folder / "predictions.csv")}
-    shown = listed & set(page.pictures["Parity: scalar_coupling_constant"])
-    assert shown == set(read_run(folder).for_target().headline.types) < listed
+    scores = read_run(folder).for_target().headline
+    assert "1JHN" not in Metrics.read(folder).targets[0].types
+    assert "1JHN" in page.pictures["Parity: scalar_coupling_constant"]
+    assert scores.baseline.types.keys() == scores.types.keys()
 
 
 def test_each_record_is_written_as_it_was_read(tmp_path):
