@@ -59,8 +59,7 @@ class Member(nn.Module):
         if self._spec.differentiable:
             graph = differentiable(graph, self._spec, batch.get("edge_nearest"))
         features = encode(self.encoder, graph)
-        pool = graph.max_atoms if self._pool == "max" else graph.mean_atoms
-        embedding = pool(features.atoms) if features.structure is None else features.structure
+        embedding = features.pooled(graph, self._pool)
         return Encoded(batch, graph, features, embedding, will_backpropagate)
 
     def outputs(self, batch: BaseGraph, graph: BaseGraph, will_backpropagate: bool) -> Outputs:

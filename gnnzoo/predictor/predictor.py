@@ -17,7 +17,6 @@ from gnnzoo.models.registry import BUILT_IN
 from gnnzoo.models.trial import fingerprint, same_fingerprint
 from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.domain import UnseenError
-from gnnzoo.predictor.domain import unseen_elements as unseen_elements
 from gnnzoo.predictor.inference import NOT_FINITE, Prediction, infer
 from gnnzoo.predictor.interval import FEWEST_ROWS
 from gnnzoo.predictor.locating import locate

@@ -81,11 +81,3 @@ def values_from_columns(
 
 def _levels(targets: Sequence[Target]) -> list[Level]:
     return [level for level in LEVELS.values() if any(t.kind.level is level for t in targets)]
-
-
-def by_column(target: Target, values: np.ndarray, suffix: str = "") -> dict[str, np.ndarray]:
-    return target.kind.split(values, suffix)
-
-
-def value_of(target: Target, values: np.ndarray) -> np.ndarray:
-    return target.kind.value(values)

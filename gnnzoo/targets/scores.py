@@ -46,14 +46,3 @@ def score_rows(
             bounds = [join([p.bounds[name][end] for p in predictions]) for end in (0, 1)]
         scores[name] = target.kind.score(labels, values, bounds, materials)
     return scores
-
-
-def score(
-    target: Target, labels: np.ndarray, values: np.ndarray, *bounds: np.ndarray
-) -> dict[str, Any]:
-    kind = (
-        target.kind
-        if target.kind.purpose == "properties"
-        else Target(name="", unit=target.unit).kind
-    )
-    return kind.score(labels, values, bounds)

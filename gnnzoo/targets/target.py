@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, Literal, Self, TypeVar
 
-import numpy as np
 from pydantic import field_validator, model_validator
 
 from gnnzoo.errors import GnnzooError
@@ -17,8 +16,6 @@ from gnnzoo.targets.number import AuxiliaryAtomNumber, Number
 from gnnzoo.targets.pair import Pair, PairSum
 from gnnzoo.targets.potential.kinds import Energy, Forces, Stress
 from gnnzoo.targets.record import Scaling, TargetRecord
-
-COMPONENTS = {"forces": ("x", "y", "z"), "stress": ("xx", "yy", "zz", "yz", "xz", "xy")}
 
 # The kinds that the setting `targets.NAME.kind` can name. A new one is added here.
 KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Number, Classes)}
@@ -76,17 +73,6 @@ class Target(TargetRecord):
                 f"the kind {self.kind_name!r} is unknown; import the plug-in that registers it"
             )
         return self
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.kind.shape
-
-    @property
-    def columns(self) -> list[str]:
-        return self.kind.columns
-
-    def encode(self, labels: Sequence[Any]) -> np.ndarray:
-        return self.kind.encode(labels)
 
 
 @lru_cache(maxsize=4096)  # not kept on the target, whose `model_copy` would carry it along

@@ -140,7 +140,7 @@ def test_unicode_forms_are_one_class_one_file_and_one_column(on_disk, in_table):
     rows = [f"{in_table}{index},{name}" for index, name in enumerate([NFC, NFD, "tea"])]
     Path("t.csv").write_text("\n".join([f"id,{in_table}", *rows]), encoding="utf-8")
     assert only_target("t.csv", on_disk).classes == (NFC, "tea")
-    assert gnnzoo.Target(name="y", classes=(on_disk, "tea")).encode([in_table]).tolist() == [0]
+    assert gnnzoo.Target(name="y", classes=(on_disk, "tea")).kind.encode([in_table]).tolist() == [0]
 
 
 def test_a_column_or_row_of_units_gives_the_unit():

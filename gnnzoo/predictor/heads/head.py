@@ -137,9 +137,3 @@ class Head(nn.Module):
             table = cell_size.new_tensor([scaling.groups.get(name, usual) for name in names])
             self._tables[cell_size.device] = scaling, table
         return table
-
-    @property
-    def scaler(self) -> "Head":
-        return self
-
-    raised = clamped
