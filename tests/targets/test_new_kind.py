@@ -93,7 +93,7 @@ def test_a_new_kind_goes_from_a_table_to_a_report(vector_kind, reports, cli):
     assert scores["coverage"] == pytest.approx(np.mean((low <= labels) & (labels <= high)))
     assert "val_mae/v" in read_csv("run", "history.csv")[0]
     page = Path("run/report.html").read_text()
-    assert "v, test rows" in page and "the training median" in page
+    assert f"{scores['mae']:.4g}" in page and "Worst predictions" in page
 
     first = f"cifs/{rows[0]['id']}.cif"
     np.testing.assert_allclose(model.predict(first)["v"], predicted[0], rtol=1e-4)
@@ -106,7 +106,9 @@ def test_a_new_kind_goes_from_a_table_to_a_report(vector_kind, reports, cli):
     values = model.predict(others["structure"], allow_unseen=True)["v"]
     in_mev = others | {"v": (1000 * np.array(others["v"])).tolist()}
     found = gnnzoo.evaluate(model, in_mev, settings={"targets.v.unit": "meV"}, allow_unseen=True)
-    assert found["v"]["mae"] == pytest.approx(np.abs(values - others["v"]).mean(), rel=1e-4)
+    parts = [found["v"], found["v"]["seen"]]  # some of these salts are nearly training rows
+    total = sum(part["mae"] * part["count"] for part in parts)
+    assert total == pytest.approx(np.abs(values - others["v"]).sum(), rel=1e-4)
     shorter = others | {"v": [values[:2] for values in others["v"]]}
     with pytest.raises(gnnzoo.GnnzooError, match="predicts 3 numbers as 'v', but 'v' has 2"):
         gnnzoo.evaluate(model, shorter)
