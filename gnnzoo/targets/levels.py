@@ -136,7 +136,7 @@ class PairLevel(Level):
 
     def from_columns(self, rows: "pd.DataFrame", types: Sequence[str]) -> dict[str, np.ndarray]:
         names = rows["type"]
-        if "" in types:  # a type that training never saw has no name in the model, and no value
+        if "" in types:  # a type that training never saw has no name in the model
             names = names.where(names.isin([as_text_cell(name) for name in types]), "")
         return {
             "atom": rows["atom_index_0"].astype(np.int32).to_numpy(),
