@@ -73,8 +73,7 @@ def test_the_command_learns_an_antiferromagnet_and_a_new_process_predicts_it(plu
     ase.io.write("orderings.extxyz", flipped)
     again = cli("train", "orderings.extxyz", *arguments, *settings)
     assert again.status == 2  # other moments are other data, so the finished run is not theirs
-    print(again.err)
-    assert "data" in again.err
+    assert "the data differs" in again.err
 
 
 def test_python_learns_and_predicts_from_site_properties(plugin):
