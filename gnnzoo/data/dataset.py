@@ -154,7 +154,7 @@ class StructureDataset(InMemoryDataset):
             device: Where to, such as "cuda".
         """
         if self._indices is not None:
-            vars(self).update(vars(self.copy()))
+            self.__dict__.update(vars(self.copy()))
         if self._contents.data is None:
             self._contents.store = self.store.to(torch.device(device))
         else:

@@ -103,7 +103,7 @@ def _evaluate(encoder: Encoder, graph: PlainGraph) -> Features:
 
 def _trial_store(spec: GraphSpec) -> GraphStore:
     """H-O-S-Cl, which has angles and a dihedral, and H-F."""
-    chain = [[-0.29, 0.92, 0], [0, 0, 0], [1.66, 0, 0], [2.12, 0, 2.0]]
+    chain: list[list[float]] = [[-0.29, 0.92, 0], [0, 0, 0], [1.66, 0, 0], [2.12, 0, 2.0]]
     molecules = [
         _molecule([1, 8, 16, 17], chain, spec),
         _molecule([1, 9], [[0, 0, 0], [0, 0, 0.92]], spec),
