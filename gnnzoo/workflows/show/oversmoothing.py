@@ -53,7 +53,7 @@ def smoothing_figure(found: Oversmoothing, title: str = "") -> Figure:
 
 def draw_smoothing(axes: Axes, found: Oversmoothing) -> None:
     """Draw the oversmoothing after each layer on `axes`."""
-    axes.set_title("Oversmoothing: how alike the atoms are", fontsize=9.5, color=INK)
+    axes.set_title("Oversmoothing", fontsize=9.5, color=INK)
     if np.isnan(found.all_pairs).all():
         axes.text(0.5, 0.5, "One atom has no other to compare with", ha="center", color="0.4")
         axes.set_axis_off()
