@@ -1,7 +1,7 @@
 """Carry out runs: in this process, in parallel processes, or as jobs of a Slurm cluster.
 
-Runs reach any other process in one way. All that share a data set are pickled into one file, which
-so holds the data once, and each worker reads that file once.
+Runs reach any other process in one way. All that share a data set are pickled into one file,
+which therefore holds the data once. Each worker reads that file once.
 """
 
 import os

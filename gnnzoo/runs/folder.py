@@ -218,26 +218,3 @@ def _in_todays_form(stored: dict[str, Any], schema: type[Settings]) -> dict[str,
 def _same(stored: Any, given: Any) -> bool:
     is_fingerprint = isinstance(stored, list) and isinstance(given, list)
     return same_fingerprint(stored, given) if is_fingerprint else stored == given
-
-
-# OLD: until its last callers have moved to RunFolder.
-def locked(folder: Path, wait: float = LOCK_WAIT) -> Any:
-    return RunFolder(folder).locked(wait)
-
-
-def claim(
-    folder: Path, config: Any, inputs: Any, outputs: Any, guard: Any, rewritten: Any = ()
-) -> None:
-    RunFolder(folder, guard).reserve(config, inputs, outputs, rewritten)
-
-
-def verify(folder: Path, config: Any, inputs: Any) -> None:
-    RunFolder(folder).check_owner(config, inputs)
-
-
-def read_record(folder: Path) -> Any:
-    return RunFolder(folder).owner()
-
-
-def released_on_failure(folder: Path, saved: Any) -> Any:
-    return RunFolder(folder).released_on_failure(saved)

@@ -28,7 +28,7 @@ class ModelFacts:
 
 
 class Learner(ABC):
-    """A model to be, made from a config. `fit` trains it; then it can predict and be saved.
+    """A model that is made from a config, untrained. After `fit` it can predict and be saved.
 
     It knows nothing of locks, workers or scores, which are the same for all learners.
     """

@@ -92,27 +92,21 @@ class Run:
 
         `further_outputs` names the files that the caller will add to the folder.
         """
-        learner, is_finished = self.learner(), self.folder.is_finished()
-        if learner.needs_validation and not len(self.split.validation):
-            raise GnnzooError("train.keep=best needs validation rows; set split.validation")
-        if not len(self.split.train):
-            raise GnnzooError("the split has no training rows")
-        if not is_finished:
-            learner.check_installed()
-        bounded = [target.name for target in self._outputs if target.kind.has_interval]
-        check_unique([*prediction_columns(self._outputs, bounded), "note"])
+        self._check()
         further = list(further_outputs)
-        rewritten = further if is_finished else [*RESULT_FILES, *further]
+        rewritten = further if self.folder.is_finished() else [*RESULT_FILES, *further]
         with self.folder.locked():
             self.folder.reserve(self.config, self._inputs, [*TRAINING_FILES, *further], rewritten)
 
     def prepare(self) -> bool:
-        """Refuse now what the folder would refuse later, and return whether there is work to do."""
+        """Raise now what `perform` would raise at its start, and return whether there is work."""
         if self.folder.path.exists() and self.learner().devices.is_first_process:
             self.reserve()
-        if self.folder.is_finished():
-            log.info("%s: finished already", self.folder)
-            (self.folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+            if self.folder.is_finished():
+                log.info("%s: finished already", self.folder)
+                (self.folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+        else:
+            self._check()
         return not self.folder.is_finished()
 
     def perform(self, workers: int = 1) -> None:
@@ -130,6 +124,17 @@ class Run:
 
     def after_epoch(self, epoch: dict[str, float]) -> None:
         """Receive each row of the history. A subclass may raise here to end the run."""
+
+    def _check(self) -> None:
+        learner = self.learner()
+        if learner.needs_validation and not len(self.split.validation):
+            raise GnnzooError("train.keep=best needs validation rows; set split.validation")
+        if not len(self.split.train):
+            raise GnnzooError("the split has no training rows")
+        if not self.folder.is_finished():
+            learner.check_installed()
+        bounded = [target.name for target in self._outputs if target.kind.has_interval]
+        check_unique([*prediction_columns(self._outputs, bounded), "note"])
 
     @cached_property
     def _inputs(self) -> dict[str, Any]:
