@@ -21,6 +21,7 @@ EDGE_TOLERANCE = 1e-3
 TIE = 1e-6  # A; lengths that differ by less are one shell to the forces
 SOFT_RADIUS = 1.36  # times the mean of the k nearest distances; it holds about k atoms
 MAX_ROOM = 100_000  # pairs; for more, no room is set aside on a guess
+TINY_MOLECULE = 4  # atoms. Searched without vesin, so that an encoder's trial run imports no ASE
 
 
 class Edges(NamedTuple):
@@ -140,9 +141,11 @@ class _Search:
 
     def _within(self, index: int, radius: float) -> list[np.ndarray]:
         """One structure's pairs (receiver, sender), their lengths, and any vectors."""
+        geometry, cutoff = self.geometries[index], radius + EDGE_TOLERANCE
+        if len(geometry) <= TINY_MOLECULE and not any(geometry.periodic):
+            return _all_pairs_within(geometry.positions, cutoff)[: len(self.quantities)]
         from vesin import NeighborList  # it imports ASE, which training from a cache must not
 
-        geometry, cutoff = self.geometries[index], radius + EDGE_TOLERANCE
         search = partial(NeighborList, cutoff=cutoff, full_list=True, sorted=True, n_threads=1)
         points = geometry.positions, geometry.cell, geometry.periodic
         # Left to itself, vesin makes a ctypes class for each new count of pairs. That takes
@@ -152,6 +155,14 @@ class _Search:
             if (pairs := int(count)) <= room:
                 return [array[:pairs] for array in found]
         return search().compute(*points, self.quantities)
+
+
+def _all_pairs_within(positions: np.ndarray, cutoff: float) -> list[np.ndarray]:
+    """Return what vesin does for a molecule: pairs, lengths and vectors."""
+    vectors = positions - positions[:, None]
+    lengths = np.linalg.norm(vectors, axis=2)
+    is_edge = (lengths < cutoff) & ~np.eye(len(positions), dtype=bool)
+    return [np.argwhere(is_edge), lengths[is_edge], vectors[is_edge]]
 
 
 def _reach(geometry: Geometry, spec: GraphSpec) -> float:

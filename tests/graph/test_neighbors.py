@@ -142,3 +142,11 @@ def test_a_strongly_sheared_cell_has_the_graph_of_its_reduced_cell(periodic):
     expected = build_graphs([cube], spec)
     for name, values in build_graphs([sheared], spec).items():
         np.testing.assert_allclose(values, expected[name], atol=1e-6)
+
+
+@pytest.mark.parametrize("graph", [{}, {"cutoff": 1.2}, {"neighbors": 1}, {"vectors": True}])
+def test_tiny_molecules_get_the_graphs_that_vesin_gives(graph, monkeypatch):
+    molecules = [geometry(molecule(name)) for name in ("H2O2", "NH3", "HCl", "Cl2", "O")]
+    ours = build_graphs(molecules, GraphSpec(**graph))
+    monkeypatch.setattr("gnnzoo.graph.neighbors.TINY_MOLECULE", 0)
+    np.testing.assert_equal(ours, build_graphs(molecules, GraphSpec(**graph)))
