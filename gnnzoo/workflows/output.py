@@ -1,15 +1,20 @@
-"""The table that `predict`, `relax` or `screen` makes, as a CSV file or as a DataFrame."""
+"""What the commands for many structures write: a table, and a file for each structure."""
 
+import os
 import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gnnzoo.data.sources.linking import FileLink
+from gnnzoo.data.stream import Input
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.formats.registry import is_structure_file
+from gnnzoo.structures.material import Entry
 from gnnzoo.tables.writing import open_csv, write_csv
 
 if TYPE_CHECKING:
@@ -57,3 +62,40 @@ def as_data_frame(columns: Sequence[str], rows: Iterable[Row]) -> "pd.DataFrame"
         for column, value in zip(columns, values, strict=True):
             cells[column] += value if isinstance(value, list) else [value] * count
     return pd.DataFrame(cells)
+
+
+def guards_for(
+    outputs: Iterable[Path], inputs: Iterable[Input], overwrite: bool
+) -> list[WriteGuard]:
+    """Return a guard for each of many output files, which refuses any that is one of `inputs`."""
+    names = (x.path if isinstance(x, FileLink) else x for x in inputs if not isinstance(x, Entry))
+    read = {os.path.realpath(without_index(str(name))) for name in names}
+    # One guard for all would compare every output with every input.
+    return [WriteGuard(overwrite, [x] if os.path.realpath(x) in read else []) for x in outputs]
+
+
+def distinct_stems(ids: Sequence[str]) -> list[str]:
+    """Return a short name for each structure's id, all different even where case is ignored.
+
+    `a/CONTCAR` and `b/CONTCAR` give `a-CONTCAR` and `b-CONTCAR`. Any that still agree are numbered.
+    """
+    from gnnzoo.formats.movable import short_name  # which imports ASE, as predicting does not
+
+    # A table's id, such as Fe0.5Ni0.5, has no ending to cut off.
+    stems = [short_name(x) if is_structure_file(without_index(x)) else Path(x).name for x in ids]
+    counts = Counter(stem.casefold() for stem in stems)
+    distinct: dict[str, str] = {}
+    for name, stem in zip(ids, stems, strict=True):
+        if counts[stem.casefold()] > 1 and (folder := Path(name).parent.name.strip(".")):
+            stem = f"{folder}-{stem}"
+        numbered, number = stem, 1
+        while numbered.casefold() in distinct:
+            number += 1
+            numbered = f"{stem}-{number}"
+        distinct[numbered.casefold()] = numbered
+    return list(distinct.values())
+
+
+def without_index(name: str) -> Path:
+    """Return the file of `FILE` or of `FILE@INDEX`."""
+    return Path(name if os.path.lexists(name) else name.rpartition("@")[0] or name)

@@ -21,8 +21,6 @@ from gnnzoo.predictor.predictor import Predictor, load
 from gnnzoo.structures.checks import checked
 from gnnzoo.structures.material import SHARED_PLACE, Material
 from gnnzoo.workflows.potentials import universal
-from gnnzoo.workflows.potentials.universal import contained as contained
-from gnnzoo.workflows.potentials.universal import import_mace as import_mace
 
 _PICKLE_SUFFIXES = (".model", ".pt", ".pth")
 

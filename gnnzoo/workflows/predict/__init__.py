@@ -69,7 +69,9 @@ def predict(
     predictor = RowPredictor(models, device, allow_unseen, embeddings)
     items, submission = list_inputs(inputs, structures, id_column)
     columns: Sequence[str] = predictor.columns
-    rows: Iterable[Row] = _rows(predictor, items, relax_with, jobs, output.leaves_room_for_a_bar)
+    rows: Iterable[Row] = predicted_rows(
+        predictor, items, relax_with, jobs, output.leaves_room_for_a_bar
+    )
     where = "the note column says why"
     if submission and predictor.pair_types and not (full or embeddings):
         columns, rows = submission.table([target.name for target in predictor.targets], rows)
@@ -114,11 +116,15 @@ def predict_table(
     """
     predictor = RowPredictor(as_list(models), device, allow_unseen, embeddings)
     items, _ = list_inputs(inputs, structures, id_column)
-    return as_data_frame(predictor.columns, _rows(predictor, items, relax_with, jobs, True))
+    return as_data_frame(predictor.columns, predicted_rows(predictor, items, relax_with, jobs))
 
 
-def _rows(
-    predictor: RowPredictor, inputs: Sequence[Input], relax_with: Any, jobs: int | None, bar: bool
+def predicted_rows(
+    predictor: RowPredictor,
+    inputs: Sequence[Input],
+    relax_with: Any = None,
+    jobs: int | None = 1,
+    show_bar: bool = True,
 ) -> Iterator[Row]:
     """Return an iterator that predicts the rows. A potential that cannot be loaded raises now."""
     specs, pair_types, jobs = predictor.specs, predictor.pair_types, jobs or available_cores()
@@ -133,7 +139,7 @@ def _rows(
         chunks = (graph_chunk([e], specs, pair_types) for e in relaxer.relaxed_entries(entries))
 
     def rows() -> Iterator[Row]:
-        with progress_bar("Predicting", len(inputs), bar) as advance:
+        with progress_bar("Predicting", len(inputs), show_bar) as advance:
             for chunk in chunks:
                 yield from predictor.rows(chunk)
                 advance(chunk.finished_inputs)

@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gnnzoo.data.stream import list_inputs, read_inputs
+from gnnzoo.data.stream import Input, list_inputs, read_inputs
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.formats.movable import errors_named, movable_atoms, read_movable
@@ -14,7 +14,7 @@ from gnnzoo.formats.registry import is_structure_file
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.progress import progress_bar
 from gnnzoo.structures.material import Entry
-from gnnzoo.workflows.output import Row, as_data_frame
+from gnnzoo.workflows.output import Row, as_data_frame, guards_for
 from gnnzoo.workflows.potentials import load_potential
 from gnnzoo.workflows.relax.files import RelaxedFile, relaxed_names
 from gnnzoo.workflows.relax.optimizer import FMAX, STEPS, Relaxation, RelaxSettings, relax_atoms
@@ -107,8 +107,9 @@ def relax_table(
         says what went wrong, and the relaxed ASE `atoms`.
     """
     settings = RelaxSettings.of(fmax, steps, fixed_cell)
-    entries = read_inputs(list_inputs(inputs)[0])
-    files = {} if out is None else _output_files(Path(out), entries, overwrite)
+    items, _ = list_inputs(inputs)
+    entries = read_inputs(items)
+    files = {} if out is None else _output_files(Path(out), items, entries, overwrite)
     attempts = Relaxer(model, device, allow_unseen, jobs, settings).attempts(entries)
     rows = []
     with progress_bar("Relaxing", len(entries)) as advance:
@@ -128,22 +129,18 @@ def is_one_structure(name: str) -> bool:
 
 
 def _output_files(
-    folder: Path, entries: Sequence[Entry], overwrite: bool
+    folder: Path, inputs: Sequence[Input], entries: Sequence[Entry], overwrite: bool
 ) -> dict[int, RelaxedFile]:
     """Return the file for each entry that can be relaxed, by its place among the entries."""
     if folder.is_file() or (is_structure_file(folder) and "." in folder.name):
         raise GnnzooError(f"{folder}: there are several structures, so give a folder as the output")
-    ids = [entry.id for entry in entries]
-    # A guard compares a file with each input that it is given, so it gets only those of that name.
-    sources: dict[str, set[str]] = {}
-    for name in ids:
-        sources.setdefault(Path(name).name.partition("@")[0].casefold(), set()).add(name)
+    paths = [folder / name for name in relaxed_names([entry.id for entry in entries])]
+    guards = guards_for(paths, inputs, overwrite)
     files = {}
-    for index, (entry, name) in enumerate(zip(entries, relaxed_names(ids), strict=True)):
-        guard = WriteGuard(overwrite, [entry.id, *sources.get(name.casefold(), ())])
+    for index, (entry, path, guard) in enumerate(zip(entries, paths, guards, strict=True)):
         try:
             if entry.material:
-                files[index] = RelaxedFile(folder / name, movable_atoms(entry.material), guard)
+                files[index] = RelaxedFile(path, movable_atoms(entry.material), guard)
         except StructureError:
             continue  # its row will give the reason
     return files

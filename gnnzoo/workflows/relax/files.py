@@ -1,7 +1,5 @@
 """Name and write the files of relaxed structures."""
 
-import os
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,8 +8,9 @@ from ase import Atoms
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import WriteGuard
-from gnnzoo.formats.movable import short_name, structure_hash, with_results
-from gnnzoo.formats.registry import format_of, is_structure_file
+from gnnzoo.formats.movable import structure_hash, with_results
+from gnnzoo.formats.registry import format_of
+from gnnzoo.workflows.output import distinct_stems, without_index
 from gnnzoo.workflows.relax.optimizer import Relaxation
 
 _SUFFIXES = {"cif": ".cif", "poscar": ".vasp", "xyz": ".extxyz"}
@@ -59,30 +58,6 @@ def relaxed_names(ids: Sequence[str]) -> list[str]:
 
     It has the input's format where that can be written, and is otherwise extended XYZ.
     """
-    suffixes = (_SUFFIXES.get(format_of(_without_index(name)) or "", ".extxyz") for name in ids)
+    suffixes = (_SUFFIXES.get(format_of(without_index(name)) or "", ".extxyz") for name in ids)
     stems = distinct_stems(ids)
     return [f"{stem}-relaxed{suffix}" for stem, suffix in zip(stems, suffixes, strict=True)]
-
-
-def distinct_stems(ids: Sequence[str]) -> list[str]:
-    """Return a short name for each structure's id, all different even where case is ignored.
-
-    `a/CONTCAR` and `b/CONTCAR` give `a-CONTCAR` and `b-CONTCAR`. Any that still agree are numbered.
-    """
-    # A table's id, such as Fe0.5Ni0.5, has no ending to cut off.
-    stems = [short_name(x) if is_structure_file(_without_index(x)) else Path(x).name for x in ids]
-    counts = Counter(stem.casefold() for stem in stems)
-    distinct: dict[str, str] = {}
-    for name, stem in zip(ids, stems, strict=True):
-        if counts[stem.casefold()] > 1 and (folder := Path(name).parent.name.strip(".")):
-            stem = f"{folder}-{stem}"
-        numbered, number = stem, 1
-        while numbered.casefold() in distinct:
-            number += 1
-            numbered = f"{stem}-{number}"
-        distinct[numbered.casefold()] = numbered
-    return list(distinct.values())
-
-
-def _without_index(name: str) -> Path:
-    return Path(name if os.path.lexists(name) else name.rpartition("@")[0] or name)
