@@ -46,7 +46,8 @@ class Ensemble:
 
     def cells(self, material: Material, predictions: Sequence[Prediction]) -> Row:
         """Return the cells of `columns`, from a prediction by each member."""
-        cells, means = {}, {}
+        cells: Row = {}
+        means = {}
         for target in self.targets:
             values = [prediction.values[target.name] for prediction in predictions]
             means[target.name] = sum(values[1:], values[0]) / len(values)

@@ -93,13 +93,13 @@ def _in_worker(
     settings: RelaxSettings,
     entry: Entry,
 ) -> Attempt:
-    potential = _worker_potential(model, allow_unseen, plugins)
+    potential = _worker_potential(os.fspath(model), allow_unseen, plugins)
     with cpu_settings():
         return _attempt(potential, settings, entry)
 
 
 @cache
-def _worker_potential(model: PathLike, allow_unseen: bool, plugins: tuple[Path, ...]) -> Potential:
+def _worker_potential(model: str, allow_unseen: bool, plugins: tuple[Path, ...]) -> Potential:
     torch.set_num_threads(1)  # the workers fill the cores, whatever OMP_NUM_THREADS says
     for plugin in plugins:
         load_plugin(plugin)
