@@ -61,7 +61,7 @@ def get_architecture(name: str) -> type[Encoder]:
     if name in BUILT_IN:
         import_module(f"gnnzoo.models.zoo.{name}")
     elif name == "forest":
-        raise GnnzooError("forest is a baseline for `bench --model forest`, and not a network")
+        raise GnnzooError("forest is a baseline for `gnnzoo bench`, and not a network")
     elif name not in architectures():
         error = unknown("architecture", name, architectures())
         raise GnnzooError(
