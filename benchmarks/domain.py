@@ -40,7 +40,7 @@ def refusals(sample: Path) -> dict:
     structures = gnnzoo.StructureDataset(gnnzoo.read_structures(sample), model.card.graph)
     materials, found = structures.structures.materials, Measures.of(structures.structures)
     domains = {name: read_card(name).domain for name in MODELS}
-    refused = {name: np.array(d.objections(found)) != "" for name, d in domains.items() if d}
+    refused = {name: np.array(d.reasons_outside(found)) != "" for name, d in domains.items() if d}
     labels = [
         material.properties.get("formation_energy_per_atom", np.nan) for material in materials
     ]

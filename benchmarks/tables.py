@@ -8,7 +8,7 @@ from benchmarks import model_tables
 from benchmarks.model_tables import RESULTS
 from gnnzoo.files import read_json
 from gnnzoo.matbench.leaderboard import leaderboard
-from gnnzoo.matbench.tasks import FOLDS, TASKS
+from gnnzoo.matbench.tasks import CV_FOLDS, TASKS
 from gnnzoo.models.registry import DEFAULT_ARCHITECTURE
 from gnnzoo.predictor.card_text import markdown_table as markdown
 
@@ -39,7 +39,7 @@ def score_cells(summary: dict) -> dict[str, str]:
     return {
         "Task": summary["task"] + unit,
         "Model": f"`{summary['model']}`",
-        "Folds": "all 5" if len(folds) == FOLDS else "only " + ", ".join(map(str, folds)),
+        "Folds": "all 5" if len(folds) == CV_FOLDS else "only " + ", ".join(map(str, folds)),
         "MAE": f"{summary['score']:.{digits}f}{unofficial}",
         "Members": str(summary.get("members", 1)),
         "One member": f"{summary.get('one_member_score', summary['score']):.{digits}f}",

@@ -90,7 +90,7 @@ def record(folder: Path) -> None:
 
 def content(path: Path) -> Any:
     """Return a file as nested dicts and lists. Of a picture or a page, only that it exists."""
-    if path.suffix in (".png", ".html", ".gz", ".lock"):
+    if path.suffix in (".png", ".html", ".gz", ".lock", ".sha256"):
         return None
     if path.suffix == ".safetensors":
         with safe_open(path, "np") as file:

@@ -94,7 +94,7 @@ def md(
     plugin: options.Plugins = None,
 ) -> None:
     """Run molecular dynamics, or resume it. The exit status is 1 if it blows up."""
-    from gnnzoo.formats.movable import short_name
+    from gnnzoo.formats.to_ase import short_name
     from gnnzoo.workflows.md import BlowUpError, md
 
     repeats = [int(n) if re.fullmatch(r"\d{1,9}", n) else 0 for n in re.split("[,x ]+", supercell)]

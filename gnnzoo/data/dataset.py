@@ -11,9 +11,9 @@ from torch import Tensor
 from torch_geometric.data import Batch, InMemoryDataset
 
 from gnnzoo.data.base_graph import Origin
-from gnnzoo.data.fingerprints import Fingerprints, fingerprints
 from gnnzoo.data.graph import Graph, as_graph
 from gnnzoo.data.graphed import graph_geometries, make_graphs
+from gnnzoo.data.splits.fingerprints import Fingerprints, fingerprints
 from gnnzoo.data.store import GraphStore
 from gnnzoo.errors import GnnzooError, StructureError, prefixed
 from gnnzoo.formats.objects import one_material

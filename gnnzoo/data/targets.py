@@ -14,7 +14,7 @@ from gnnzoo.errors import GnnzooError, option
 from gnnzoo.progress import log
 from gnnzoo.structures.material import Material
 from gnnzoo.tables.source import Source
-from gnnzoo.tables.table import Table, folded
+from gnnzoo.tables.table import Table, normalized_name
 from gnnzoo.targets.extensive import is_extensive
 from gnnzoo.targets.kind import Purpose
 from gnnzoo.targets.potential.keys import USUAL_KEYS, has_forces, is_energy_key, potential_keys
@@ -99,10 +99,12 @@ def choose_targets(
     if names and (keys or has_forces(source.table)):
         settings = _with_keys(settings, keys)
 
-    by_name = {folded(target.name): target for target in known}
+    by_name = {normalized_name(target.name): target for target in known}
     labels, same_as_parent = {}, True
     for column, given in settings.items():
-        found, is_parents = _read_target(source, column, given, by_name.get(folded(column)), parent)
+        found, is_parents = _read_target(
+            source, column, given, by_name.get(normalized_name(column)), parent
+        )
         if found.target.extensive and found.target.kind.purpose != "potential":
             settings[column] = given.model_copy(update={"extensive": True})
         labels[column] = found
@@ -132,10 +134,14 @@ def match_targets(
             f"{source.table.source}: a model of pairs goes with a table of pairs, which has the "
             f"columns {' and '.join(champs.INDEX_COLUMNS)}; here only one of the two is"
         )
-    given = {folded(name): options for name, options in asked.settings.items()}
+    given = {normalized_name(name): options for name, options in asked.settings.items()}
     labels = []
     for column, target in _pair_up(source.table, names, targets):
-        options = given.get(folded(column)) or given.get(folded(target.name)) or TargetConfig()
+        options = (
+            given.get(normalized_name(column))
+            or given.get(normalized_name(target.name))
+            or TargetConfig()
+        )
         labels.append(read_test_labels(source, column, target, options))
     return source, labels
 
@@ -223,13 +229,15 @@ def _with_keys(
 
 def _pair_up(table: Table, names: list[str], targets: Sequence[Target]) -> list[tuple[str, Target]]:
     """Return each column with the model's target that it scores: by name, or else by order."""
-    by_name = {folded(target.name): target for target in targets}
+    by_name = {normalized_name(target.name): target for target in targets}
     names = names or [target.name for target in targets if table.has(target.name)]
     if not names and list(table.columns) == ["target"]:  # a CGCNN folder names no column
         names = ["target"]
-    if names and all(folded(name) in by_name for name in names):
-        return [(table.find(name), by_name[folded(name)]) for name in names]
-    misplaced = any(by_name.get(folded(n), t) != t for n, t in zip(names, targets, strict=False))
+    if names and all(normalized_name(name) in by_name for name in names):
+        return [(table.find(name), by_name[normalized_name(name)]) for name in names]
+    misplaced = any(
+        by_name.get(normalized_name(n), t) != t for n, t in zip(names, targets, strict=False)
+    )
     if len(names) != len(targets) or misplaced:
         raise GnnzooError(
             f"{table.source}: the model predicts {[target.name for target in targets]}; give one "
@@ -271,7 +279,14 @@ def _as_the_parents(
     An equal name is not enough. The units must be equal too, or where one is not known, the
     parent's predictions must be near the labels.
     """
-    old = next((target for target in parent.outputs if folded(target.name) == folded(column)), None)
+    old = next(
+        (
+            target
+            for target in parent.outputs
+            if normalized_name(target.name) == normalized_name(column)
+        ),
+        None,
+    )
     if old is None or (old.kind.purpose == "potential" and old.kind.shape):
         return None
     labels = read_labels(source, column, given, old.model_copy(update={"role": None}))

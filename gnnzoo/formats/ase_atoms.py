@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from gnnzoo.errors import StructureError
+from gnnzoo.formats.symbols import element_of, standard_masses
 from gnnzoo.structures.checks import checked
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Constraints, Material
-from gnnzoo.structures.symbols import element_of, standard_masses
 from gnnzoo.structures.units import conversion, declared_unit, length_scales
 
 PER_ATOM_RESULTS = (

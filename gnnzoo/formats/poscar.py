@@ -9,11 +9,11 @@ import numpy as np
 
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import StructureError
+from gnnzoo.formats.symbols import NUMBERS, element_of, isotope_masses, isotope_notes, letters
 from gnnzoo.formats.text import leading_numbers, read_text
 from gnnzoo.structures.checks import MAX_SITES, check_site_count, checked
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Constraints, Material
-from gnnzoo.structures.symbols import NUMBERS, element_of, isotope_masses, isotope_notes, letters
 
 
 def read_poscar(path: Path) -> Iterator[Callable[[], Material]]:

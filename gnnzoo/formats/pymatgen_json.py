@@ -11,11 +11,11 @@ import numpy as np
 
 from gnnzoo.errors import StructureError
 from gnnzoo.formats.ase_atoms import masses_and_momenta
+from gnnzoo.formats.symbols import NUMBERS, isotope_masses, isotope_notes
 from gnnzoo.formats.text import read_text
 from gnnzoo.structures.checks import checked
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Material
-from gnnzoo.structures.symbols import NUMBERS, isotope_masses, isotope_notes
 
 
 def read_pymatgen_json(path: Path) -> Iterator[Callable[[], Material]]:

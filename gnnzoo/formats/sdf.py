@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from gnnzoo.errors import NEEDS_RDKIT, StructureError
+from gnnzoo.formats.symbols import ISOTOPE_NOTE
 from gnnzoo.formats.text import MAX_BYTES, check_size, open_text
 from gnnzoo.structures.checks import check_site_count, checked
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Material
-from gnnzoo.structures.symbols import ISOTOPE_NOTE
 
 _COUNTS_LINE = re.compile(r"[ \d]{6}.*V[23]000")
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from gnnzoo.errors import StructureError
 from gnnzoo.formats.ase_atoms import material_from_arrays
+from gnnzoo.formats.symbols import element_of, isotope_masses, isotope_notes
 from gnnzoo.formats.text import check_size, open_text, to_float
 from gnnzoo.structures.checks import MAX_SITES, check_site_count
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Material
-from gnnzoo.structures.symbols import element_of, isotope_masses, isotope_notes
 
 _MAX_LINE = 10_000_000
 _MAX_BLANK_LINES = 1000

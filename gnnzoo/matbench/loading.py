@@ -9,7 +9,7 @@ from gnnzoo.errors import GnnzooError, prefixed
 from gnnzoo.files import file_sha256
 from gnnzoo.formats.json_table import read_json_table
 from gnnzoo.formats.objects import as_material
-from gnnzoo.matbench.tasks import ADDRESS, FOLDS, Task
+from gnnzoo.matbench.tasks import ADDRESS, CV_FOLDS, Task
 from gnnzoo.structures.material import Material
 
 
@@ -40,8 +40,8 @@ def load_task(task: Task, path: Path) -> LabelledData:
         is_number = isinstance(label, int | float) and math.isfinite(label)
         if not is_number or (is_categorical and label not in (0, 1)):
             raise GnnzooError(f"{path}: row {row} has the label {label!r}")
-    if len(labels) < 2 * FOLDS:
-        raise GnnzooError(f"{path}: {len(labels)} rows are too few for {FOLDS} folds")
+    if len(labels) < 2 * CV_FOLDS:
+        raise GnnzooError(f"{path}: {len(labels)} rows are too few for {CV_FOLDS} folds")
     sha256 = file_sha256(path)
     return LabelledData(
         name=task.full_name,

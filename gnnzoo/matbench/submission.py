@@ -16,7 +16,7 @@ import pandas as pd
 
 from gnnzoo.files import WriteGuard, read_json, replacing, write_json
 from gnnzoo.matbench.scores import submitted_scores
-from gnnzoo.matbench.tasks import FOLDS, TASKS, Task
+from gnnzoo.matbench.tasks import CV_FOLDS, TASKS, Task
 from gnnzoo.progress import log
 from gnnzoo.runs.predictions import read_task_predictions
 from gnnzoo.runs.records import SUMMARY_FILE, Summary
@@ -164,7 +164,7 @@ def _with_edits(
 
 
 def _is_complete(task: Task, summary: Summary) -> bool:
-    whole = len(summary.folds) == FOLDS and summary.rows == task.rows
+    whole = len(summary.folds) == CV_FOLDS and summary.rows == task.rows
     return whole and summary.scored_on == "test"
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.targets.target import Target
 
-FOLDS = 5
+CV_FOLDS = 5
 CV_SEED = 18012019
 ADDRESS = "https://ml.materialsproject.org/projects"
 COMPOSITION_TASKS = ("steels", "glass", "expt_gap", "expt_is_metal")
@@ -47,7 +47,7 @@ class Task:
         from sklearn.model_selection import KFold, StratifiedKFold  # slow to import
 
         splitter = StratifiedKFold if self.target.kind.is_categorical else KFold
-        splits = splitter(FOLDS, shuffle=True, random_state=CV_SEED).split(labels, labels)
+        splits = splitter(CV_FOLDS, shuffle=True, random_state=CV_SEED).split(labels, labels)
         return [test for _, test in splits]
 
 

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from gnnzoo import __version__
 from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.data.learned import LearnedRows
+from gnnzoo.data.splits.learned import LearnedRows
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Readout
 from gnnzoo.predictor.domain import Domain, Measures, unseen_elements
@@ -86,7 +86,7 @@ class Card(Settings):
             reasons = [f"{reason} ({UNIVERSAL_POTENTIAL})" if reason else "" for reason in reasons]
         if self.domain is None:
             return reasons
-        further = self.domain.objections(Measures.of(structures))
+        further = self.domain.reasons_outside(Measures.of(structures))
         return [first or second for first, second in zip(reasons, further, strict=True)]
 
     @property

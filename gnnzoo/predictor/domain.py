@@ -119,7 +119,7 @@ class Domain(Settings):
             lone_atoms=bool(is_lone.any()),
         )
 
-    def objections(self, found: Measures) -> list[str]:
+    def reasons_outside(self, found: Measures) -> list[str]:
         """Return for each structure the first limit that it breaks, in words, or ""."""
         fewest, most = found.dimensions(NARROWEST_VACUUM), found.dimensions(WIDEST_LAYER)
         known = np.array(self.dimensions)[:, None]

@@ -46,7 +46,7 @@ def is_address(model: PathLike) -> bool:
     return isinstance(model, str) and model.startswith(("hf:", "https://", "http://"))
 
 
-def locate(model: PathLike) -> Path:
+def find_model_file(model: PathLike) -> Path:
     """Return the file of a model, which is downloaded if need be.
 
     A file or a run's folder wins over a pretrained model of the same name.

@@ -19,7 +19,7 @@ from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.domain import UnseenError
 from gnnzoo.predictor.inference import NOT_FINITE, Prediction, infer
 from gnnzoo.predictor.interval import FEWEST_ROWS
-from gnnzoo.predictor.locating import locate
+from gnnzoo.predictor.locating import find_model_file
 from gnnzoo.predictor.memory import check_memory
 from gnnzoo.predictor.model_file import (
     is_model_file,
@@ -239,7 +239,7 @@ def load(path: str | os.PathLike[str]) -> Predictor:
         GnnzooError: If the model cannot be found, is damaged, or needs a plug-in that has not
             been imported.
     """
-    with prefixed(file := locate(path)):
+    with prefixed(file := find_model_file(path)):
         card, weights = read_model_file(file)
         with no_larger_than(card, weights):
             model = Predictor(card)
@@ -259,7 +259,7 @@ def load(path: str | os.PathLike[str]) -> Predictor:
 
 def read_card(path: str | os.PathLike[str]) -> Card:
     """Return the card of a model that `load` would open, without building its network."""
-    with prefixed(file := locate(path)):
+    with prefixed(file := find_model_file(path)):
         return read_model_file(file)[0]
 
 

@@ -12,8 +12,8 @@ from vesin import NeighborList
 
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
-from gnnzoo.formats.movable import geometry_of
-from gnnzoo.report.figures.canvas import BLUE, INK, ORANGE, PALETTE, SIZE, Chart, dress
+from gnnzoo.formats.to_ase import geometry_of
+from gnnzoo.report.figures.canvas import BLUE, INK, ORANGE, PALETTE, SIZE, Chart, style_axes
 from gnnzoo.structures.vacuum import repeating_directions
 
 __all__ = [
@@ -112,7 +112,9 @@ def overview_figure(log: Log, frames: Sequence[Atoms], target: float | None = No
 
 
 def _panel(axes: Axes | None, x_label: str, y_label: str) -> tuple[Figure, Axes]:
-    axes = dress(axes or Chart(figsize=SIZE, layout="constrained").subplots(), x_label, y_label)
+    axes = style_axes(
+        axes or Chart(figsize=SIZE, layout="constrained").subplots(), x_label, y_label
+    )
     return axes.figure.figure, axes  # the whole figure, if the axes are in a subfigure
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.runs.records import naming_read_errors
-from gnnzoo.tables.writing import from_text_cell, save_csv
+from gnnzoo.tables.writing import save_csv, unescape_formula
 
 HISTORY_FILE = "history.csv"
 EMBEDDING_MAP_FILE = "embedding_map.csv"
@@ -41,7 +41,7 @@ def read_embedding_map(folder: Path) -> pd.DataFrame:
 def read_header(path: Path) -> list[str]:
     """Return the names of the columns of a CSV file that gnnzoo wrote."""
     cells = pd.read_csv(path, header=None, nrows=1, dtype=object, keep_default_na=False).iloc[0]
-    return [from_text_cell(cell) for cell in cells]
+    return [unescape_formula(cell) for cell in cells]
 
 
 def read_columns(path: Path, texts: Sequence[str], numbers: Sequence[str]) -> pd.DataFrame:
@@ -50,7 +50,7 @@ def read_columns(path: Path, texts: Sequence[str], numbers: Sequence[str]) -> pd
         options = parser_options(path, texts, numbers)
         table = pd.read_csv(path, float_precision="round_trip", **options)
     for name in texts:
-        table[name] = table[name].map(from_text_cell)
+        table[name] = table[name].map(unescape_formula)
     return table
 
 

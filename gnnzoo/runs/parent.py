@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gnnzoo.data.labelled import LabelledData
-from gnnzoo.data.learned import seen_labels
+from gnnzoo.data.splits.learned import seen_labels
 from gnnzoo.files import PathLike
 from gnnzoo.predictor.locating import MODEL_FILE, is_address
 from gnnzoo.predictor.predictor import Predictor, load

@@ -21,7 +21,7 @@ from gnnzoo.runs.csv_records import parser_options, read_columns, read_header
 from gnnzoo.runs.migrations import has_only_held_out_rows
 from gnnzoo.runs.records import PARTS, PREDICTIONS_FILE, naming_read_errors
 from gnnzoo.structures.material import Material
-from gnnzoo.tables.writing import as_text_cell, from_text_cell, save_csv
+from gnnzoo.tables.writing import escape_formula, save_csv, unescape_formula
 from gnnzoo.targets.columns import (
     row_level,
     stored_columns,
@@ -103,7 +103,7 @@ def read_predictions(
         table = pd.concat(structures, ignore_index=True)
         for term in {term for formula in table["formula"].unique() for term in formula.split(" ")}:
             composition(term)  # so that a bad one is reported with this file, and not in a figure
-    table["id"] = table["id"].map(from_text_cell)
+    table["id"] = table["id"].map(unescape_formula)
     return table, {t.name: pd.concat(pieces.pop(t.name), ignore_index=True) for t in targets}
 
 
@@ -143,7 +143,7 @@ def join_test_rows(cv_folds: Sequence[Path], path: Path) -> None:
         tables.append(table[table["split"] == "test"].drop(columns="split").assign(fold=cv_fold))
     # A fold with too few validation rows has no intervals, and so fewer columns.
     columns = max((table.columns for table in tables), key=len)
-    joined = pd.concat(tables)[columns].rename(columns=as_text_cell)
+    joined = pd.concat(tables)[columns].rename(columns=escape_formula)
     write_text(path, joined.to_csv(index=False, lineterminator="\n"))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gnnzoo.tables.writing import from_text_cell
+from gnnzoo.tables.writing import unescape_formula
 
 _MISSING_WORDS = frozenset(
     {"", "n/a", "n.a.", "nan", "-nan", "none", "null", "#n/a", "#na", "<na>", "missing", "?"}
@@ -35,7 +35,7 @@ def is_missing(cell: object) -> bool:
     return cell is None or type(cell).__name__ in ("NAType", "NaTType")
 
 
-def composed(text: str) -> str:
+def to_nfc(text: str) -> str:
     """Return text in Unicode's form NFC: `é` is one character, though macOS writes it as two."""
     return unicodedata.normalize("NFC", text)
 
@@ -43,7 +43,7 @@ def composed(text: str) -> str:
 def cell_text(cell: object) -> str:
     """Return the cell as a spreadsheet shows it: 7.0 is "7", and an empty cell is ""."""
     if isinstance(cell, str):
-        return composed(from_text_cell(cell.strip()))
+        return to_nfc(unescape_formula(cell.strip()))
     if is_missing(cell):
         return ""
     if isinstance(cell, float | np.floating):

@@ -16,7 +16,7 @@ from gnnzoo.tables.cells import cell_text, is_missing
 from gnnzoo.tables.delimited import open_delimited
 from gnnzoo.tables.header import MAX_TITLE_ROWS, Row, find_header, is_data, starts_with_id_name
 from gnnzoo.tables.numbers import is_number
-from gnnzoo.tables.table import Table, folded
+from gnnzoo.tables.table import Table, normalized_name
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
@@ -142,11 +142,13 @@ def _is_summary(last: Row) -> bool:
 
 
 def _without_repeated_headers(path: Path, rows: Iterable[Row], names: list[str]) -> Iterator[Row]:
-    header = [folded(name) for name in names if name]
+    header = [normalized_name(name) for name in names if name]
     for row in rows:
         first = row.cells[0] or row.filled()[0]
-        if isinstance(first, str) and folded(first.lstrip("\ufeff# ")) in header:
-            again = [folded(cell_text(cell).lstrip("\ufeff# ") or "#") for cell in row.filled()]
+        if isinstance(first, str) and normalized_name(first.lstrip("\ufeff# ")) in header:
+            again = [
+                normalized_name(cell_text(cell).lstrip("\ufeff# ") or "#") for cell in row.filled()
+            ]
             if again == header:
                 continue
             if not row.has_number() and len(set(again) & set(header)) > 1:

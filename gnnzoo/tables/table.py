@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from gnnzoo.errors import GnnzooError, unknown
-from gnnzoo.tables.cells import cell_text, composed
+from gnnzoo.tables.cells import cell_text, to_nfc
 from gnnzoo.tables.numbers import Notation, is_plain, read_number
 
 
@@ -71,7 +71,9 @@ class Table:
     def _matches(self, name: str) -> list[str]:
         if name in self.columns:
             return [name]
-        return [column for column in self.columns if folded(column) == folded(name)]
+        return [
+            column for column in self.columns if normalized_name(column) == normalized_name(name)
+        ]
 
     def _decimal_mark(self, column: str) -> str:
         notation = Notation(self.columns[column])
@@ -102,6 +104,6 @@ class Table:
         return "."
 
 
-def folded(name: str) -> str:
+def normalized_name(name: str) -> str:
     """Return a column's name without differences of letter case, spacing or Unicode form."""
-    return " ".join(composed(name.casefold()).split())
+    return " ".join(to_nfc(name.casefold()).split())

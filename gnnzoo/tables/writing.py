@@ -18,12 +18,12 @@ from gnnzoo.files import replacing
 _FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
 
 
-def as_text_cell(text: str) -> str:
+def escape_formula(text: str) -> str:
     """Return `text`, with a leading apostrophe if a spreadsheet would take it for a formula."""
     return f"'{text}" if _FORMULA_START.match(text) else text
 
 
-def from_text_cell(cell: str) -> str:
+def unescape_formula(cell: str) -> str:
     """Return a cell without the apostrophe that guards it against being run as a formula."""
     return cell[1:] if cell.startswith("'") and _FORMULA_START.match(cell) else cell
 
@@ -40,7 +40,7 @@ def write_csv(file: TextIO, columns: Sequence[str], records: Iterable[Mapping[st
     check_unique(columns)
     # csv quotes a CR in a cell only if its own lines end in one, so they do, and are then cut.
     writer = csv.writer(SimpleNamespace(write=lambda line: file.write(f"{line[:-2]}\n")))
-    writer.writerow(map(as_text_cell, columns))
+    writer.writerow(map(escape_formula, columns))
     for record in records:
         cells = [record.get(column, "") for column in columns]
         cells = [c.tolist() if isinstance(c, np.ndarray | np.generic) else c for c in cells]
@@ -63,4 +63,4 @@ def open_csv(path: Path) -> TextIO:
 def _text(cell: Any) -> str:
     if isinstance(cell, float):
         return "" if cell != cell else f"{cell:.10g}"
-    return as_text_cell(str(cell))
+    return escape_formula(str(cell))

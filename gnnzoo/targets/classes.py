@@ -10,9 +10,9 @@ import numpy as np
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.structures.material import Material
-from gnnzoo.tables.cells import cell_text, composed, is_missing
+from gnnzoo.tables.cells import cell_text, is_missing, to_nfc
 from gnnzoo.tables.numbers import is_number, plain_text
-from gnnzoo.tables.table import folded
+from gnnzoo.tables.table import normalized_name
 from gnnzoo.targets.kind import Cells, Kind
 from gnnzoo.targets.levels import indices_of
 from gnnzoo.targets.record import Scaling
@@ -174,7 +174,7 @@ class Classes(Kind):
 def looks_like_classes(cells: Sequence[Any], known: Sequence[str] = ()) -> bool:
     """Return whether the cells hold words, only 0 and 1, or the `known` classes of a model."""
     texts = {_class_text(cell) for cell in cells if not is_missing(cell)}
-    if texts == {"0", "1"} or (known and texts <= {*map(composed, known), "0", "1"}):
+    if texts == {"0", "1"} or (known and texts <= {*map(to_nfc, known), "0", "1"}):
         return True
     return bool(texts) and not any(_FAULTY_NUMBER.match(plain_text(text)) for text in texts)
 
@@ -188,11 +188,11 @@ def class_names(cells: Sequence[Any], known: Sequence[str] = ()) -> list[str | N
         texts = [w if w.casefold() == "none" else t for w, t in zip(words, texts, strict=True)]
     spellings = {name.casefold(): name for name in ("True", "False")}
     for text, _ in Counter(filter(None, texts)).most_common():
-        spellings.setdefault(folded(text), text)
+        spellings.setdefault(normalized_name(text), text)
     if len(known) == 2:
         spellings |= {_TRUTH[name.casefold()]: name for name in known if name.casefold() in _TRUTH}
-    spellings |= {folded(name): name for name in known}
-    return [spellings[folded(text)] if text else None for text in texts]
+    spellings |= {normalized_name(name): name for name in known}
+    return [spellings[normalized_name(text)] if text else None for text in texts]
 
 
 def _class_text(cell: Any) -> str:

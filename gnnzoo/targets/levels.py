@@ -11,7 +11,7 @@ import numpy as np
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
 from gnnzoo.structures.material import Material
-from gnnzoo.tables.writing import as_text_cell
+from gnnzoo.tables.writing import escape_formula
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -137,7 +137,7 @@ class PairLevel(Level):
     def from_columns(self, rows: "pd.DataFrame", types: Sequence[str]) -> dict[str, np.ndarray]:
         names = rows["type"]
         if "" in types:  # a type that training never saw has no name in the model
-            names = names.where(names.isin([as_text_cell(name) for name in types]), "")
+            names = names.where(names.isin([escape_formula(name) for name in types]), "")
         return {
             "atom": rows["atom_index_0"].astype(np.int32).to_numpy(),
             "partner": rows["atom_index_1"].astype(np.int32).to_numpy(),
@@ -157,7 +157,7 @@ LEVELS = {level.name: level for level in (STRUCTURE, ATOM, PAIR)}  # from coarse
 
 def indices_of(cells: "pd.Series", names: Sequence[str]) -> np.ndarray:
     """Return each cell's index in `names`. A cell that is none of them is an error."""
-    by_cell = {as_text_cell(name): index for index, name in enumerate(names)}
+    by_cell = {escape_formula(name): index for index, name in enumerate(names)}
     indices = cells.map(by_cell).to_numpy(dtype=float, na_value=-1)
     if (indices < 0).any():
         first = indices.argmin()

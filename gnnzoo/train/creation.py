@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from gnnzoo.data.dataset import StructureDataset
-from gnnzoo.data.learned import remember
+from gnnzoo.data.splits.learned import remember
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
 from gnnzoo.predictor.card import Card

@@ -8,17 +8,17 @@ import numpy as np
 
 from gnnzoo.data.graphed import make_graphs
 from gnnzoo.data.labelled import LabelledData
-from gnnzoo.data.learned import seen_labels
-from gnnzoo.data.sources.labelling import usable_rows
 from gnnzoo.data.sources.reading import DataOptions, read_source
+from gnnzoo.data.splits.learned import seen_labels
 from gnnzoo.data.targets import TargetRequest, column_names, match_targets
+from gnnzoo.data.usable import usable_rows
 from gnnzoo.errors import GnnzooError, StructureError, option, unknown
 from gnnzoo.parallel import available_cores
 from gnnzoo.predictor.inference import NOT_FINITE, Prediction, infer
 from gnnzoo.predictor.predictor import Predictor, load
 from gnnzoo.progress import log
 from gnnzoo.structures.material import Material
-from gnnzoo.tables.table import folded
+from gnnzoo.tables.table import normalized_name
 from gnnzoo.targets.reading import Labels
 from gnnzoo.targets.scores import score_rows
 from gnnzoo.targets.target import Target, TargetConfig, pair_types
@@ -173,11 +173,11 @@ def _refuse_other_unit(
 def _label_settings(settings: Mapping[str, Any], names: Sequence[str]) -> dict[str, TargetConfig]:
     """Return settings such as `targets.stress.unit` by target, which must be one of `names`."""
     known = {f"targets.{name}.{key}": (name, key) for name in names for key in LABEL_SETTINGS}
-    by_folded = {folded(key): meaning for key, meaning in known.items()}
+    by_folded = {normalized_name(key): meaning for key, meaning in known.items()}
     options: dict[str, dict[str, Any]] = {}
     for key, value in settings.items():
-        if folded(key) not in by_folded:
+        if normalized_name(key) not in by_folded:
             raise unknown("key", key, known)
-        name, setting = by_folded[folded(key)]
+        name, setting = by_folded[normalized_name(key)]
         options.setdefault(name, {})[setting] = value
     return {n: TargetConfig.parse(values, f"targets.{n}") for n, values in options.items()}

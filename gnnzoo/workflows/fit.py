@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gnnzoo.data.sources.labelling import BadRow
 from gnnzoo.data.sources.reading import DataOptions
 from gnnzoo.data.splits.assignment import Assignment, split_rows
+from gnnzoo.data.usable import BadRow
 from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.parallel import available_cores
 from gnnzoo.predictor.predictor import Predictor, load

@@ -79,7 +79,7 @@ def distinct_stems(ids: Sequence[str]) -> list[str]:
 
     `a/CONTCAR` and `b/CONTCAR` give `a-CONTCAR` and `b-CONTCAR`. Any that still agree are numbered.
     """
-    from gnnzoo.formats.movable import short_name  # which imports ASE, as predicting does not
+    from gnnzoo.formats.to_ase import short_name
 
     # A table's id, such as Fe0.5Ni0.5, has no ending to cut off.
     stems = [short_name(x) if is_structure_file(without_index(x)) else Path(x).name for x in ids]

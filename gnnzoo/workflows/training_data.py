@@ -7,7 +7,6 @@ from typing import Any
 
 from gnnzoo.data import champs
 from gnnzoo.data.labelled import LabelledData
-from gnnzoo.data.sources.labelling import BadRow, usable_rows
 from gnnzoo.data.sources.reading import DataOptions, read_source
 from gnnzoo.data.targets import (
     ChosenTargets,
@@ -16,6 +15,7 @@ from gnnzoo.data.targets import (
     choose_targets,
     column_names,
 )
+from gnnzoo.data.usable import BadRow, usable_rows
 from gnnzoo.errors import prefixed, unknown
 from gnnzoo.matbench.tasks import TASKS, Task
 from gnnzoo.predictor.card import Card

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 import gnnzoo
-from gnnzoo.data.learned import remember
 from gnnzoo.data.sources.reading import DataOptions
+from gnnzoo.data.splits.learned import remember
 from gnnzoo.files import read_json
 from gnnzoo.parallel import available_cores
 from gnnzoo.predictor.locating import PRETRAINED

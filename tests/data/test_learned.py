@@ -7,9 +7,9 @@ from ase.build import bulk, molecule
 from pymatgen.core import Lattice, Structure
 
 from gnnzoo import GnnzooError, GraphSpec, StructureDataset, Target
-from gnnzoo.data.fingerprints import fingerprints
 from gnnzoo.data.labelled import LabelledData
-from gnnzoo.data.learned import LearnedRows, remember, seen_labels
+from gnnzoo.data.splits.fingerprints import fingerprints
+from gnnzoo.data.splits.learned import LearnedRows, remember, seen_labels
 from gnnzoo.formats.objects import one_material
 from gnnzoo.structures.material import Material
 from gnnzoo.targets.target import POTENTIAL_TARGETS

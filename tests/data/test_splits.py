@@ -5,8 +5,8 @@ import pytest
 from ase.build import bulk
 
 from gnnzoo import GnnzooError
-from gnnzoo.data.duplicates import near_copy_groups, structure_groups
 from gnnzoo.data.splits import SplitConfig, random_splits
+from gnnzoo.data.splits.duplicates import near_copy_groups, structure_groups
 from gnnzoo.formats.objects import one_material
 from gnnzoo.structures.material import Material
 from gnnzoo.testing import crystals

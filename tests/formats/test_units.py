@@ -7,9 +7,9 @@ from ase import units
 from ase.build import bulk, molecule
 from pymatgen.core import Molecule, Structure
 
-from gnnzoo.formats.movable import movable_atoms
 from gnnzoo.formats.objects import as_material
 from gnnzoo.formats.paths import read_entries
+from gnnzoo.formats.to_ase import to_atoms
 from gnnzoo.structures.units import conversion
 
 
@@ -74,7 +74,7 @@ def test_a_database_keeps_masses_and_momenta():
     water.set_masses([15.999, 2.014, 2.014])
     water.set_velocities(np.eye(3))
     water.write("a.db")
-    atoms = movable_atoms(next(read_entries("a.db")).material)
+    atoms = to_atoms(next(read_entries("a.db")).material)
     assert atoms.get_masses().tolist() == [15.999, 2.014, 2.014]
     np.testing.assert_allclose(atoms.get_velocities(), np.eye(3))
 
@@ -90,7 +90,7 @@ def test_a_database_keeps_masses_and_momenta():
 )
 def test_extended_xyz_keeps_masses_and_velocities(read, columns, symbol, values):
     text = f"1\nProperties=species:S:1:pos:R:3{columns}\n{symbol} 0 0 0 {values}\n"
-    atoms = movable_atoms(read("a.xyz", text)[0].material)
+    atoms = to_atoms(read("a.xyz", text)[0].material)
     assert atoms.get_masses()[0] == pytest.approx(2.0141, abs=1e-4)
     assert atoms.get_velocities()[0, 0] * units.fs == pytest.approx(0.01)
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from gnnzoo.errors import GnnzooError
 from gnnzoo.tables.cells import is_missing
 from gnnzoo.tables.table import Table
-from gnnzoo.tables.writing import as_text_cell
+from gnnzoo.tables.writing import escape_formula
 
 
 def table(cells, separator=None, **others):
@@ -34,8 +34,8 @@ def test_text_is_what_a_spreadsheet_shows():
 
 @pytest.mark.parametrize("text", ["=A1", "+x", "-1", "@x", "'=x", "''-", "'quoted'", "a=b", ""])
 def test_text_that_we_wrote_reads_back(text):
-    assert not as_text_cell(text).startswith(("=", "+", "-", "@"))
-    assert table([as_text_cell(text)]).text("gap") == [text]
+    assert not escape_formula(text).startswith(("=", "+", "-", "@"))
+    assert table([escape_formula(text)]).text("gap") == [text]
 
 
 def test_the_quick_route_for_plain_numbers_agrees_with_the_careful_one():

@@ -5,9 +5,9 @@ import numpy as np
 from gnnzoo.data.champs.pair_table import MOLECULE, rows_by_name, whole_numbers
 from gnnzoo.data.entries import entry_of_object
 from gnnzoo.errors import StructureError
+from gnnzoo.formats.symbols import element_of, isotope_notes
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Entry, Material
-from gnnzoo.structures.symbols import element_of, isotope_notes
 from gnnzoo.tables.table import Table
 
 ATOM_COLUMNS = (MOLECULE, "atom_index", "atom", "x", "y", "z")

@@ -18,7 +18,7 @@ from gnnzoo.formats.paths import find_structure_files, read_entries
 from gnnzoo.formats.registry import is_structure_file
 from gnnzoo.progress import log
 from gnnzoo.structures.material import Entry
-from gnnzoo.tables.cells import cell_text, composed
+from gnnzoo.tables.cells import cell_text, to_nfc
 from gnnzoo.tables.header import ID_NAME
 from gnnzoo.tables.reading import is_table_file, read_table
 from gnnzoo.tables.table import Table
@@ -158,7 +158,7 @@ def _folder_finder(folder: Path, home: Path) -> Finder:
         files = []  # the rows may still hold paths that lead elsewhere
     exact, by_name, any_case = (defaultdict[str, list[str]](list) for _ in range(3))
     for file in files:
-        relative = composed(Path(os.path.relpath(file, folder)).as_posix())
+        relative = to_nfc(Path(os.path.relpath(file, folder)).as_posix())
         name = relative.rpartition("/")[2]
         stems = [_stem(relative), _stem(name)]
         keys = {relative, name, *stems, *(_VASP_NAME.sub("", stem) for stem in stems)}
@@ -204,7 +204,7 @@ def _file_finder(path: Path) -> Finder:
     by_key: dict[str, dict[int, Entry]] = defaultdict(dict)
     for index, entry in enumerate(entries):
         for key in (entry.id, f"{path.name}@{index}"):
-            by_key[composed(key)][index] = entry
+            by_key[to_nfc(key)][index] = entry
     for name, cells in stored_columns(entries).items():
         for index, cell in enumerate(cells if name.casefold() in ID_NAMES else ()):
             by_key[cell_text(cell)][index] = entries[index]

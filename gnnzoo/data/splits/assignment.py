@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gnnzoo.data.duplicates import formula_key, near_copy_groups, structure_groups
-from gnnzoo.data.fingerprints import tightening_for
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import Split, SplitConfig, column_split, random_splits
+from gnnzoo.data.splits.duplicates import formula_key, near_copy_groups, structure_groups
+from gnnzoo.data.splits.fingerprints import tightening_for
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import option
 from gnnzoo.progress import log

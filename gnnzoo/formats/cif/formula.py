@@ -6,8 +6,8 @@ from statistics import median
 
 from gnnzoo.elements import format_formula
 from gnnzoo.errors import StructureError
+from gnnzoo.formats.symbols import NUMBERS
 from gnnzoo.structures.material import Material
-from gnnzoo.structures.symbols import NUMBERS
 
 _AMOUNT = r"(\d*\.\d+|\d+\.?)?"
 _TOKEN = re.compile(rf"\s*(?:([A-Z][a-z]?){_AMOUNT}|([(\[])|[)\]]{_AMOUNT})\s*,?")

@@ -9,14 +9,14 @@ from gemmi.cif import as_number, as_string
 
 from gnnzoo.errors import StructureError
 from gnnzoo.formats.cif.blocks import Items
-from gnnzoo.structures.checks import MAX_LENGTH, check_site_count
-from gnnzoo.structures.symbols import (
+from gnnzoo.formats.symbols import (
     HYDROGEN_GROUP,
     element_of,
     elements_of_labels,
     isotope_masses,
     isotope_notes,
 )
+from gnnzoo.structures.checks import MAX_LENGTH, check_site_count
 
 _COLUMNS = (
     *("fract_x", "fract_y", "fract_z", "occupancy"),

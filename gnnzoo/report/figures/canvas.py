@@ -44,7 +44,7 @@ def new_figure(title: str, notes: Sequence[str] = (), size: tuple[float, float] 
     return figure
 
 
-def dress(axes: Axes, x_label: str = "", y_label: str = "", ticks: int = 6) -> Axes:
+def style_axes(axes: Axes, x_label: str = "", y_label: str = "", ticks: int = 6) -> Axes:
     """Give `axes` gnnzoo's look, their labels and about `ticks` ticks each. Return them."""
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(GREY)

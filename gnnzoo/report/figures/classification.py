@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.report.figures import canvas
-from gnnzoo.report.figures.canvas import GREY, INK, PALETTE, dress, new_figure, plain
+from gnnzoo.report.figures.canvas import GREY, INK, PALETTE, new_figure, plain, style_axes
 from gnnzoo.report.folders import RunLike, read_labelled
 
 MOST_CLASSES = 12
@@ -32,7 +32,7 @@ def roc_curve(run: RunLike, target: str | None = None) -> Figure:
     if len(present) < 2:
         raise GnnzooError(f"a ROC curve takes two classes, and the {result.rows_name} have one")
     figure = new_figure(result.title, run.caveats)
-    axes = dress(figure.subplots(), "False positive rate", "True positive rate")
+    axes = style_axes(figure.subplots(), "False positive rate", "True positive rate")
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
     entries = []
     for index, colour in zip([1] if len(classes) == 2 else present, PALETTE, strict=False):
@@ -75,7 +75,7 @@ def confusion_matrix(run: RunLike, target: str | None = None) -> Figure:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
     figure = new_figure(result.title, run.caveats)
-    axes = dress(figure.subplots(), "Prediction", "Label")
+    axes = style_axes(figure.subplots(), "Prediction", "Label")
     axes.pcolormesh(shares, cmap="Blues", vmin=-0.05, vmax=1.1, edgecolors="white")
     for (row, column), count in np.ndenumerate(counts):
         if count or size <= 6:

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.report.figures import canvas
-from gnnzoo.report.figures.canvas import BLUE, INK, ORANGE, PALETTE, dress, new_figure
+from gnnzoo.report.figures.canvas import BLUE, INK, ORANGE, PALETTE, new_figure, style_axes
 from gnnzoo.report.folders import RunLike, read_runs
 from gnnzoo.runs.results import RunResults
 
@@ -47,7 +47,7 @@ def learning_curves(*runs: RunLike, target: str | None = None) -> Figure:
     if not is_alone:
         height += 0.19 * len(found)  # for the legend
     figure = new_figure(title, found[0].caveats if is_alone else (), (width, height))
-    axes = dress(figure.subplots(), "Epoch", quantity)
+    axes = style_axes(figure.subplots(), "Epoch", quantity)
     colours = PALETTE if len(found) <= len(PALETTE) else colormaps["tab20"](range(20))
     entries = []
     for run, colour in zip(found, cycle(colours)):

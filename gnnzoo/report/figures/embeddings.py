@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.report.figures import canvas
-from gnnzoo.report.figures.canvas import GREY, MOST_POINTS, PALETTE, dress, new_figure
+from gnnzoo.report.figures.canvas import GREY, MOST_POINTS, PALETTE, new_figure, style_axes
 from gnnzoo.report.figures.classification import commonest
 from gnnzoo.report.folders import RunLike, read_labelled
 from gnnzoo.runs.results import TargetResults
@@ -48,7 +48,7 @@ def embedding_map(run: RunLike, target: str | None = None) -> Figure:
     by_label = result.kind.is_single
     notes = [] if by_label else ["errors of all rows, training rows included", *run.caveats]
     figure = new_figure(f"{result.target.name}, embeddings", notes)
-    axes = dress(figure.subplots(), "First principal component", "Second principal component")
+    axes = style_axes(figure.subplots(), "First principal component", "Second principal component")
     style: dict[str, Any] = {
         "s": float(np.clip(12_000 / len(points), 2, 24)),
         "linewidths": 0,

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.report.figures import canvas
-from gnnzoo.report.figures.canvas import BLUE, PALETTE, PART_COLOURS, dress, new_figure, plain
+from gnnzoo.report.figures.canvas import BLUE, PALETTE, PART_COLOURS, new_figure, plain, style_axes
 from gnnzoo.report.figures.classification import MOST_CLASSES, commonest
 from gnnzoo.report.folders import RunLike, read_run
 from gnnzoo.runs.results import TargetResults
@@ -40,16 +40,16 @@ def distribution(run: RunLike, target: str | None = None) -> Figure:
     if not result.labels:
         quantity = "Probability of True" if result.kind.is_categorical else "Prediction"
         predictions = {result.part: result.values["predicted"].to_numpy()}
-        _draw_histogram(dress(axes, result.with_unit(quantity), "Count"), predictions, [BLUE])
+        _draw_histogram(style_axes(axes, result.with_unit(quantity), "Count"), predictions, [BLUE])
     elif result.kind.is_categorical:
-        _draw_classes(dress(axes, "Count"), result, groups)
+        _draw_classes(style_axes(axes, "Count"), result, groups)
     else:
         if types:
             labels = np.concatenate(list(groups.values()))
             codes = np.concatenate([table["type"] for table in result.labels.values()])
             groups = {types[k]: labels[codes == k] for k in commonest(codes, len(PALETTE))}
             colours = list(PALETTE)
-        dress(axes, result.with_unit("Label"), "Count")
+        style_axes(axes, result.with_unit("Label"), "Count")
         _draw_histogram(axes, groups, colours, result.target.log, fill=not types)
     return figure
 

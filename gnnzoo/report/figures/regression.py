@@ -13,7 +13,16 @@ from matplotlib.ticker import PercentFormatter
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.report.figures import canvas
-from gnnzoo.report.figures.canvas import BLUE, INK, ORANGE, dress, limits, new_figure, number, plain
+from gnnzoo.report.figures.canvas import (
+    BLUE,
+    INK,
+    ORANGE,
+    limits,
+    new_figure,
+    number,
+    plain,
+    style_axes,
+)
 from gnnzoo.report.folders import RunLike, read_labelled
 from gnnzoo.runs.records import Scores
 from gnnzoo.runs.results import RunResults, TargetResults
@@ -39,7 +48,7 @@ def parity(run: RunLike, target: str | None = None) -> Figure:
     if result.kind.type_names:
         return _parity_by_type(run, result)
     figure = new_figure(result.title, run.caveats)
-    axes = dress(figure.subplots(), result.with_unit("Label"), result.with_unit("Prediction"))
+    axes = style_axes(figure.subplots(), result.with_unit("Label"), result.with_unit("Prediction"))
     if counts := _draw_parity(axes, result.values, result.headline, result.target.log):
         canvas.add_colour_bar(figure, counts, "Values in a bin", ax=axes)
     return figure
@@ -62,13 +71,15 @@ def residuals(run: RunLike, target: str | None = None) -> Figure:
     labels, predicted = (result.values[name].to_numpy() for name in ("label", "predicted"))
     name, is_log = result.with_unit("Prediction - label"), result.target.log
     if result.kind.type_names:
-        _draw_boxes(dress(figure.subplots(), name), result)
+        _draw_boxes(style_axes(figure.subplots(), name), result)
         return figure
     errors = np.log10(np.maximum(predicted / labels, 1e-300)) if is_log else predicted - labels
     # A few outliers would flatten all the rest into a line; the parity plot shows them.
     reach = 1.08 * min(np.abs(errors).max(), 2 * np.quantile(np.abs(errors), 0.99)) or 1.0
     axes, side = figure.subplots(1, 2, width_ratios=(5, 1))
-    dress(axes, result.with_unit("Prediction"), "log10(prediction / label)" if is_log else name)
+    style_axes(
+        axes, result.with_unit("Prediction"), "log10(prediction / label)" if is_log else name
+    )
     span = limits(predicted, log=is_log)
     if is_log:
         axes.set_xscale("log")
@@ -105,7 +116,7 @@ def coverage(run: RunLike, target: str | None = None) -> Figure:
     groups = np.array_split(np.argsort(widths), int(np.clip(len(widths) // 20, 1, 5)))
     shares = [covered[rows].mean() for rows in groups]
     figure = new_figure(result.title, run.caveats)
-    axes = dress(
+    axes = style_axes(
         figure.subplots(), result.with_unit("Median width of the interval"), "Labels inside"
     )
     axes.bar(range(len(groups)), shares, 0.7, color=BLUE, alpha=0.35)
@@ -152,7 +163,7 @@ def _parity_by_type(run: RunResults, result: TargetResults) -> Figure:
     figure = new_figure(result.title, run.caveats, size)
     meshes = []
     for index, (name, values) in enumerate(types.items()):
-        axes = dress(figure.add_subplot(rows, columns, index + 1), ticks=4)
+        axes = style_axes(figure.add_subplot(rows, columns, index + 1), ticks=4)
         axes.set_title(plain(name, 22), fontsize=10, color=INK)
         scores = result.headline.types.get(name, Scores())
         if counts := _draw_parity(axes, values, scores, bins=50):

@@ -17,10 +17,10 @@ from gnnzoo.report.figures.canvas import (
     INK,
     PALETTE,
     add_legend,
-    dress,
     label_log_axis,
     new_figure,
     plain,
+    style_axes,
 )
 
 MOST_TICKS = 10
@@ -165,7 +165,7 @@ def _draw_points(
 
 def _scale(panel: Axes, key: str, values: list[Any]) -> Callable[[Any, float], float]:
     """Set up the x axis. Returns a value's place, moved by a share of the axis."""
-    dress(panel, key).grid(axis="y", color="0.92")
+    style_axes(panel, key).grid(axis="y", color="0.92")
     panel.set_axisbelow(True)
     if not _are_numbers(values):
         words = [plain(as_word(value), 24) for value in values]

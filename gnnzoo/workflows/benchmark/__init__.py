@@ -12,7 +12,7 @@ from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.matbench.loading import load_task, task_file
 from gnnzoo.matbench.submission import check_submission, write_submission
 from gnnzoo.matbench.summary import write_summary
-from gnnzoo.matbench.tasks import FOLDS, TASKS, Task, get_task
+from gnnzoo.matbench.tasks import CV_FOLDS, TASKS, Task, get_task
 from gnnzoo.parallel import available_cores
 from gnnzoo.progress import log
 from gnnzoo.report.page import check_report, write_report
@@ -68,7 +68,7 @@ def benchmark(
     """
     names = [tasks] if isinstance(tasks, str) else tasks or list(TASKS)
     chosen = list(dict.fromkeys(get_task(name) for name in names))
-    cv_folds = protocol.checked_cv_folds(range(FOLDS) if folds is None else folds)
+    cv_folds = protocol.checked_cv_folds(range(CV_FOLDS) if folds is None else folds)
     parent_model = Parent.load(parent)
     resolved = protocol.task_config(model, user_settings(config, settings), parent_model, validate)
     for task in chosen:
@@ -159,7 +159,7 @@ class _LoadedTask:
     def summarise(self) -> Summary:
         """Write the summary of all finished folds in the folder, and return it."""
         with self.folder.locked(FOREVER):
-            finished = [k for k in range(FOLDS) if self.folder.cv_fold(k).is_finished()]
+            finished = [k for k in range(CV_FOLDS) if self.folder.cv_fold(k).is_finished()]
             for cv_fold in finished:
                 self.folder.cv_fold(cv_fold).check_owner(self.config, self._inputs)
             return write_summary(

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from gnnzoo.data.duplicates import near_copy_groups
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import Split, SplitConfig, random_splits
+from gnnzoo.data.splits.duplicates import near_copy_groups
 from gnnzoo.errors import GnnzooError, option
-from gnnzoo.matbench.tasks import FOLDS, Task
+from gnnzoo.matbench.tasks import CV_FOLDS, Task
 from gnnzoo.progress import log
 from gnnzoo.runs.forest import FOREST, ForestConfig
 from gnnzoo.runs.parent import Parent
@@ -27,8 +27,8 @@ BEST_EPOCH_SHARE = 0.1  # of a training fold, to choose the epoch on with train.
 def checked_cv_folds(cv_folds: Iterable[int]) -> list[int]:
     """Return the fold numbers in order and without repeats, or raise if one does not exist."""
     chosen = sorted(set(cv_folds))
-    if not chosen or not set(chosen) <= set(range(FOLDS)):
-        raise GnnzooError(f"folds are numbered 0 to {FOLDS - 1}, not {chosen}")
+    if not chosen or not set(chosen) <= set(range(CV_FOLDS)):
+        raise GnnzooError(f"folds are numbered 0 to {CV_FOLDS - 1}, not {chosen}")
     return chosen
 
 

@@ -14,7 +14,7 @@ from ase import Atoms
 
 from gnnzoo.errors import GnnzooError, StructureError, option
 from gnnzoo.files import PathLike, WriteGuard, replacing
-from gnnzoo.formats.movable import errors_named, geometry_of, read_movable, structure_hash
+from gnnzoo.formats.to_ase import geometry_of, naming_structure, read_atoms, structure_hash
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.domain import UnseenError
 from gnnzoo.progress import log, progress_bar
@@ -124,8 +124,8 @@ def md(
     """
     if not isinstance(steps, Integral) or steps < 1:
         raise GnnzooError(f"{option('steps')} takes a whole number of 1 or more, not {steps}")
-    atoms = read_movable(structure)
-    with errors_named(structure):
+    atoms = read_atoms(structure)
+    with naming_structure(structure):
         repeats = _repeats(atoms, supercell)
     # Copies that all moved alike would be the small cell over again.
     keep_momenta = bool(atoms.get_momenta().any()) and repeats == (1, 1, 1)
@@ -146,7 +146,7 @@ def md(
     if (folder := Path(out)).exists() and not folder.is_dir():
         raise GnnzooError(f"{folder} is a file; give a folder for the output")
     potential = load_potential(model, device, allow_unseen)
-    with errors_named(structure):
+    with naming_structure(structure):
         integrator = Integrator(potential, atoms.repeat(repeats), settings)
         first = integrator.start(keep_momenta)
 

@@ -10,7 +10,7 @@ from ase import Atoms, units
 from pydantic import Field, PositiveInt, model_validator
 
 from gnnzoo.errors import StructureError, option
-from gnnzoo.formats.movable import fixed_mask, with_results
+from gnnzoo.formats.to_ase import fixed_mask, with_results
 from gnnzoo.settings import Settings
 from gnnzoo.workflows.potentials import Potential
 

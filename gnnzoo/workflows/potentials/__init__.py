@@ -14,7 +14,7 @@ from ase import Atoms
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError, StructureError, prefixed
 from gnnzoo.files import PathLike, file_sha256
-from gnnzoo.formats.movable import geometry_of
+from gnnzoo.formats.to_ase import geometry_of
 from gnnzoo.predictor.calculator import PotentialCalculator
 from gnnzoo.predictor.inference import NOT_FINITE, check_device
 from gnnzoo.predictor.predictor import Predictor, load

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from gnnzoo.data.stream import Input, list_inputs, read_inputs
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.files import PathLike, WriteGuard
-from gnnzoo.formats.movable import errors_named, movable_atoms, read_movable
 from gnnzoo.formats.paths import read_entries
 from gnnzoo.formats.registry import is_structure_file
+from gnnzoo.formats.to_ase import naming_structure, read_atoms, to_atoms
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.progress import progress_bar
 from gnnzoo.structures.material import Entry
@@ -61,11 +61,11 @@ def relax(
     if isinstance(structure, list | tuple):
         raise GnnzooError("gnnzoo.relax takes one structure, and gnnzoo.relax_table takes a list")
     settings = RelaxSettings.of(fmax, steps, fixed_cell)
-    atoms = read_movable(structure)
+    atoms = read_atoms(structure)
     guard = WriteGuard(overwrite, [structure, model])
     file = None if out is None else RelaxedFile(Path(out), atoms, guard)
     potential = load_potential(model, device, allow_unseen)
-    with errors_named(structure), progress_bar("Relaxing", None) as advance:
+    with naming_structure(structure), progress_bar("Relaxing", None) as advance:
         result = relax_atoms(potential, atoms, settings, advance)
     if file:
         file.write(result)
@@ -140,7 +140,7 @@ def _output_files(
     for index, (entry, path, guard) in enumerate(zip(entries, paths, guards, strict=True)):
         try:
             if entry.material:
-                files[index] = RelaxedFile(path, movable_atoms(entry.material), guard)
+                files[index] = RelaxedFile(path, to_atoms(entry.material), guard)
         except StructureError:
             continue  # its row will give the reason
     return files

@@ -8,8 +8,8 @@ from ase import Atoms
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import WriteGuard
-from gnnzoo.formats.movable import structure_hash, with_results
 from gnnzoo.formats.registry import format_of
+from gnnzoo.formats.to_ase import structure_hash, with_results
 from gnnzoo.workflows.output import distinct_stems, without_index
 from gnnzoo.workflows.relax.optimizer import Relaxation
 

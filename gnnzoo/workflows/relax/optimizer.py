@@ -14,7 +14,7 @@ from ase.optimize import BFGS, LBFGS
 from pydantic import Field
 
 from gnnzoo.errors import GnnzooError, StructureError, option
-from gnnzoo.formats.movable import fixed_mask, geometry_of, with_results
+from gnnzoo.formats.to_ase import fixed_mask, geometry_of, with_results
 from gnnzoo.predictor.domain import UnseenError
 from gnnzoo.predictor.inference import NOT_FINITE
 from gnnzoo.settings import Settings

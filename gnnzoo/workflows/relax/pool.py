@@ -12,7 +12,7 @@ import torch
 from gnnzoo.data.stream import reason_for
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.files import PathLike
-from gnnzoo.formats.movable import geometry_of, movable_atoms
+from gnnzoo.formats.to_ase import geometry_of, to_atoms
 from gnnzoo.models.registry import load_plugin, plugin_files
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.parallel import available_cores, process_pool
@@ -78,7 +78,7 @@ def _attempt(potential: Potential, settings: RelaxSettings, entry: Entry) -> Att
     if entry.material is None:
         return Attempt(None, entry.problem)
     try:
-        result = relax_atoms(potential, movable_atoms(entry.material), settings)
+        result = relax_atoms(potential, to_atoms(entry.material), settings)
     except Exception as error:  # an outside calculator may raise anything
         if isinstance(error, GnnzooError) and not isinstance(error, StructureError):
             raise  # a fault of the potential, which every row would share

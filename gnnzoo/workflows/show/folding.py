@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation
 
-from gnnzoo.report.figures.canvas import INK, dress
+from gnnzoo.report.figures.canvas import INK, style_axes
 from gnnzoo.workflows.show.cell import CellGraph
 from gnnzoo.workflows.show.scene import element_colour
 
@@ -33,7 +33,7 @@ def draw_folding(axes: Axes, graph: CellGraph) -> None:
 
     classes, weights = len(packed["z"]), packed["atom_weight"][graph.classes[atoms]]
     some = f"; {len(atoms)} of {classes:,} atoms" if len(atoms) < classes else ""
-    dress(axes, f"edge length (Å){some}")
+    style_axes(axes, f"edge length (Å){some}")
     names = [
         graph.name(atom) + (f" \N{MULTIPLICATION SIGN} {weight:g}" if graph.folds_atoms else "")
         for atom, weight in zip(atoms, weights, strict=True)

@@ -19,7 +19,7 @@ from gnnzoo.data.base_graph import BaseGraph
 from gnnzoo.graph.fields import FIELDS
 from gnnzoo.models.encoder import Encoder
 from gnnzoo.models.trial import encode
-from gnnzoo.report.figures.canvas import BLUE, INK, ORANGE, add_legend, dress, new_figure
+from gnnzoo.report.figures.canvas import BLUE, INK, ORANGE, add_legend, new_figure, style_axes
 
 
 class Oversmoothing(NamedTuple):
@@ -58,7 +58,7 @@ def draw_smoothing(axes: Axes, found: Oversmoothing) -> None:
         axes.text(0.5, 0.5, "One atom has no other to compare with", ha="center", color="0.4")
         axes.set_axis_off()
         return
-    dress(axes, "after layer", "mean cosine similarity")
+    style_axes(axes, "after layer", "mean cosine similarity")
     curves = [  # in a cell of two atoms they coincide, so the upper one is dashed and smaller
         (found.all_pairs, BLUE, "o-", 6.5, "all pairs"),
         (found.unlike_elements, ORANGE, "o--", 4, "pairs of different elements"),

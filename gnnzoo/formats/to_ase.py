@@ -28,16 +28,16 @@ _KEPT_ARRAYS: dict[str, list[tuple[int, ...]]] = {  # with the shapes that one a
 _KEPT_INFO = ("charge", "spin")
 
 
-def read_movable(structure: Any) -> Atoms:
+def read_atoms(structure: Any) -> Atoms:
     """Return new `Atoms` from a path or a pymatgen or ASE object, and log the reader's notes."""
     material = one_material(structure)
     for note in material.notes:
         log.warning("Note: %s", note)
-    with errors_named(structure):
-        return movable_atoms(material)
+    with naming_structure(structure):
+        return to_atoms(material)
 
 
-def movable_atoms(material: Material) -> Atoms:
+def to_atoms(material: Material) -> Atoms:
     """Return an ordered material as `Atoms`, with its masses, momenta, charge and fixed atoms."""
     if material.occupancies is not None:
         raise StructureError(NOT_WHOLE_ATOMS, material.formula)
@@ -93,7 +93,7 @@ def short_name(path: str) -> str:
     return "-".join(filter(None, match.groups()))
 
 
-def errors_named(structure: Any) -> AbstractContextManager[None]:
+def naming_structure(structure: Any) -> AbstractContextManager[None]:
     """Return a context that puts the structure's path before any StructureError's message."""
     name = structure if isinstance(structure, str | os.PathLike) else "the structure"
     return prefixed(name, StructureError)

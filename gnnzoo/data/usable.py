@@ -9,7 +9,7 @@ import numpy as np
 
 from gnnzoo.data.graphed import graph_geometries
 from gnnzoo.data.labelled import LabelledData
-from gnnzoo.data.sources.repeats import refuse_further_input, repeated_rows
+from gnnzoo.data.repeats import refuse_further_input, repeated_rows
 from gnnzoo.data.splits import PART_NAMES
 from gnnzoo.errors import GnnzooError, StructureError, option
 from gnnzoo.graph.bonds import find_bonds

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
-from gnnzoo.data.fingerprints import (
+from gnnzoo.data.labelled import LabelledData
+from gnnzoo.data.splits.fingerprints import (
     NEAR,
     WAVES,
     Fingerprints,
@@ -22,7 +23,6 @@ from gnnzoo.data.fingerprints import (
     search_points,
     tightening_for,
 )
-from gnnzoo.data.labelled import LabelledData
 from gnnzoo.errors import GnnzooError
 from gnnzoo.settings import Settings
 from gnnzoo.structures.material import Material

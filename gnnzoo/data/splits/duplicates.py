@@ -4,9 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gnnzoo.data.fingerprints import NEAR, Fingerprints, are_near, fingerprints, search_points
 from gnnzoo.data.splits import SplitConfig
-from gnnzoo.data.trajectories import NO_LINKS, Links, frame_links
+from gnnzoo.data.splits.fingerprints import (
+    NEAR,
+    Fingerprints,
+    are_near,
+    fingerprints,
+    search_points,
+)
+from gnnzoo.data.splits.trajectories import NO_LINKS, Links, frame_links
 from gnnzoo.structures.material import Material
 
 COPY_TOLERANCE = 0.5  # mA: how far a strain of 0.03%, or a file's rounding, moves a shape
