@@ -49,8 +49,8 @@ def option(name: str, flag: str | None = None) -> str:
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> GnnzooError:
-    """The error for a name that is not among `known`, with the nearest one suggested."""
-    by_lower_case = {option.lower(): option for option in known}
+    """Return the error for a name that is not among `known`, with the nearest one suggested."""
+    by_lower_case = {choice.lower(): choice for choice in known}
     nearest = get_close_matches(name.lower(), by_lower_case, n=1)
     if nearest:
         return GnnzooError(f"unknown {kind} {name!r}; did you mean {by_lower_case[nearest[0]]!r}?")

@@ -66,6 +66,7 @@ def _message(error: Exception) -> str:
 
 
 def main() -> None:
+    """Run the command line. A user's mistake prints one message, and exits with status 2."""
     # Importing torch makes half a million objects, which the default would scan over and over.
     gc.set_threshold(100_000, 20, 20)
     try:

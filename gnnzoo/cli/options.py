@@ -21,9 +21,10 @@ def _pretrained_names(incomplete: str) -> list[str]:
     return [name for name in pretrained() if name.startswith(incomplete)]
 
 
-def fold_numbers(text: str | None) -> list[int] | None:
+def cv_fold_numbers(text: str | None) -> list[int] | None:
+    """Return the numbers in the text of `--folds`, or None if the option was not given."""
     try:
-        return None if text is None else [int(fold) for fold in text.split(",")]
+        return None if text is None else [int(number) for number in text.split(",")]
     except ValueError:
         raise GnnzooError(f"--folds takes numbers such as 0,1, not {text!r}") from None
 
@@ -55,6 +56,10 @@ DataDir = Annotated[
 ]
 Jobs = Annotated[
     int | None, Option("--jobs", min=1, metavar="N", help="Processes; by default, one a core.")
+]
+Slurm = Annotated[
+    list[str] | None,
+    Option(metavar="KEY=VALUE", help="Submit each run to Slurm, with this submitit parameter."),
 ]
 Model = Annotated[
     str,

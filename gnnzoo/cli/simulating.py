@@ -14,7 +14,7 @@ from gnnzoo.progress import console
 if TYPE_CHECKING:
     from gnnzoo.workflows.relax.optimizer import Snapshot
 
-Potential = Annotated[
+PotentialName = Annotated[
     str,
     Argument(
         metavar="MODEL",
@@ -26,7 +26,7 @@ Device = Annotated[str, Option(help="A torch device, such as cuda.")]
 
 
 def relax(
-    model: Potential,
+    model: PotentialName,
     inputs: Annotated[
         list[str],
         Argument(metavar="INPUT...", help="Files, FILE@INDEX, folders, patterns or tables."),
@@ -49,7 +49,8 @@ def relax(
     plugin: options.Plugins = None,
 ) -> None:
     """Relax the atoms and cells of structures. The exit status is 1 if one does not converge."""
-    from gnnzoo.workflows.relax import is_one_structure, relax, relax_table, relaxed_names
+    from gnnzoo.workflows.relax import is_one_structure, relax, relax_table
+    from gnnzoo.workflows.relax.files import relaxed_names
 
     shared: dict[str, Any] = {"fmax": fmax, "steps": steps, "fixed_cell": fixed_cell}
     shared |= {"device": device, "allow_unseen": allow_unseen, "overwrite": overwrite}
@@ -71,7 +72,7 @@ def relax(
 
 
 def md(
-    model: Potential,
+    model: PotentialName,
     structure: Structure,
     out: options.OutFolder = None,
     ensemble: Annotated[

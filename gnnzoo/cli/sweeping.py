@@ -1,13 +1,14 @@
 """The command that compares settings."""
 
 import shlex
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from gnnzoo.cli import options
 from gnnzoo.cli.tables import print_table
-from gnnzoo.cli.training import Slurm
+from gnnzoo.errors import GnnzooError
 
 if TYPE_CHECKING:
     from gnnzoo.workflows.sweep.results import SweepResult
@@ -43,16 +44,15 @@ def sweep(
     config: options.Config = None,
     assignments: options.Assignments = None,
     jobs: options.Jobs = None,
-    slurm: Slurm = None,
+    slurm: options.Slurm = None,
     overwrite: options.Overwrite = False,
     plugin: options.Plugins = None,
 ) -> None:
     """Compare settings on validation rows. The same command resumes."""
-    chosen = options.fold_numbers(folds)
+    chosen = options.cv_fold_numbers(folds)
 
     from gnnzoo.train.config_files import parse_assignments
     from gnnzoo.workflows.sweep import sweep as run_sweep
-    from gnnzoo.workflows.sweep.space import parse_grid, parse_ranges
 
     result = run_sweep(
         data,
@@ -76,6 +76,41 @@ def sweep(
         overwrite=overwrite,
     )
     _print_points(result)
+
+
+def parse_grid(texts: Sequence[str]) -> dict[str, list[Any]]:
+    """Return the grid for texts like `key=a,b`. As with `--set`, a value may be a list: `[8,8]`."""
+    from gnnzoo.train.config_files import parse_assignments
+
+    grid = {}
+    for key, text in _split_at_equals(texts, "--grid takes key=a,b, as in model.depth=1,2,3"):
+        try:
+            grid[key] = parse_assignments([f"values=[{text}]"])["values"]
+        except GnnzooError:
+            raise GnnzooError(f"--grid {key}: cannot read the values {text!r}") from None
+    return grid
+
+
+def parse_ranges(texts: Sequence[str]) -> dict[str, tuple[Any, ...]]:
+    """Return the ranges for texts like `key=low:high` or `key=low:high:log`."""
+    from gnnzoo.train.config_files import parse_assignments
+
+    usage = "--range takes key=low:high or key=low:high:log"
+    return {
+        key: tuple(parse_assignments([f"{key}={part}"])[key] for part in text.split(":"))
+        for key, text in _split_at_equals(texts, usage)
+    }
+
+
+def _split_at_equals(texts: Sequence[str], usage: str) -> list[tuple[str, str]]:
+    from gnnzoo.workflows.sweep.space import refuse_repeats
+
+    for text in texts:
+        if "=" not in text:
+            raise GnnzooError(f"{usage}, not {text!r}")
+    sides = [(key.strip(), rest) for key, _, rest in (text.partition("=") for text in texts)]
+    refuse_repeats([key for key, _ in sides])
+    return sides
 
 
 def _print_points(result: "SweepResult") -> None:

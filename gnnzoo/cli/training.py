@@ -7,11 +7,6 @@ from typer import Argument, Option
 from gnnzoo.cli import options
 from gnnzoo.cli.tables import print_scores, print_task_summary
 
-Slurm = Annotated[
-    list[str] | None,
-    Option(metavar="KEY=VALUE", help="Submit each run to Slurm, with this submitit parameter."),
-]
-
 
 def bench(
     tasks: Annotated[
@@ -30,11 +25,11 @@ def bench(
     ] = False,
     overwrite: options.Overwrite = False,
     jobs: options.Jobs = None,
-    slurm: Slurm = None,
+    slurm: options.Slurm = None,
     plugin: options.Plugins = None,
 ) -> None:
     """Train and score on Matbench's official folds. The same command resumes."""
-    chosen = options.fold_numbers(folds)
+    chosen = options.cv_fold_numbers(folds)
 
     from gnnzoo.train.config_files import parse_assignments
     from gnnzoo.workflows.benchmark import benchmark
@@ -69,7 +64,7 @@ def train(
     skip_invalid: options.SkipInvalid = False,
     overwrite: options.Overwrite = False,
     jobs: options.Jobs = None,
-    slurm: Slurm = None,
+    slurm: options.Slurm = None,
     plugin: options.Plugins = None,
 ) -> None:
     """Train on your own structures and labels. The same command resumes."""

@@ -115,7 +115,7 @@ def _header(spools: dict[str, _Spool]) -> bytes:
 
 
 def _seed(entry: dict[str, Any]) -> int:
-    """The start of an array's checksum, so that it covers the type and shape too."""
+    """Return the start of an array's checksum, so that it covers the type and shape too."""
     return zlib.crc32(json.dumps(entry).encode())
 
 

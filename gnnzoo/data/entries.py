@@ -29,7 +29,7 @@ def entry_of_object(name: str, structure: Any) -> Entry:
     return Entry(name, material, formula=material.formula)
 
 
-def stored_columns(entries: Sequence[Entry]) -> dict[str, list[Any]]:
+def property_columns(entries: Sequence[Entry]) -> dict[str, list[Any]]:
     """Return the values that are stored with the structures themselves, as columns."""
     stored = [_stored(entry.material) for entry in entries]
     names = dict.fromkeys(name for values in stored for name in values)

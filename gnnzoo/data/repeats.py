@@ -1,4 +1,4 @@
-"""A structure with several labels: repeats of a measurement, or the effect of another column?"""
+"""Tell whether a structure's several labels are repeats, or follow another column."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -15,7 +15,7 @@ from gnnzoo.tables.table import Table
 from gnnzoo.targets.target import Target
 
 MAX_ROWS = 5000  # of repeated structures; more tell nothing new
-MAX_LEVELS = 100  # of a column that is taken as categories
+MAX_CATEGORIES = 100  # of a column that is taken as categories
 NEGLIGIBLE = 0.02  # differences below this share of the labels' standard deviation do no harm
 MAX_P_VALUE = 1e-4  # the chance that plain repeats seem to follow a column
 MIN_SHARE = 0.3  # of the differences, that a column must explain
@@ -84,16 +84,18 @@ def refuse_further_input(
 def _fit(table: Table, values: np.ndarray, owners: np.ndarray) -> _Fit:
     """Return the surest fit of a table's one column to the labels, as categories or numbers."""
     (cells,) = table.columns.values()
-    levels = np.unique([cell_text(cell) for cell in cells], return_inverse=True)[1]
+    categories = np.unique([cell_text(cell) for cell in cells], return_inverse=True)[1]
     differences = _centred(values, owners)
     numbers = _numbers(table)
-    if _is_the_label_again(levels, numbers, values):
+    if _is_the_label_again(categories, numbers, values):
         return _Fit(0, 1)
     # Each structure counts alike, whether the column moves its label much or little.
     spreads = np.sqrt(np.bincount(owners, (differences**2).sum(axis=1)) / np.bincount(owners))
     varies = spreads[owners] > 1e-9 * spreads.max()
     scaled = differences[varies] / spreads[owners[varies], None]
-    designs = [np.eye(levels.max() + 1)[levels]] if levels.max() < MAX_LEVELS else []
+    designs = (
+        [np.eye(categories.max() + 1)[categories]] if categories.max() < MAX_CATEGORIES else []
+    )
     if numbers is not None:
         designs += [numbers[:, None], _ranks(numbers)[:, None]]
     free = len(scaled) - len(np.unique(owners[varies]))
@@ -108,13 +110,17 @@ def _fit(table: Table, values: np.ndarray, owners: np.ndarray) -> _Fit:
     return min(fits, key=lambda fit: (fit.share <= MIN_SHARE, fit.p_value), default=_Fit(0, 1))
 
 
-def _is_the_label_again(levels: np.ndarray, numbers: np.ndarray | None, values: np.ndarray) -> bool:
+def _is_the_label_again(
+    categories: np.ndarray, numbers: np.ndarray | None, values: np.ndarray
+) -> bool:
     """Return whether a column is the label itself: classes renamed, or in another unit."""
     if values.shape[1] > 1:
         classes = values.argmax(axis=1).tolist()
-        pairs = set(zip(levels.tolist(), classes, strict=True))
-        return len(pairs) == len(set(classes)) == levels.max() + 1
-    if numbers is None or levels.max() < len(levels) / 4:  # few values are those of a condition
+        pairs = set(zip(categories.tolist(), classes, strict=True))
+        return len(pairs) == len(set(classes)) == categories.max() + 1
+    if (
+        numbers is None or categories.max() < len(categories) / 4
+    ):  # few values are those of a condition
         return False
     return any((np.diff(x[np.lexsort((x, values[:, 0]))]) >= 0).all() for x in (numbers, -numbers))
 

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from gnnzoo.data.sources.reading import DataOptions, list_table, read_source
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike
 from gnnzoo.formats.json_table import is_json_table
+from gnnzoo.formats.objects import is_single
 from gnnzoo.formats.paths import find_structure_files, read_entries
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.parallel import map_in_order
@@ -40,12 +41,7 @@ class Chunk:
 
 def as_list(given: Any) -> list[Any]:
     """Return the items of a collection, or a list of just one path, model or structure."""
-    if hasattr(given, "columns"):
-        raise GnnzooError('give a DataFrame\'s column, such as frame["structure"]')
-    # pymatgen and ASE objects are iterable too; each has one of these attributes.
-    is_structure = hasattr(given, "cart_coords") or hasattr(given, "get_positions")
-    is_one = is_structure or isinstance(given, str | Mapping) or not isinstance(given, Iterable)
-    return [given] if is_one else list(given)
+    return [given] if is_single(given) else list(given)
 
 
 def list_inputs(

@@ -18,7 +18,7 @@ from gnnzoo.tables.table import Table, normalized_name
 from gnnzoo.targets.extensive import is_extensive
 from gnnzoo.targets.kind import Purpose
 from gnnzoo.targets.potential.keys import USUAL_KEYS, has_forces, is_energy_key, potential_keys
-from gnnzoo.targets.potential.labels import with_usual_names
+from gnnzoo.targets.potential.labels import target_of, with_usual_names
 from gnnzoo.targets.reading import Labels, read_labels, read_test_labels
 from gnnzoo.targets.target import POTENTIAL_TARGETS, Target, TargetConfig, purpose_of
 
@@ -220,7 +220,7 @@ def _with_keys(
     """Return the settings with the `key`s that make a run's config.yaml read the same columns."""
     for role, key in keys.items():
         if key != role:
-            name = "stress" if role == "virial" else role
+            name = target_of(role)
             settings = settings | {name: settings[name].model_copy(update={"key": f"{role}={key}"})}
     if _named_in(settings):
         return settings
@@ -263,7 +263,7 @@ def _read_target(
     if known and known.kind.purpose == "potential":
         kinds = [target.kind.name for target in parent.outputs] if parent else []
         return read_labels(source, column, given, known), known.kind.name in kinds
-    inherited = _as_the_parents(source, column, given, parent) if parent else None
+    inherited = _inherited_labels(source, column, given, parent) if parent else None
     labels = inherited or read_labels(source, column, given, known)
     if known or given.extensive is not None or not _grows_with_cell(source, labels):
         return labels, inherited is not None
@@ -271,7 +271,7 @@ def _read_target(
     return labels._replace(target=labels.target.model_copy(update={"extensive": True})), False
 
 
-def _as_the_parents(
+def _inherited_labels(
     source: Source, column: str, given: TargetConfig, parent: ParentTargets
 ) -> Labels | None:
     """Return the labels with the parent's unit and settings, if the parent predicts them.
@@ -287,6 +287,7 @@ def _as_the_parents(
         ),
         None,
     )
+    # Forces and stress are inherited only by a potential, and never by a plain column.
     if old is None or (old.kind.purpose == "potential" and old.kind.shape):
         return None
     labels = read_labels(source, column, given, old.model_copy(update={"role": None}))

@@ -4,12 +4,12 @@ Objects are recognised by their attributes, so that none of these libraries has 
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from gnnzoo.errors import StructureError
+from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.formats.ase_atoms import PER_ATOM_RESULTS, material_from_arrays
 from gnnzoo.formats.paths import read_entries
 from gnnzoo.formats.pymatgen_json import material_from_dict, material_from_record
@@ -38,6 +38,24 @@ def read_structures(path: str | os.PathLike[str]) -> list[Material]:
             raise StructureError(f"{entry.id}: {entry.problem}", entry.formula)
         materials.append(entry.material)
     return materials
+
+
+def is_structure_object(obj: Any) -> bool:
+    """Return whether `obj` is a material, a pymatgen structure, ASE `Atoms` or a PyG `Data`."""
+    marks = ("cart_coords", "get_positions", "to_namedtuple")  # one of each library
+    return isinstance(obj, Material) or any(hasattr(obj, name) for name in marks)
+
+
+def is_single(given: Any) -> bool:
+    """Return whether `given` is one path, structure or model, and not a collection of them."""
+    if hasattr(given, "columns"):
+        raise GnnzooError('give a DataFrame\'s column, such as frame["structure"]')
+    # Texts, dictionaries and the libraries' structures are iterable too.
+    return (
+        isinstance(given, str | Mapping)
+        or not isinstance(given, Iterable)
+        or is_structure_object(given)
+    )
 
 
 def one_material(structure: Any) -> Material:

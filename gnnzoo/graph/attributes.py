@@ -12,7 +12,7 @@ from gnnzoo.graph.neighbors import Edges
 
 
 class Triplets(NamedTuple):
-    """Sorted by their second edge."""
+    """Pairs of consecutive edges, k -> j -> i, sorted by their second edge."""
 
     edges: np.ndarray  # [2, triplets]: the edges k -> j and j -> i
     cosines: np.ndarray  # [triplets], of the angle k-j-i
@@ -27,7 +27,10 @@ class Triplets(NamedTuple):
 
 
 def find_triplets(senders: np.ndarray, receivers: np.ndarray) -> np.ndarray:
-    """Edge pairs (k -> j, j -> i), k = i included, for edges sorted by receiver. [2, triplets]"""
+    """Return the edge pairs (k -> j, j -> i) as [2, triplets], with k = i included.
+
+    The edges must be sorted by receiver.
+    """
     first = np.searchsorted(receivers, senders, side="left")
     counts = np.searchsorted(receivers, senders, side="right") - first
     outgoing = np.repeat(np.arange(len(senders)), counts)
@@ -41,7 +44,7 @@ _BLOCK_PAIRS = 60_000  # of edges, whose cosines then stay in the CPU's cache
 
 
 def fade(relative_lengths: np.ndarray) -> np.ndarray:
-    """1 for most of the radius, then down to 0 at it, with zero slope at both ends."""
+    """Return each edge's fade: 1 for most of the radius, then smoothly down to 0 at it."""
     depths = ((1 - relative_lengths) / FADING_PART).clip(0, 1).astype(np.float32)
     return np.sin(np.pi / 2 * depths) ** 2
 
@@ -111,7 +114,7 @@ def spherical_harmonics(x: Any, y: Any, z: Any, top: int) -> list[Any]:
 
 
 def _blocks_of_equal_degree(receivers: np.ndarray) -> Iterator[np.ndarray]:
-    """The edges of atoms that have equally many, as rectangular arrays [atoms, degree]."""
+    """Yield the edges of atoms that have equally many, as arrays [atoms, degree]."""
     degrees = np.bincount(receivers)
     starts = np.cumsum(degrees) - degrees
     for degree in sorted(set(degrees.tolist()) - {0}):

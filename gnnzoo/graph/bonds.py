@@ -16,7 +16,7 @@ FARTHEST = 6  # atoms that are more bonds apart, or not connected, count as this
 
 
 class Bonds(NamedTuple):
-    """Each field is [atoms, atoms], and symmetric."""
+    """A molecule's bonds. Each field is [atoms, atoms], and symmetric."""
 
     apart: np.ndarray  # the fewest bonds between two atoms, up to FARTHEST
     orders: np.ndarray  # 0 for no bond; the mean over bonds that symmetry makes equal
@@ -25,7 +25,7 @@ class Bonds(NamedTuple):
 
 
 def find_bonds(geometry: Geometry) -> Bonds:
-    """The bonds of a neutral molecule with all its hydrogens and no unpaired electron."""
+    """Return the bonds of a neutral molecule with all its hydrogens and no unpaired electron."""
     if any(geometry.periodic):
         raise StructureError("this model is for molecules, and the structure is periodic")
     if len(geometry) > MAX_ATOMS:
@@ -89,7 +89,7 @@ BOND_STEPS = 12  # bond orders are stored as whole twelfths, in one byte
 
 
 def bond_fields(geometries: Sequence[Geometry], edges: Edges) -> Packed:
-    """For all pairs of several molecules, whose atoms are numbered on and sorted by receiver."""
+    """Return the fields of bonds and paths, given the `edges` of all pairs of several molecules."""
     starts = np.cumsum([0, *map(len, geometries)])
     bounds = np.searchsorted(edges.receivers, starts)
     columns, angles, dihedrals = [], [], []
@@ -112,12 +112,12 @@ def bond_fields(geometries: Sequence[Geometry], edges: Edges) -> Packed:
 
 
 def _longer(paths: np.ndarray, bonded: np.ndarray) -> np.ndarray:
-    """Each way to add a bond to a path without meeting one of its atoms. [atoms along, paths]"""
+    """Return the paths [atoms along, paths] that are one bond longer, and repeat no atom."""
     which, following = np.nonzero(bonded[paths[-1]])
     longer = np.vstack([paths[:, which], following])
     return longer[:, (longer[:-1] != following).all(axis=0)]
 
 
 def _along(paths: np.ndarray, edge_between: np.ndarray) -> np.ndarray:
-    """The edge that joins each path's ends, then its bonds in order."""
+    """Return the edge that joins each path's ends, then its bonds in order."""
     return np.vstack([edge_between[paths[0], paths[-1]], edge_between[paths[:-1], paths[1:]]])

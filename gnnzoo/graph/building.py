@@ -1,4 +1,4 @@
-"""Geometries in, packed graphs out."""
+"""Build the packed graphs of geometries, in chunks."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -89,7 +89,7 @@ def _edges_and_fades(geometries: Sequence[Geometry], spec: GraphSpec) -> tuple[E
 
 
 def _attributes(edges: Edges, fades: np.ndarray, spec: GraphSpec) -> np.ndarray:
-    """[edges, columns]: the length, then any fade and angles."""
+    """Return each edge's length, then any fade and angles. [edges, columns]"""
     angle_columns = 1 + 2 * spec.angles if spec.angles else 0
     attributes = np.empty((len(fades), 1 + spec.soft + angle_columns), np.float32)
     attributes[:, 0] = edges.lengths

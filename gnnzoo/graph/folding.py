@@ -46,7 +46,7 @@ def fold(
     triplets: Triplets | None = None,
     atom_values: Iterable[np.ndarray] = (),
 ) -> Folded:
-    """Fold the graph of several structures, whose atoms are numbered on.
+    """Fold the graph of several structures, whose atoms are numbered consecutively.
 
     `attributes` [edges, columns], in float32, holds the length first, then whatever else edges
     carry. With `harmonics`, equal edges must also lie alike among the other edges of their
@@ -167,7 +167,7 @@ def _split_by_angles(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return finer leaders of atoms and edges, from one graph whose nodes are both.
 
-    An atom hears its edges. An edge hears its two atoms, and the edges that lead up to it.
+    An atom's neighbours there are its edges. An edge's are its two atoms and its preceding edges.
     """
     atoms = len(classes)
     nodes, (incoming, outgoing) = atoms + np.arange(len(leaders)), atoms + triplets.edges
@@ -193,14 +193,14 @@ def _merged_triplets(triplets: Triplets, angles: np.ndarray, merged: np.ndarray)
 
 
 def _distances(values: np.ndarray, leaders: np.ndarray) -> np.ndarray:
-    """How far each row of `values` lies from its leader's."""
+    """Return how far each row of `values` lies from its leader's."""
     deviations = values.take(leaders, axis=0)
     deviations -= values
     return np.sqrt(np.square(deviations, out=deviations) @ np.ones(values.shape[1], np.float32))
 
 
 def _arrangement(edges: Edges, labels: np.ndarray, fades: np.ndarray, degree: int) -> np.ndarray:
-    """Values that tell how each edge lies to each labelled group of its receiver's edges.
+    """Return values that tell how each edge lies to each labelled group of its receiver's edges.
 
     They part cis from trans, which lengths and elements alone may not.
     """
@@ -210,7 +210,7 @@ def _arrangement(edges: Edges, labels: np.ndarray, fades: np.ndarray, degree: in
 
 @cache
 def _direction(columns: int, round_: int) -> np.ndarray:
-    """A unit vector to project values on, a new one in each round."""
+    """Return a unit vector to project values on, a new one in each round."""
     direction = np.resize(_random_table().ravel()[round_ * columns :], columns)
     return direction / np.linalg.norm(direction)
 
@@ -230,14 +230,14 @@ def _runs(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _any_in_group(flags: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each item, whether its group has a flagged one. `flags` is a mask, or indices."""
+    """Return whether each item's group has a flagged one. `flags` is a mask, or indices."""
     is_flagged = np.zeros(groups.max(initial=0) + 1, bool)
     is_flagged[groups[flags]] = True
     return is_flagged[groups]
 
 
 def _firsts(keys: np.ndarray) -> np.ndarray:
-    """For each key, the index of the first that equals it."""
+    """Return, for each key, the index of the first that equals it."""
     order = keys.argsort()
     is_start, firsts = _changes(keys[order]), np.empty_like(order)
     firsts[order] = np.minimum.reduceat(order, is_start.nonzero()[0])[is_start.cumsum() - 1]
@@ -245,7 +245,7 @@ def _firsts(keys: np.ndarray) -> np.ndarray:
 
 
 def _changes(values: np.ndarray) -> np.ndarray:
-    """For each value, whether it differs from the one before."""
+    """Return whether each value differs from the one before."""
     changes = np.ones(len(values), bool)
     changes[1:] = values[1:] != values[:-1]
     return changes
@@ -274,7 +274,7 @@ def _count_distinct(colours: np.ndarray) -> int:
 
 
 def _scramble(values: np.ndarray) -> np.ndarray:
-    """The SplitMix64 hash."""
+    """Return the SplitMix64 hash of each value."""
     values = values.astype(np.uint64) + 0x9E3779B97F4A7C15
     values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
     values = (values ^ (values >> 27)) * 0x94D049BB133111EB
@@ -301,7 +301,7 @@ def tolerance_of(geometry: Geometry) -> float:
 
 
 def _have_four_decimals(coordinates: Iterable[float]) -> bool:
-    """Whether they need four, and no more. Those that need fewer are exact, such as 0.25."""
+    """Return whether they were rounded to four decimals. Those with fewer, as 0.25, are exact."""
     needs_four = False
     for coordinate in coordinates:
         steps = round(coordinate * 1e4)

@@ -1,7 +1,7 @@
 """Exact neighbour search through every periodic image, in float64.
 
 vesin searches each structure. All else is done for many structures at once, with their atoms
-numbered on, so that NumPy's overhead is paid once for all of them.
+numbered consecutively, so that NumPy's overhead is paid once for all of them.
 """
 
 import math
@@ -140,7 +140,7 @@ class _Search:
         return self._within(index, self.radii[index])
 
     def _within(self, index: int, radius: float) -> list[np.ndarray]:
-        """One structure's pairs (receiver, sender), their lengths, and any vectors."""
+        """Return one structure's pairs (receiver, sender), their lengths, and any vectors."""
         geometry, cutoff = self.geometries[index], radius + EDGE_TOLERANCE
         if len(geometry) <= TINY_MOLECULE and not any(geometry.periodic):
             return _all_pairs_within(geometry.positions, cutoff)[: len(self.quantities)]
@@ -166,7 +166,7 @@ def _all_pairs_within(positions: np.ndarray, cutoff: float) -> list[np.ndarray]:
 
 
 def _reach(geometry: Geometry, spec: GraphSpec) -> float:
-    """The distance past which no search is needed."""
+    """Return the distance past which no search is needed."""
     if spec.cutoff is not None:
         return spec.cutoff
     if not any(geometry.periodic):
@@ -180,14 +180,14 @@ def _reach(geometry: Geometry, spec: GraphSpec) -> float:
 
 
 def _volume_per_atom(geometry: Geometry) -> float:
-    """A first guess in A^3, bounded so that vacuum does not inflate the search radius."""
+    """Return a first guess in A^3, bounded so that vacuum does not inflate the search radius."""
     if not all(geometry.periodic):
         return 20.0
     return min(abs(normals_and_volume(geometry.cell)[1]) / len(geometry), 40.0)
 
 
 def _room_for_pairs(geometry: Geometry, radius: float) -> int:
-    """A guess at the number of pairs within `radius`, that is seldom too low."""
+    """Return a guess at the number of pairs within `radius`, that is seldom too low."""
     atoms, sphere = len(geometry), 4 / 3 * math.pi * radius**3
     if not any(geometry.periodic):
         return atoms * min(atoms, 4 + int(sphere / 8))  # a dense molecule has 8 A^3 an atom
@@ -195,7 +195,7 @@ def _room_for_pairs(geometry: Geometry, radius: float) -> int:
 
 
 def _nearest_lengths(edges: Edges, atoms: int, count: int) -> np.ndarray:
-    """Each atom's shortest edges, ascending; infinite where it has too few. [atoms, count]"""
+    """Return each atom's shortest lengths [atoms, count], ascending; inf where it has too few."""
     degrees = np.bincount(edges.receivers, minlength=atoms)
     table = np.full((atoms, max(count, degrees.max())), np.inf)
     table[np.arange(table.shape[1]) < degrees[:, None]] = edges.lengths

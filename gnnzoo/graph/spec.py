@@ -74,10 +74,10 @@ class GraphSpec(Settings):
 
     @property
     def molecules_only(self) -> bool:
-        """Whether it joins all pairs of atoms, which a crystal has no end of."""
+        """Whether it joins all pairs of atoms, of which a crystal has infinitely many."""
         return self.cutoff is None and self.neighbors is None
 
     @property
     def key(self) -> str:
-        """Equal for two specs exactly when they build the same graphs."""
+        """A text that is equal for two specs exactly when they build the same graphs."""
         return self.model_dump_json()

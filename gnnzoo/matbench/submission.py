@@ -135,7 +135,10 @@ def _is_our_results(path: Path) -> bool:
 
 
 def _is_our_info(path: Path) -> bool:
-    """Users edit this file, so it is recognised by its requirements or the results beside it."""
+    """Return whether this is gnnzoo's `info.json`.
+
+    Users edit that file, so it is recognised by its requirements or by the results beside it.
+    """
     try:
         info = read_json(path)
     except (OSError, ValueError):
@@ -199,7 +202,7 @@ def _predictions(rows: pd.DataFrame) -> dict[str, Any]:
 
 
 def _sorted(value: Any) -> Any:
-    """Matbench sorts the keys of nested dicts before hashing, but not of those inside lists."""
+    """Return `value` as Matbench hashes it: with dicts sorted by key, but not those in lists."""
     if not isinstance(value, dict):
         return value
     return {key: _sorted(value[key]) for key in sorted(value)}

@@ -19,6 +19,7 @@ BUILT_IN = (
     "alignn", "cgcnn", "cogn", "graphconv", "megnet", "origami", "painn", "pairnet", "schnet",
 )  # fmt: skip
 DEFAULT_ARCHITECTURE = "origami"
+FOREST = "forest"  # the classical baseline, which is chosen like an architecture but is none
 ENTRY_POINT_GROUP = "gnnzoo.models"
 
 EncoderClass = TypeVar("EncoderClass", bound=type[Encoder])
@@ -60,7 +61,7 @@ def get_architecture(name: str) -> type[Encoder]:
     """Return the encoder class that is registered under `name`."""
     if name in BUILT_IN:
         import_module(f"gnnzoo.models.zoo.{name}")
-    elif name == "forest":
+    elif name == FOREST:
         raise GnnzooError("forest is a baseline for `gnnzoo bench`, and not a network")
     elif name not in architectures():
         error = unknown("architecture", name, architectures())

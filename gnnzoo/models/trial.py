@@ -1,4 +1,4 @@
-"""Running an encoder with its output checked, and on tiny graphs that show its widths and edits."""
+"""Run an encoder with its output checked; and on tiny graphs, for its widths and fingerprint."""
 
 import traceback
 
@@ -51,7 +51,7 @@ def trial_run(encoder: Encoder, spec: GraphSpec) -> Features:
     return _evaluate(encoder, graph)
 
 
-def fingerprint(encoder: Encoder, spec: GraphSpec) -> list[float]:
+def encoder_fingerprint(encoder: Encoder, spec: GraphSpec) -> list[float]:
     """Return a few numbers that change with whatever the encoder computes."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
@@ -102,7 +102,7 @@ def _evaluate(encoder: Encoder, graph: PlainGraph) -> Features:
 
 
 def _trial_store(spec: GraphSpec) -> GraphStore:
-    """H-O-S-Cl, which has angles and a dihedral, and H-F."""
+    """Return the graphs of two molecules: H-O-S-Cl, which has angles and a dihedral, and H-F."""
     chain: list[list[float]] = [[-0.29, 0.92, 0], [0, 0, 0], [1.66, 0, 0], [2.12, 0, 2.0]]
     molecules = [
         _molecule([1, 8, 16, 17], chain, spec),
@@ -117,7 +117,7 @@ def _molecule(numbers: list[int], positions: list[list[float]], spec: GraphSpec)
 
 
 def _fingerprint_graph(spec: GraphSpec) -> PlainGraph:
-    """A bent molecule of three atoms, and one of two.
+    """Return a batch of a bent molecule of three atoms, and one of two.
 
     Model files and unfinished runs store fingerprints of exactly this graph. So it is written out
     here, where no change to the builder can reach it, and its values must never change.

@@ -70,7 +70,7 @@ def processor_name() -> str:
 
 @cache
 def numpy_multiplies_faster() -> bool:
-    """Whether torch multiplies with MKL on an AMD processor, whose best kernels MKL passes over."""
+    """Return whether torch uses MKL on an AMD processor, where MKL skips its best kernels."""
     return torch.backends.mkl.is_available() and "AMD" in processor_name()
 
 
@@ -81,7 +81,7 @@ def _thread_pools() -> ThreadpoolController:
 
 @cache
 def _keep_freed_memory() -> None:
-    """glibc hands a step's tensors back to the system, and the next step faults them in again."""
+    """Stop glibc from freeing a step's memory, which the next step would fault in again."""
     if libc := _glibc():
         libc.mallopt(M_MMAP_THRESHOLD, 2**25)
         libc.mallopt(M_TRIM_THRESHOLD, 2**29)

@@ -82,7 +82,7 @@ def binary_descriptors(width: int = 92) -> np.ndarray:
 
 
 def _bins(values: np.ndarray, count: int) -> np.ndarray:
-    """Equal bins over the values' range; an unknown value is in none."""
+    """Return one-hot flags of equal bins over the values' range; an unknown value is in none."""
     low, high = np.nanmin(values), np.nanmax(values)
     index = np.floor((values - low) / (high - low) * count).clip(max=count - 1)
     return index[:, None] == np.arange(count)

@@ -28,7 +28,7 @@ def edge_harmonics(vectors: Tensor, top: int) -> Tensor:
 
 @cache
 def _couplings(top: int) -> list[np.ndarray]:
-    """For each degree, the matrix that makes it from the degree below times x, y and z.
+    """Return, for each degree, the matrix that makes it from the degree below times x, y and z.
 
     These are Clebsch-Gordan coefficients. A fit to the graph's own harmonics finds them exactly.
     """

@@ -48,7 +48,7 @@ class WeightedSums:
         return sums.view(-1, self.atoms, width)
 
     def plain(self, values: Tensor) -> Tensor:
-        """The definition, which the sparse product must equal."""
+        """Return the sums in plain torch. The sparse product must equal this."""
         sums, parts = [], values.chunk(len(self.sizes), dim=1)
         for weights, part in zip(self.weights.split(self.sizes, dim=1), parts, strict=True):
             terms = weights[:, :, None] * part[:, None]

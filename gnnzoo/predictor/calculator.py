@@ -11,12 +11,12 @@ from gnnzoo.data.graphed import make_graphs
 from gnnzoo.errors import GnnzooError, StructureError, option
 from gnnzoo.formats.objects import as_material
 from gnnzoo.predictor.domain import UnseenError
+from gnnzoo.predictor.heads.potential import EnergyHead
 from gnnzoo.predictor.inference import NOT_FINITE, infer_lone
 from gnnzoo.predictor.memory import check_memory
 from gnnzoo.predictor.network import Network
 from gnnzoo.progress import log
 from gnnzoo.structures.material import NOT_WHOLE_ATOMS, SHARED_PLACE
-from gnnzoo.targets.potential.kinds import Energy
 from gnnzoo.targets.record import Scaling
 from gnnzoo.targets.target import POTENTIAL_TARGETS
 
@@ -77,7 +77,7 @@ class PotentialCalculator(Calculator):
 
 def _with_all_derivatives(model: Network) -> Network:
     """Return a copy with an energy, forces and a stress, even if only some were learned."""
-    energy = next((head for head in model.heads if isinstance(head.target.kind, Energy)), None)
+    energy = next((head for head in model.heads if isinstance(head, EnergyHead)), None)
     if energy is None:
         raise GnnzooError(
             f"this model predicts {', '.join(t.name for t in model.card.outputs)}, and is no "

@@ -13,7 +13,7 @@ from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Readout
 from gnnzoo.predictor.domain import Domain, Measures, unseen_elements
 from gnnzoo.settings import Settings
-from gnnzoo.targets.record import Scaling as Scaling
+from gnnzoo.targets.record import Scaling
 from gnnzoo.targets.target import Target, check_together, outputs_of, pair_types, purpose_of
 
 MAX_MEMBERS = 64

@@ -30,10 +30,10 @@ def card_text(card: Card) -> str:
     facts = {
         "predicts": "; ".join(map(_target_text, card.outputs)),
         "network": f"{card.architecture} ({arguments})",
-        "members": card.members > 1 and f"the mean of {card.members} networks",
+        "members": f"the mean of {card.members} networks" if card.members > 1 else "",
         "fine-tuned from": card.parent,
         "elements": _elements_text(card.elements),
-        "domain": card.domain and _domain_text(card.domain),
+        "domain": _domain_text(card.domain) if card.domain else "",
         "structures": ", ".join(f"{count:,} {part}" for part, count in rows.items() if count),
         "data": card.data.get("name"),
         **about,
@@ -41,7 +41,8 @@ def card_text(card: Card) -> str:
     if "retrain" in facts:
         facts["retrain"] = f"`{facts['retrain']}`"
     listing = "".join(f"- **{key.capitalize()}:** {text}\n" for key, text in facts.items() if text)
-    return "\n".join(filter(None, [summary and f"{summary}\n", listing, _scores_text(card)]))
+    opening = f"{summary}\n" if summary else ""
+    return "\n".join(filter(None, [opening, listing, _scores_text(card)]))
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -59,17 +60,18 @@ def _elements_text(elements: Sequence[str]) -> str:
         return ", ".join(elements)
     span = SYMBOLS[SYMBOLS.index(elements[0]) : SYMBOLS.index(elements[-1]) + 1]
     gaps = ", ".join(symbol for symbol in span if symbol not in elements)
-    return f"{elements[0]} to {elements[-1]}" + (gaps and f", except {gaps}")
+    return f"{elements[0]} to {elements[-1]}" + (f", except {gaps}" if gaps else "")
 
 
 def _domain_text(domain: Domain) -> str:
+    volume = domain.volume
     parts = [
         " and ".join(PLURALS[count] for count in reversed(domain.dimensions)),
-        domain.lone_atoms and "lone atoms",
-        domain.volume and "{:g} to {:g} times their elements' volume".format(*domain.volume),
+        "lone atoms" if domain.lone_atoms else "",
+        f"{volume[0]:g} to {volume[1]:g} times their elements' volume" if volume else "",
         "contacts of {:g} to {:g} bond lengths".format(*domain.contacts),
         f"coordination up to {domain.coordination:g}",
-        domain.charges and f"charge {', '.join(map(str, domain.charges))}",
+        f"charge {', '.join(map(str, domain.charges))}" if domain.charges else "",
     ]
     return "; ".join(part for part in parts if part)
 

@@ -95,9 +95,9 @@ class Domain(Settings):
     ) -> Self:
         """Return the domain of a model that learns `targets` from `rows` of `structures`.
 
-        A `potential` is led by its own errors, so its margin of volume is narrow; and its rarest
-        frames, such as a dimer, were put there on purpose, so none is an outlier. Lone atoms give
-        the zero of energy, and teach nothing of clusters, so they widen no range.
+        A `potential` gets a narrow margin of volume, since in dynamics its errors drive the atoms
+        further out. Its rarest frames, such as a dimer, were put there on purpose, so none is an
+        outlier. Lone atoms only give the zero of energy, so they widen no range.
         """
         seen, outliers = Measures.of(structures), 0 if potential else OUTLIERS
         charges, is_lone = np.unique(seen.charge[rows]), seen.is_lone_atom[rows]

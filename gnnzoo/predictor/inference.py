@@ -12,7 +12,7 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.fields import Packed
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.network import Network, Outputs
-from gnnzoo.targets.scores import Prediction as Prediction
+from gnnzoo.targets.scores import Prediction
 
 BATCH_ITEMS = {"cpu": 16_384, "cuda": 131_072}  # atoms, edges and triplets together
 NOT_FINITE = "the model's output is not a finite number"

@@ -1,7 +1,7 @@
 """A trained model as its user holds it."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,12 +12,12 @@ from gnnzoo.data.graphed import GraphedStructures, make_graphs
 from gnnzoo.data.pairs import with_pairs
 from gnnzoo.errors import GnnzooError, StructureError, prefixed
 from gnnzoo.files import WriteGuard
-from gnnzoo.formats.objects import one_material
+from gnnzoo.formats.objects import is_single, one_material
 from gnnzoo.models.registry import BUILT_IN
-from gnnzoo.models.trial import fingerprint, same_fingerprint
+from gnnzoo.models.trial import encoder_fingerprint, same_fingerprint
 from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.domain import UnseenError
-from gnnzoo.predictor.inference import NOT_FINITE, Prediction, infer
+from gnnzoo.predictor.inference import NOT_FINITE, infer
 from gnnzoo.predictor.interval import FEWEST_ROWS
 from gnnzoo.predictor.locating import find_model_file
 from gnnzoo.predictor.memory import check_memory
@@ -29,6 +29,7 @@ from gnnzoo.predictor.model_file import (
 )
 from gnnzoo.predictor.network import Network
 from gnnzoo.structures.material import Material
+from gnnzoo.targets.scores import Prediction
 from gnnzoo.targets.target import Target
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ class Predictor(Network):
         """
         predictions = list(self._predictions(structures, allow_unseen))
         return {
-            target.name: _gathered(
+            target.name: _as_result(
                 target, [target.kind.value(p.values[target.name]) for p in predictions], structures
             )
             for target in self.card.outputs
@@ -93,7 +94,7 @@ class Predictor(Network):
         predictions = list(self._predictions(structures, allow_unseen))
 
         def end(target: Target, which: int) -> Any:
-            return _gathered(
+            return _as_result(
                 target, [p.bounds[target.name][which] for p in predictions], structures
             )
 
@@ -120,7 +121,7 @@ class Predictor(Network):
         predictions = list(self._predictions(structures, allow_unseen))
         return {
             target.name: {
-                name: _gathered(
+                name: _as_result(
                     target, [p.values[target.name][..., index] for p in predictions], structures
                 )
                 for index, name in enumerate(target.kind.class_names)
@@ -141,7 +142,7 @@ class Predictor(Network):
             An array [width], or [structures, width] for a list.
         """
         vectors = np.array([p.embedding for p in self._predictions(structures, allow_unseen)])
-        return vectors[0] if _is_single(structures) else vectors
+        return vectors[0] if is_single(structures) else vectors
 
     def pairs(self, molecule: Any) -> list[tuple[int, int, str]]:
         """List the pairs of atoms that `predict` gives values for, in the same order.
@@ -185,13 +186,13 @@ class Predictor(Network):
         if half:
             weights |= {name: values.detach().half() for name, values in self.named_parameters()}
         if card.architecture not in BUILT_IN:
-            card = card.model_copy(update={"fingerprint": fingerprint(self.encoder, card.graph)})
+            card = card.model_copy(
+                update={"fingerprint": encoder_fingerprint(self.encoder, card.graph)}
+            )
         write_model_file(Path(path), card, weights)
 
     def _predictions(self, structures: Any, allow_unseen: bool) -> Iterator[Prediction]:
-        if hasattr(structures, "columns"):
-            raise GnnzooError('give a DataFrame\'s column, such as frame["structure"]')
-        numbered = enumerate([structures] if _is_single(structures) else structures)
+        numbered = enumerate([structures] if is_single(structures) else structures)
         while chunk := list(islice(numbered, CHUNK)):
             materials = [self._material(*item) for item in chunk]
             try:
@@ -249,7 +250,7 @@ def load(path: str | os.PathLike[str]) -> Predictor:
             detail = " ".join(str(error).split("\n")[1].split())
             raise GnnzooError(f"its weights do not fit {card.architecture}: {detail}") from None
         saved = card.fingerprint
-        if saved and not same_fingerprint(saved, fingerprint(model.encoder, card.graph)):
+        if saved and not same_fingerprint(saved, encoder_fingerprint(model.encoder, card.graph)):
             raise GnnzooError(
                 f"{card.architecture} computes other values than this file records: its code "
                 "was edited, or it keeps a tensor that is neither a parameter nor a buffer"
@@ -263,20 +264,9 @@ def read_card(path: str | os.PathLike[str]) -> Card:
         return read_model_file(file)[0]
 
 
-def _is_single(structures: Any) -> bool:
-    # pymatgen, ASE and PyG objects are iterable too; each has one of these attributes.
-    return (
-        isinstance(structures, str | os.PathLike | Mapping)
-        or not isinstance(structures, Iterable)
-        or hasattr(structures, "cart_coords")
-        or hasattr(structures, "get_positions")
-        or hasattr(structures, "to_namedtuple")
-    )
-
-
-def _gathered(target: Target, values: list[np.ndarray], structures: Any) -> Any:
+def _as_result(target: Target, values: list[np.ndarray], structures: Any) -> Any:
     """Return each structure's `values` in the form that `Predictor.predict` describes."""
-    if _is_single(structures):
+    if is_single(structures):
         return values[0] if values[0].ndim else values[0].item()
     return values if target.kind.level.has_many else np.array(values)
 

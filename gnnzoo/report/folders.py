@@ -8,7 +8,7 @@ from pathlib import Path
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import PathLike
 from gnnzoo.matbench.task_folder import read_task
-from gnnzoo.runs.records import METRICS_FILE, SUMMARY_FILE
+from gnnzoo.runs.records import METRICS_FILE, RUN_FILE, SUMMARY_FILE
 from gnnzoo.runs.results import RunResults, TargetResults
 from gnnzoo.runs.training_folder import read_training
 
@@ -61,7 +61,7 @@ def result_folders(folder: Path) -> list[Path]:
         return [folder]
     if tasks := sorted(path.parent for path in folder.glob(f"*/{SUMMARY_FILE}")):
         return tasks
-    is_started = (folder / "run.json").exists() or any(folder.glob("*/fold_*/run.json"))
+    is_started = (folder / RUN_FILE).exists() or any(folder.glob(f"*/fold_*/{RUN_FILE}"))
     cause = "its run has not finished" if is_started else "train or bench did not write it"
     inside = "runs/*/*" if is_started else "*"  # a sweep's, or the user's own
     if inner := min(folder.glob(f"{inside}/{METRICS_FILE}"), default=None):

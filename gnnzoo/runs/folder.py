@@ -27,17 +27,23 @@ from gnnzoo.files import (
     write_text,
 )
 from gnnzoo.models.arguments import resolve_arguments
+from gnnzoo.models.registry import FOREST
 from gnnzoo.models.trial import same_fingerprint
 from gnnzoo.predictor.locating import MODEL_FILE
 from gnnzoo.predictor.migrations import migrated_arguments
 from gnnzoo.runs.csv_records import EMBEDDING_MAP_FILE, HISTORY_FILE
-from gnnzoo.runs.records import METRICS_FILE, PREDICTIONS_FILE, RESULT_FORMAT, cv_fold_folder
+from gnnzoo.runs.records import (
+    METRICS_FILE,
+    PREDICTIONS_FILE,
+    RESULT_FORMAT,
+    RUN_FILE,
+    cv_fold_folder,
+)
 from gnnzoo.settings import Settings
 from gnnzoo.train import CHECKPOINT_FILE
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.config_files import flatten, to_yaml
 
-RUN_FILE = "run.json"
 CONFIG_FILE = "config.yaml"
 LOCK_FILE = ".gnnzoo.lock"
 SKIPPED_FILE = "skipped.csv"
@@ -148,7 +154,7 @@ class RunFolder:
         there = flatten(_in_todays_form(owner.config, type(config)))
         here = flatten(config.model_dump(mode="json"))
         stored_inputs = owner.inputs
-        if there.get("model.name") == "forest":  # its older folds did not record their split
+        if there.get("model.name") == FOREST:  # its older folds did not record their split
             stored_inputs = {"split": inputs.get("split")} | stored_inputs
         differences = [
             f"{key} is {there.get(key)} there and {here.get(key)} here"

@@ -15,6 +15,7 @@ from gnnzoo.data.cache import cached_arrays
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import Split, SplitConfig
 from gnnzoo.errors import unknown
+from gnnzoo.models.registry import FOREST
 from gnnzoo.parallel import map_in_order
 from gnnzoo.predictor.card import library_versions
 from gnnzoo.progress import progress_bar
@@ -25,7 +26,6 @@ from gnnzoo.structures.geometry import Geometry
 from gnnzoo.targets.scores import Prediction
 from gnnzoo.train.recorder import EpochHook
 
-FOREST = "forest"
 KEYS = ("model.name", "model.trees", "train.seed", "split.validation", "split.seed")
 EIGENVALUES = 20  # of the sine Coulomb matrix, the largest first
 DESCRIPTORS_FORMAT = 1  # raise it with any change to the descriptors, as they are cached

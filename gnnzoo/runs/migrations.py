@@ -48,7 +48,7 @@ def infer_targets(folder: Path, metrics: Metrics, settings: Mapping[str, Any]) -
 
 
 def _is_scored_on_every_line(path: Path, metrics: Metrics, name: str) -> bool:
-    """In a file of atoms, a structure's label is repeated on each line but was scored once."""
+    """Return whether each line's label was scored. A structure's is repeated, but scored once."""
     labels = read_columns(path, [f"{name}_label"], [])[f"{name}_label"]
     scored = sum(metrics.scores.get(part, {}).get(name, Scores()).count or 0 for part in PARTS)
     return scored == (labels != "").sum()

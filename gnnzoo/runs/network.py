@@ -14,7 +14,7 @@ from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import Split
 from gnnzoo.models.arguments import build_encoder
 from gnnzoo.models.registry import plugin_hash
-from gnnzoo.models.trial import fingerprint
+from gnnzoo.models.trial import encoder_fingerprint
 from gnnzoo.nn.cpu import operation_threads
 from gnnzoo.predictor.inference import infer
 from gnnzoo.predictor.locating import MODEL_FILE
@@ -49,7 +49,7 @@ class NetworkLearner(Learner):
         return {
             "parent model": self.parent and self.parent.sha256,
             "plug-in file": plugin_hash(name),
-            "encoder's code": fingerprint(encoder, graph),
+            "encoder's code": encoder_fingerprint(encoder, graph),
         }
 
     def check_installed(self) -> None:

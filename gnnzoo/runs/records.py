@@ -20,6 +20,7 @@ from gnnzoo.files import write_json
 from gnnzoo.targets.target import Target
 
 RESULT_FORMAT: Literal[1] = 1
+RUN_FILE = "run.json"
 METRICS_FILE = "metrics.json"
 SUMMARY_FILE = "summary.json"
 PREDICTIONS_FILE = "predictions.csv"
@@ -109,7 +110,7 @@ def mean_scores(cv_folds: Sequence[Scores]) -> Scores:
         "types": _mean_by_type,
         "baseline": mean_scores,
     }
-    combined = {}
+    combined: dict[str, Any] = {}
     for name in sorted({name for scores in cv_folds for name in scores.model_fields_set}):
         found = [getattr(s, name) for s in cv_folds if name in s.model_fields_set]
         values = [value for value in found if value is not None]
@@ -224,7 +225,7 @@ class Summary(RecordFile):
 class StoredConfig(RecordFile):
     """The part of `run.json` that a report shows. `runs/folder.py` writes that file."""
 
-    file_name: ClassVar[str] = "run.json"
+    file_name: ClassVar[str] = RUN_FILE
 
     config: dict[str, Any]
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from gnnzoo.errors import GnnzooError
-from gnnzoo.tables.header import MAX_TITLE_ROWS, Row
+from gnnzoo.tables.header import MAX_TITLE_ROWS, FileRow
 
 MAX_TEXT_BYTES = 500_000_000
 MAX_LINES = 10_000_000
@@ -24,7 +24,7 @@ _SAVE_AS_UTF8 = 'is not UTF-8 text. Save it as "CSV UTF-8" or as .xlsx'
 
 
 @contextmanager
-def open_delimited(path: Path) -> Iterator[tuple[Iterator[Row], str]]:
+def open_delimited(path: Path) -> Iterator[tuple[Iterator[FileRow], str]]:
     """Yield the file's non-empty rows and its separator."""
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
     try:
@@ -86,7 +86,7 @@ def _likeliest_separator(lines: list[str]) -> str:
     return best if score(best)[0] else ","
 
 
-def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
+def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[FileRow]:
     # Strict, since an unclosed quote would otherwise swallow the rows after it.
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     # Long tables repeat names, types and indices, so equal cells share one object.
@@ -96,7 +96,7 @@ def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
         for raw in reader:
             cells = list(map(stripped, raw))
             if any(cells):
-                yield Row(line, cells)
+                yield FileRow(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         raise GnnzooError(

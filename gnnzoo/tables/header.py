@@ -17,7 +17,7 @@ ID_NAME = re.compile(
 _FORMULA = re.compile(r"([A-Z][a-z]?[\d.]*){2,}")
 
 
-class Row(NamedTuple):
+class FileRow(NamedTuple):
     """The cells of one row, and its line in the file."""
 
     line: int
@@ -32,7 +32,7 @@ class Row(NamedTuple):
         return any(map(is_number, self.cells))
 
 
-def find_header(rows: Sequence[Row]) -> int:
+def find_header(rows: Sequence[FileRow]) -> int:
     """Return the index of the table's top row among a file's first non-empty rows."""
     if len(rows) > 1 and not cell_text(rows[0].cells[0]) and cell_text(rows[1].cells[0]) == "0":
         return 0  # pandas leaves its index unnamed, so the header can be as short as a title.
@@ -61,12 +61,12 @@ def find_header(rows: Sequence[Row]) -> int:
     return next((index for index in candidates[:5] if _is_id_header(rows, index)), first)
 
 
-def starts_with_id_name(row: Row) -> bool:
+def starts_with_id_name(row: FileRow) -> bool:
     """Return whether the row begins with a usual name for a column of ids or files."""
     return bool(ID_NAME.fullmatch(cell_text(row.filled()[0]).lstrip("# ")))
 
 
-def is_data(top: Row, below: Sequence[Row]) -> bool:
+def is_data(top: FileRow, below: Sequence[FileRow]) -> bool:
     """Return whether the table's top row is a row of values, so that there is no header."""
     if starts_with_id_name(top):
         return False
@@ -77,23 +77,23 @@ def is_data(top: Row, below: Sequence[Row]) -> bool:
     return any(_id_pattern(other) == _id_pattern(first) for other in ids if other != first)
 
 
-def _is_id_header(rows: Sequence[Row], index: int) -> bool:
+def _is_id_header(rows: Sequence[FileRow], index: int) -> bool:
     return starts_with_id_name(rows[index]) and all(map(_has_only_names, rows[:index]))
 
 
-def _is_comment(row: Row) -> bool:
+def _is_comment(row: FileRow) -> bool:
     first, *others = map(cell_text, row.filled())
     # A lone # beside other cells heads a column of row numbers, and #12 is an id.
     return bool(re.match(r"#(?!\d|N/A)", first)) and not (first == "#" and others)
 
 
-def _is_commented_header(row: Row, below: Sequence[Row]) -> bool:
+def _is_commented_header(row: FileRow, below: Sequence[FileRow]) -> bool:
     """Return whether the row is a header as `numpy.savetxt` writes it: `# id,gap`."""
     fits = _is_comment(row) and len(row.filled()) >= len(below[0].filled())
     return fits and is_data(below[0], below[1:]) and _has_only_names(row)
 
 
-def _has_only_names(row: Row) -> bool:
+def _has_only_names(row: FileRow) -> bool:
     return all(
         isinstance(cell, str)
         and not (is_number(cell) or is_missing(cell) or has_structure_suffix(cell))

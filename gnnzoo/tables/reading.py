@@ -14,7 +14,7 @@ from gnnzoo.formats.registry import FORMATS, has_structure_suffix, is_structure_
 from gnnzoo.progress import log
 from gnnzoo.tables.cells import cell_text, is_missing
 from gnnzoo.tables.delimited import open_delimited
-from gnnzoo.tables.header import MAX_TITLE_ROWS, Row, find_header, is_data, starts_with_id_name
+from gnnzoo.tables.header import MAX_TITLE_ROWS, FileRow, find_header, is_data, starts_with_id_name
 from gnnzoo.tables.numbers import is_number
 from gnnzoo.tables.table import Table, normalized_name
 
@@ -53,7 +53,7 @@ def read_table(path: Path) -> Table:
         raise GnnzooError(f"cannot read {path}: {error.strerror or error}") from None
 
 
-def _build_table(path: Path, rows: Iterator[Row], separator: str | None) -> Table:
+def _build_table(path: Path, rows: Iterator[FileRow], separator: str | None) -> Table:
     """Return the table in a file's non-empty `rows`. `separator` is None for a workbook."""
     head = list(islice(rows, 3 * MAX_TITLE_ROWS))
     if not head:
@@ -94,7 +94,7 @@ def _build_table(path: Path, rows: Iterator[Row], separator: str | None) -> Tabl
     return Table(path.name, _by_name(path, names, columns), lines, separator, units)
 
 
-def _is_cgcnn_data(path: Path, top: Row, below: Sequence[Row]) -> bool:
+def _is_cgcnn_data(path: Path, top: FileRow, below: Sequence[FileRow]) -> bool:
     """Return whether an `id_prop.csv` has no header, which is assumed unless it shows one."""
     first, *targets = top.filled()
     if any(is_number(cell) or is_missing(cell) for cell in targets):
@@ -106,7 +106,7 @@ def _is_cgcnn_data(path: Path, top: Row, below: Sequence[Row]) -> bool:
     return has_structure or is_data(top, below) or not heads_numbers
 
 
-def _cgcnn_names(width: int, rows: Sequence[Row]) -> list[str]:
+def _cgcnn_names(width: int, rows: Sequence[FileRow]) -> list[str]:
     """Return the column names of an `id_prop.csv` without a header: `id`, then its targets."""
     used = sorted(
         {i for row in rows for i, cell in enumerate(row.cells[:width]) if cell_text(cell)}
@@ -117,12 +117,12 @@ def _cgcnn_names(width: int, rows: Sequence[Row]) -> list[str]:
     return names + [""] * (width - len(names))
 
 
-def _is_lone_id(row: Row) -> bool:
+def _is_lone_id(row: FileRow) -> bool:
     """Return whether the row is an id with an empty target: one word, unlike a title."""
     return bool(re.fullmatch(r"[^#\s]\S*", cell_text(row.filled()[0])))
 
 
-def _starts_with_units(header: Row, below: Sequence[Row]) -> bool:
+def _starts_with_units(header: FileRow, below: Sequence[FileRow]) -> bool:
     """Return whether the first row has no id, and words only above columns of numbers."""
     if len(below) < 2 or below[0].has_number():
         return False
@@ -135,13 +135,15 @@ def _bare_unit(cell: object) -> str:
     return re.sub(r"^[(\[](.*)[)\]]$", r"\1", cell_text(cell))
 
 
-def _is_summary(last: Row) -> bool:
+def _is_summary(last: FileRow) -> bool:
     label, *others = map(cell_text, last.filled())
     is_label = label.lower().rstrip(":") in ("total", "grand total", "sum", "average", "mean")
     return is_label and bool(others) and all(map(is_number, others))
 
 
-def _without_repeated_headers(path: Path, rows: Iterable[Row], names: list[str]) -> Iterator[Row]:
+def _without_repeated_headers(
+    path: Path, rows: Iterable[FileRow], names: list[str]
+) -> Iterator[FileRow]:
     header = [normalized_name(name) for name in names if name]
     for row in rows:
         first = row.cells[0] or row.filled()[0]
@@ -169,7 +171,9 @@ def _by_name(path: Path, names: list[str], columns: list[list[object]]) -> dict[
     return named
 
 
-def _aligned(path: Path, rows: Iterable[Row], names: list[str], separator: str) -> Iterator[Row]:
+def _aligned(
+    path: Path, rows: Iterable[FileRow], names: list[str], separator: str
+) -> Iterator[FileRow]:
     """Yield a text file's rows at the header's length. A lost or extra separator is refused."""
     width = len(names)
     named = max(index for index, name in enumerate(names) if name) + 1
@@ -182,9 +186,9 @@ def _aligned(path: Path, rows: Iterable[Row], names: list[str], separator: str) 
         if length == width:
             yield row
         elif named <= length < width:
-            yield Row(row.line, [*row.cells, *[""] * (width - length)])
+            yield FileRow(row.line, [*row.cells, *[""] * (width - length)])
         elif length == first_length > width and _has_trailing_separator(row, width, separator):
-            yield Row(row.line, row.cells[:width])
+            yield FileRow(row.line, row.cells[:width])
         else:
             raise _ragged(path, row, width, separator)
         if first_length > width and length != first_length:
@@ -194,12 +198,12 @@ def _aligned(path: Path, rows: Iterable[Row], names: list[str], separator: str) 
             )
 
 
-def _is_comment_line(row: Row) -> bool:
+def _is_comment_line(row: FileRow) -> bool:
     first = cell_text(row.cells[0])
     return first.startswith("# ") or (first.startswith("#") and len(row.cells) == 1)
 
 
-def _has_trailing_separator(row: Row, width: int, separator: str) -> bool:
+def _has_trailing_separator(row: FileRow, width: int, separator: str) -> bool:
     # `a,1,5,` under `id,gap,note` may be a decimal comma beside an empty note.
     could_be_split = separator == "," and any(
         str(left).lstrip("+-").isdigit() and str(right).isdigit()
@@ -208,7 +212,7 @@ def _has_trailing_separator(row: Row, width: int, separator: str) -> bool:
     return not any(row.cells[width:]) and not could_be_split
 
 
-def _ragged(path: Path, row: Row, width: int, separator: str) -> GnnzooError:
+def _ragged(path: Path, row: FileRow, width: int, separator: str) -> GnnzooError:
     name = {",": "comma", ";": "semicolon", "\t": "tab"}.get(separator, repr(separator))
     fix = (
         f"Put double quotes around a value that contains a {name}"

@@ -13,7 +13,7 @@ import openpyxl
 from gnnzoo.errors import GnnzooError
 from gnnzoo.progress import log
 from gnnzoo.tables.cells import UncomputedFormula
-from gnnzoo.tables.header import Row
+from gnnzoo.tables.header import FileRow
 
 MAX_UNPACKED_BYTES = 500_000_000
 _ERRORS_OF_DAMAGE = (
@@ -29,7 +29,7 @@ _ERRORS_OF_DAMAGE = (
 _Sheet = dict[int, list[object]]  # Non-empty rows by their number.
 
 
-def read_workbook(path: Path) -> list[Row]:
+def read_workbook(path: Path) -> list[FileRow]:
     """Return the non-empty rows of the sheet that holds the table, all of one length."""
     try:
         with warnings.catch_warnings():
@@ -44,7 +44,7 @@ def read_workbook(path: Path) -> list[Row]:
             "Save it again as .xlsx or CSV"
         ) from None
     width = max(map(len, sheet.values()), default=0)
-    return [Row(line, cells + [None] * (width - len(cells))) for line, cells in sheet.items()]
+    return [FileRow(line, cells + [None] * (width - len(cells))) for line, cells in sheet.items()]
 
 
 def _read_sheet(path: Path) -> _Sheet:

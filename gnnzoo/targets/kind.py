@@ -183,7 +183,7 @@ class Kind:
 
     # Scores.
 
-    history_metric: ClassVar[str] = "mae"  # each epoch logs `val_<this>/<target>`
+    history_metric: ClassVar[str] = "mae"  # the score that each epoch logs
     higher_is_better: ClassVar[bool] = False  # of `metric` and of `history_metric`
     baseline_name: ClassVar[str] = "the training median"
 
@@ -235,6 +235,10 @@ class Kind:
             scores["coverage"] = float(np.mean((low <= labels) & (labels <= high)))
             scores["interval_width"] = float(np.mean(high - low))
         return scores
+
+    def history_column(self, stage: str = "val") -> str:
+        """Return the name under which each epoch logs `history_metric`, such as "val_mae/gap"."""
+        return f"{stage}_{self.history_metric}/{self.target.name}"
 
     def error(self, scores: Mapping[str, Any]) -> float:
         """Return `metric` as a positive error, which can be multiplied with other targets'."""

@@ -26,7 +26,7 @@ class TargetRecord(Settings):
 
     @model_serializer(mode="wrap")
     def _without_unused_keys(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Targets that need neither of the newer keys keep the JSON that older releases read."""
+        """Leave out `kind_name` and `length` where unused, so that older releases read the file."""
         return {
             key: value
             for key, value in serialize(self).items()

@@ -10,9 +10,10 @@ from gnnzoo.data.base_graph import Origin, PlainGraph
 from gnnzoo.data.store import GraphStore
 from gnnzoo.graph.building import build_graphs
 from gnnzoo.graph.plugin_fields import with_made_up_fields
-from gnnzoo.predictor.card import Card, Scaling
+from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.structures.geometry import Geometry
+from gnnzoo.targets.record import Scaling
 from gnnzoo.targets.target import Target
 from gnnzoo.train.config import RunConfig
 

@@ -102,7 +102,7 @@ class GraphDataModule(LightningDataModule):
         return batch
 
     def _in_order(self, dataset: StructureDataset | None) -> Batches | list[Batches]:
-        """Every device gets all rows: shards would need padding, which counts some rows twice."""
+        """Return an unshuffled loader. Each device gets all rows, as shards would repeat some."""
         if not dataset:
             return []
         count = math.ceil(len(dataset) / EVALUATION_BATCH)

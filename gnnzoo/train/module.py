@@ -176,9 +176,9 @@ class PropertyModule(LightningModule):
                 )
 
     def _training_loss(self, outputs: Outputs, batch: BaseGraph) -> Tensor:
-        of = LOSSES[self.recipe.loss]
+        error_loss = LOSSES[self.recipe.loss]
         terms = [
-            head.loss(values, labels, batch, of).dot(head.loss_weights(weights, batch))
+            head.loss(values, labels, batch, error_loss).dot(head.loss_weights(weights, batch))
             for head, values, labels, weights in self._labelled(outputs, batch)
         ]
         return self._weighted_mean(terms) if len(terms) > 1 else terms[0]
@@ -228,7 +228,7 @@ class PropertyModule(LightningModule):
         loss = self._weighted_mean(losses.where(known, 0).unbind())
         self.log(f"{stage}_loss", loss / self._weighted_mean(known.float().unbind()))
         for target, value in zip(self.model.card.targets, metrics, strict=True):
-            self.log(f"{stage}_{target.kind.history_metric}/{target.name}", value)
+            self.log(target.kind.history_column(stage), value)
 
 
 class _TeardownOnError(Callback):

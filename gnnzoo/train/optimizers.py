@@ -91,7 +91,7 @@ def rate_factor(recipe: TrainConfig, total_steps: int, step: int) -> float:
 
 
 def _hidden_matrices(network: Network) -> set[torch.Tensor]:
-    """All matrices but look-up tables, whose rows are unrelated, and the narrow output layers."""
+    """Return the matrices for Muon: all but look-up tables and the narrow output layers."""
     return {
         parameter
         for module in network.modules()

@@ -92,7 +92,7 @@ def distorted_batch(
     if is_rebuilt.any():
         geometries = [
             drawn.apply(i, structures.geometries[graphs[i]], rng)
-            for i in np.flatnonzero(is_rebuilt)
+            for i in np.flatnonzero(is_rebuilt).tolist()
         ]
         new = GraphStore(build_graphs(geometries, store.origin.graph), store.origin, store.device)
         parts.append(store.batch(graphs[is_rebuilt]) | new.batch(np.arange(len(new))))

@@ -1,1 +1,1 @@
-"""One file for each thing that a user does."""
+"""A file or package for each command, and what several commands share."""

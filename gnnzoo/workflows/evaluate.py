@@ -14,13 +14,13 @@ from gnnzoo.data.targets import TargetRequest, column_names, match_targets
 from gnnzoo.data.usable import usable_rows
 from gnnzoo.errors import GnnzooError, StructureError, option, unknown
 from gnnzoo.parallel import available_cores
-from gnnzoo.predictor.inference import NOT_FINITE, Prediction, infer
+from gnnzoo.predictor.inference import NOT_FINITE, infer
 from gnnzoo.predictor.predictor import Predictor, load
 from gnnzoo.progress import log
 from gnnzoo.structures.material import Material
 from gnnzoo.tables.table import normalized_name
 from gnnzoo.targets.reading import Labels
-from gnnzoo.targets.scores import score_rows
+from gnnzoo.targets.scores import Prediction, score_rows
 from gnnzoo.targets.target import Target, TargetConfig, pair_types
 
 LABEL_SETTINGS = ("unit", "sign", "check")  # of `targets.NAME.*`; the others describe a model
@@ -156,7 +156,8 @@ def _refuse_other_unit(
             continue
         labels = kind.encode(data.labels[target]).ravel()
         predicted = np.ravel([prediction.values[target.name] for prediction in predictions])
-        both = np.stack([labels, predicted])[:, np.isfinite(labels + predicted) & inside]
+        is_used = np.isfinite(labels + predicted) & inside.repeat(len(kind.columns))
+        both = np.stack([labels, predicted])[:, is_used]
         if both.shape[1] < 10 or not both.std(axis=1).all() or np.corrcoef(both)[0, 1] < 0.9:
             continue
         # A weak model's predictions vary too little, but their size is still right.
@@ -173,11 +174,11 @@ def _refuse_other_unit(
 def _label_settings(settings: Mapping[str, Any], names: Sequence[str]) -> dict[str, TargetConfig]:
     """Return settings such as `targets.stress.unit` by target, which must be one of `names`."""
     known = {f"targets.{name}.{key}": (name, key) for name in names for key in LABEL_SETTINGS}
-    by_folded = {normalized_name(key): meaning for key, meaning in known.items()}
+    by_normalized = {normalized_name(key): meaning for key, meaning in known.items()}
     options: dict[str, dict[str, Any]] = {}
     for key, value in settings.items():
-        if normalized_name(key) not in by_folded:
+        if normalized_name(key) not in by_normalized:
             raise unknown("key", key, known)
-        name, setting = by_folded[normalized_name(key)]
+        name, setting = by_normalized[normalized_name(key)]
         options.setdefault(name, {})[setting] = value
     return {n: TargetConfig.parse(values, f"targets.{n}") for n, values in options.items()}

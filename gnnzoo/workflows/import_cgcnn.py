@@ -15,8 +15,9 @@ from gnnzoo.files import PathLike, WriteGuard, file_sha256, read_json
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.arguments import resolve_arguments
 from gnnzoo.models.encoder import Readout
-from gnnzoo.predictor.card import Card, Scaling
+from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.predictor import Predictor
+from gnnzoo.targets.record import Scaling
 from gnnzoo.targets.target import Target
 
 _GAUSSIAN_STEP = 0.2  # angstroms between the centres of the original's Gaussians

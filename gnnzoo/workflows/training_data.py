@@ -31,7 +31,7 @@ from gnnzoo.train.inheritance import predicts
 
 # Names of columns; or for a list of structures, their labels by name.
 TargetNames = str | Sequence[str] | Mapping[str, Sequence[Any]] | None
-Point = Mapping[str, Any]  # the settings that a sweep lays over the fixed ones
+Point = dict[str, Any]  # the settings that a sweep lays over the fixed ones, by dotted key
 
 
 @dataclass(frozen=True)

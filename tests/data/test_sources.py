@@ -9,7 +9,8 @@ from ase.build import bulk
 
 from gnnzoo import GnnzooError, Target
 from gnnzoo.data.sources.reading import DataOptions, read_source
-from gnnzoo.targets.reading import TargetConfig, read_labels
+from gnnzoo.targets.reading import read_labels
+from gnnzoo.targets.target import TargetConfig
 from tests.samples import salts
 
 

@@ -8,7 +8,9 @@ from ase.neighborlist import neighbor_list
 from pymatgen.core import IStructure, Lattice, Molecule, Structure
 from torch_geometric.data import Batch, Data
 
+import gnnzoo
 from gnnzoo import GnnzooError
+from gnnzoo.data.sources.reading import read_source
 from gnnzoo.errors import StructureError
 from gnnzoo.formats.objects import as_material
 from gnnzoo.structures.contacts import close_pairs
@@ -140,3 +142,14 @@ def test_a_pyg_data_is_a_structure(changes, periodic):
 def test_a_pyg_data_that_is_no_structure_says_why(data, cause):
     with pytest.raises(GnnzooError, match=cause):
         as_material(data)
+
+
+def test_a_pyg_molecule_is_one_structure_wherever_structures_are_taken():
+    """A `Data` is iterable, and a molecule's has no `pbc`."""
+    water = Data(z=torch.tensor([8, 1, 1]), pos=torch.tensor([[0.0, 0, 0], [1, 0, 0], [0, 1, 0]]))
+    table = gnnzoo.predict_table("formation-energy", water, allow_unseen=True)
+    alone = gnnzoo.load("formation-energy").predict(water, allow_unseen=True)
+    assert list(table["formula"]) == ["H2 O1"]
+    assert {name: table[name][0] for name in alone} == pytest.approx(alone)
+    (entry,) = read_source({"structure": [water], "y": [1.0]}).entries
+    assert entry.formula == "H2 O1"

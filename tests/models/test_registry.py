@@ -10,7 +10,7 @@ import torch
 
 import gnnzoo
 from gnnzoo.models import registry
-from gnnzoo.models.trial import fingerprint
+from gnnzoo.models.trial import encoder_fingerprint
 from gnnzoo.models.zoo.schnet import SchNet
 from tests.samples import TINY, salt_table, salts, write_task
 
@@ -143,4 +143,4 @@ def test_fingerprints_are_those_that_earlier_releases_stored(spec, stored):
             values = torch.cat([x.flatten().float() for x in fields if x is not None])
             return values.expand(len(graph.z), -1)
 
-    assert fingerprint(Echo(), spec) == pytest.approx(stored, abs=1e-3)
+    assert encoder_fingerprint(Echo(), spec) == pytest.approx(stored, abs=1e-3)

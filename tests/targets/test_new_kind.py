@@ -109,6 +109,8 @@ def test_a_new_kind_goes_from_a_table_to_a_report(vector_kind, reports, cli):
     parts = [found["v"], found["v"]["seen"]]  # some of these salts are nearly training rows
     total = sum(part["mae"] * part["count"] for part in parts)
     assert total == pytest.approx(np.abs(values - others["v"]).sum(), rel=1e-4)
+    with pytest.raises(gnnzoo.GnnzooError, match="times what the model predicts"):
+        gnnzoo.evaluate(model, in_mev, allow_unseen=True)
     shorter = others | {"v": [values[:2] for values in others["v"]]}
     with pytest.raises(gnnzoo.GnnzooError, match="predicts 3 numbers as 'v', but 'v' has 2"):
         gnnzoo.evaluate(model, shorter)

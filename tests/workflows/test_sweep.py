@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 import gnnzoo
+from gnnzoo.cli.sweeping import parse_grid, parse_ranges
 from gnnzoo.errors import GnnzooError
 from gnnzoo.matbench.tasks import TASKS
 from gnnzoo.report.figures.sweep import SweptPoint, sweep_figure
@@ -18,7 +19,6 @@ from gnnzoo.targets.target import POTENTIAL_TARGETS, Target
 from gnnzoo.workflows.sweep import search as sweep_search
 from gnnzoo.workflows.sweep.criterion import Criterion
 from gnnzoo.workflows.sweep.runs import read_outcome
-from gnnzoo.workflows.sweep.space import parse_grid, parse_ranges
 from tests.samples import (
     TINY,
     TINY_ARGUMENTS,

@@ -25,14 +25,14 @@ CONTRIBUTIONS = ("fc", "sd", "pso", "dso")  # their sum is the coupling
 _TENSOR = [first + second for first in "XYZ" for second in "XYZ"]
 _SHIELDINGS = ("shielding_low", "shielding_middle", "shielding_high")
 
-Level = Literal["atom", "pair"]
+LevelName = Literal["atom", "pair"]
 Reader = Callable[[Table], Iterable[tuple[str, np.ndarray]]]  # each target's name and values
 
 
 class AuxiliaryFile(NamedTuple):
     """The labels of one auxiliary file."""
 
-    level: Level
+    level: LevelName
     labels: dict[str, list[np.ndarray | None]]  # by target: an array for each molecule
 
 
@@ -76,7 +76,7 @@ def _coupling_among(targets: Iterable[Target]) -> Target | None:
 
 
 def _labels(
-    table: Table, level: Level, read: Reader, data: LabelledData
+    table: Table, level: LevelName, read: Reader, data: LabelledData
 ) -> dict[str, list[np.ndarray | None]]:
     """Return each target's array for each molecule; NaN where an atom or pair has no row."""
     index_columns = INDEX_COLUMNS if level == "pair" else ["atom_index"]
@@ -123,7 +123,7 @@ def _columns(*names: str) -> Reader:
     return lambda table: [(name, _numbers(table, name)) for name in names]
 
 
-_FILES: dict[str, tuple[Level, Reader]] = {
+_FILES: dict[str, tuple[LevelName, Reader]] = {
     "chemical_shifts": ("atom", _columns("shift")),
     "mulliken_charges": ("atom", _columns("mulliken_charge")),
     "magnetic_shielding_tensors": ("atom", _shieldings),

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gnnzoo.data import champs
-from gnnzoo.data.entries import entry_of_file, stored_columns
+from gnnzoo.data.entries import entry_of_file, property_columns
 from gnnzoo.elements import ATOMIC_NUMBERS
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike
@@ -205,7 +205,7 @@ def _file_finder(path: Path) -> Finder:
     for index, entry in enumerate(entries):
         for key in (entry.id, f"{path.name}@{index}"):
             by_key[to_nfc(key)][index] = entry
-    for name, cells in stored_columns(entries).items():
+    for name, cells in property_columns(entries).items():
         for index, cell in enumerate(cells if name.casefold() in ID_NAMES else ()):
             by_key[cell_text(cell)][index] = entries[index]
     return lambda cell: list(by_key.get(cell, {}).values()) if cell else []

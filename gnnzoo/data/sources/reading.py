@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 
 from gnnzoo.data import champs
 from gnnzoo.data.download import matminer_file, matminer_sets
-from gnnzoo.data.entries import entry_of_file, entry_of_object, stored_columns
+from gnnzoo.data.entries import entry_of_file, entry_of_object, property_columns
 from gnnzoo.data.sources.linking import ID_NAMES, Link, compare_formulas, link_rows, read_links
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike
 from gnnzoo.formats.json_table import is_json_table, read_json_table
+from gnnzoo.formats.objects import is_structure_object
 from gnnzoo.formats.paths import find_structure_files, read_entries
 from gnnzoo.formats.registry import is_structure_file
 from gnnzoo.parallel import map_in_order
 from gnnzoo.progress import progress_bar
-from gnnzoo.structures.material import Entry, Material
+from gnnzoo.structures.material import Entry
 from gnnzoo.tables.reading import is_table_file, read_table
 from gnnzoo.tables.source import Source
 from gnnzoo.tables.table import Table
@@ -59,8 +60,10 @@ def read_source(
     if isinstance(data, Mapping) or hasattr(data, "columns"):
         table = _table("the table", data.items())
         if _structure_columns(table):
-            return _embedded("table", table, id_column, getattr(data, "index", table.lines))
-        return _linked("table", table, None, options, label_columns)
+            return _from_structure_column(
+                "table", table, id_column, getattr(data, "index", table.lines)
+            )
+        return _from_linked_table("table", table, None, options, label_columns)
     if not isinstance(data, Iterable):
         raise GnnzooError(f"cannot read data of type {type(data).__name__}")
     entries = [
@@ -69,7 +72,7 @@ def read_source(
         else entry_of_object(str(row), item)
         for row, item in enumerate(data)
     ]
-    return _self_labelled("structures", "the list", entries, id_column)
+    return _from_labelled_structures("structures", "the list", entries, id_column)
 
 
 def list_table(path: Path, options: DataOptions) -> Listing:
@@ -83,7 +86,7 @@ def list_table(path: Path, options: DataOptions) -> Listing:
     return Listing(link_rows(table, path.parent, options.structures, options.id_column)[1])
 
 
-def _linked(
+def _from_linked_table(
     name: str, table: Table, home: Path | None, options: DataOptions, label_columns: Collection[str]
 ) -> Source:
     """Return the source of a table whose rows name their structures. `home` is its folder."""
@@ -94,7 +97,7 @@ def _linked(
     entries = _read_in_parallel(links, options.workers)
     compare_formulas(table, entries)
     # A label that the table lacks may be stored with the structures, as per-atom values are.
-    stored = Table("", stored_columns(entries), table.lines)
+    stored = Table("", property_columns(entries), table.lines)
     wanted = [stored.find(c) for c in label_columns if stored.has(c) and not table.has(c)]
     columns = _without(table, [column]).columns | {key: stored.columns[key] for key in wanted}
     return Source(name, entries, replace(table, columns=columns))
@@ -148,17 +151,17 @@ def _from_path(
     name: str, path: Path, options: DataOptions, label_columns: Collection[str]
 ) -> Source:
     if is_table_file(path):
-        source = _linked(name, read_table(path), path.parent, options, label_columns)
+        source = _from_linked_table(name, read_table(path), path.parent, options, label_columns)
         return replace(source, place="line")
     if options.structures:
         raise GnnzooError(f"{path} holds its own structures, so {option('structures')} has no use")
     if is_json_table(path):
         stored = read_json_table(path)
         table = _table(str(path), stored.columns.items())
-        source = _embedded(name, table, options.id_column, stored.index or table.lines)
+        source = _from_structure_column(name, table, options.id_column, stored.index or table.lines)
         return replace(source, provenance=stored.source)
     entries = [entry for file in find_structure_files([path]) for entry in read_entries(file)]
-    return _self_labelled(name, str(path), entries, options.id_column)
+    return _from_labelled_structures(name, str(path), entries, options.id_column)
 
 
 def _table(source: str, named_cells: Iterable[tuple[Any, Any]]) -> Table:
@@ -175,7 +178,9 @@ def _table(source: str, named_cells: Iterable[tuple[Any, Any]]) -> Table:
     return Table(source, columns, list(range(max(sizes.values()))))
 
 
-def _embedded(name: str, table: Table, id_column: str | None, index: Sequence[Any]) -> Source:
+def _from_structure_column(
+    name: str, table: Table, id_column: str | None, index: Sequence[Any]
+) -> Source:
     """Return the source of a table that has a column of structure objects."""
     holders = _structure_columns(table)
     final = [column for column in holders if column.lower() in ("structure", "final_structure")]
@@ -190,12 +195,14 @@ def _embedded(name: str, table: Table, id_column: str | None, index: Sequence[An
     return Source(name, entries, _without(table, [*holders, *used]))
 
 
-def _self_labelled(name: str, source: str, entries: list[Entry], id_column: str | None) -> Source:
+def _from_labelled_structures(
+    name: str, source: str, entries: list[Entry], id_column: str | None
+) -> Source:
     """Return the source of structures that carry their own labels."""
     if not any(entry.material for entry in entries):
         hint = ' (save a DataFrame with orient="split")' if ".json" in source else ""
         raise GnnzooError(f"{source}: {entries[0].problem if entries else 'it is empty'}{hint}")
-    table = Table(source, stored_columns(entries), list(range(len(entries))))
+    table = Table(source, property_columns(entries), list(range(len(entries))))
     if not table.columns:
         raise GnnzooError(
             f"{source}: these structures carry no labels; give a table of them, which names each "
@@ -217,9 +224,7 @@ def _ids(table: Table, column: str | None, fallback: Iterable[str]) -> tuple[lis
 
 def _structure_columns(table: Table) -> list[str]:
     def is_structure(cell: Any) -> bool:
-        if isinstance(cell, dict):
-            return "sites" in cell
-        return isinstance(cell, Material) or hasattr(cell, "cart_coords") or hasattr(cell, "pbc")
+        return "sites" in cell if isinstance(cell, dict) else is_structure_object(cell)
 
     return [name for name, cells in table.columns.items() if any(map(is_structure, cells[:100]))]
 

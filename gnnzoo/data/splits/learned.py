@@ -25,14 +25,14 @@ from gnnzoo.data.splits.fingerprints import (
 )
 from gnnzoo.errors import GnnzooError
 from gnnzoo.settings import Settings
-from gnnzoo.structures.material import Material
+from gnnzoo.targets.kind import atom_counts
 from gnnzoo.targets.target import Target, outputs_of
 
 if TYPE_CHECKING:
     from gnnzoo.data.dataset import StructureDataset
 
 # The stored form.
-LEVELS = 64  # a label is kept as one of so many quantiles
+BINS = 64  # a label is kept as its bin between so many quantiles
 RARE = 3  # the rows of a formula that has no more than this are told apart by coarse shapes
 COARSE, FINE = 8, 0.25  # mA: the steps of those shapes, and of all others
 OFFSET = 352  # makes every mean positive
@@ -49,7 +49,7 @@ MIN_ROWS_TO_COMPARE = 20  # with fewer shared rows, a shared name is believed
 class _Rows(NamedTuple):
     formulas: np.ndarray  # [rows]
     shapes: np.ndarray  # [rows, 9]
-    levels: np.ndarray  # [targets, rows]: 0 for no label, else 1 + the index of its quantile
+    bins: np.ndarray  # [targets, rows]: 0 for no label, else 1 + the index of its quantile
 
 
 class LearnedRows(Settings):
@@ -58,22 +58,22 @@ class LearnedRows(Settings):
     `packed` is base64 of zlib of a table of little-endian uint32, with its rows sorted by formula
     hash. It is laid out by column, and within a column by byte. The columns are the step from the
     previous row's hash; for each wave the mean plus `OFFSET`, the maximum less the mean, and the
-    mean less the minimum; and each target's level.
+    mean less the minimum; and each target's bin.
     """
 
     count: int = Field(ge=1, le=10**8)
-    quantiles: dict[str, tuple[float, ...]]  # by target: the least label of each level
+    quantiles: dict[str, tuple[float, ...]]  # by target: the least label of each bin
     packed: str = Field(repr=False)
 
     @classmethod
     def of(cls, prints: Fingerprints, labels: Mapping[str, np.ndarray]) -> Self:
         """Pack rows, given one number (or NaN) for each of them under each target's name."""
         quantiles = {name: _quantiles(values) for name, values in labels.items()}
-        levels = [_levels(values, quantiles[name]) for name, values in labels.items()]
+        bins = [_bins(values, quantiles[name]) for name, values in labels.items()]
         steps = np.rint((prints.shapes + OFFSET) / _steps(prints.formulas)).astype(np.int64)
         means, highs, lows = steps.reshape(-1, len(WAVES), 3).T
         columns = np.stack([means, highs - means, means - lows], axis=1).reshape(-1, len(steps))
-        table = np.vstack([prints.formulas, columns, *levels])
+        table = np.vstack([prints.formulas, columns, *bins])
         table = table[:, np.lexsort(table[::-1])]
         table[0] = np.diff(table[0], prepend=0)
         byte_rows = table.astype("<u4", order="C").view(np.uint8).reshape(len(table), -1, 4).mT
@@ -89,9 +89,9 @@ class LearnedRows(Settings):
         )
 
     def unpacked(self) -> _Rows:
-        """Return the formulas, shapes and levels that `packed` holds."""
-        first_level = 1 + 3 * len(WAVES)
-        shape = (first_level + len(self.quantiles), 4, self.count)
+        """Return the formulas, shapes and bins that `packed` holds."""
+        first_bin = 1 + 3 * len(WAVES)
+        shape = (first_bin + len(self.quantiles), 4, self.count)
         try:
             raw = zlib.decompressobj().decompress(
                 base64.b64decode(self.packed), math.prod(shape) + 1
@@ -101,17 +101,17 @@ class LearnedRows(Settings):
             raise GnnzooError("the model's record of the rows that it learned is damaged") from None
         table = np.ascontiguousarray(byte_rows.mT).view("<u4")[..., 0].astype(np.int64)
         formulas = np.cumsum(table[0])
-        means, above, below = table[1:first_level].reshape(len(WAVES), 3, -1).swapaxes(0, 1)
+        means, above, below = table[1:first_bin].reshape(len(WAVES), 3, -1).swapaxes(0, 1)
         steps = np.stack([means, means + above, means - below], axis=1).reshape(-1, self.count)
         shapes = steps.T * _steps(formulas) - OFFSET
-        return _Rows(formulas, shapes, table[first_level:].clip(max=LEVELS))
+        return _Rows(formulas, shapes, table[first_bin:].clip(max=BINS))
 
 
 def remember(
     earlier: Sequence[LearnedRows], train_set: "StructureDataset"
 ) -> tuple[LearnedRows, ...]:
     """Return the ancestors' records `earlier`, followed by that of the training set."""
-    rows, sizes = train_set.row_indices, _sizes(train_set.structures.materials)
+    rows, sizes = train_set.row_indices, atom_counts(train_set.structures.materials)
     numbers = {
         target.name: (target.kind.row_numbers(labels) / (sizes if target.extensive else 1))[rows]
         for target, labels in train_set.labels.items()
@@ -142,15 +142,15 @@ def seen_labels(
         )
         for target in targets
     }
-    prints, sizes = fingerprints(data.materials, workers), _sizes(data.materials)
+    prints, sizes = fingerprints(data.materials, workers), atom_counts(data.materials)
     for record in records:
         learned = record.unpacked()
         matches = _near_copies(learned, prints, tightening_for(targets))
-        for (name, quantiles), levels in zip(record.quantiles.items(), learned.levels, strict=True):
+        for (name, quantiles), bins in zip(record.quantiles.items(), learned.bins, strict=True):
             for target, values in numbers.items():
-                labelled = (levels[matches.learned_rows] > 0) & ~np.isnan(values[matches.rows])
+                labelled = (bins[matches.learned_rows] > 0) & ~np.isnan(values[matches.rows])
                 rows, learned_rows, is_copy = (field[labelled] for field in matches)
-                theirs = _Column(name, np.array(quantiles), levels[learned_rows], record.count)
+                theirs = _Column(name, np.array(quantiles), bins[learned_rows], record.count)
                 # Either side may have been given for the cell or for an atom.
                 forms = [values[rows]]
                 if not target.kind.is_categorical:
@@ -199,15 +199,15 @@ class _Column(NamedTuple):
 
     name: str
     quantiles: np.ndarray
-    levels: np.ndarray
+    bins: np.ndarray
     record_rows: int
 
     def holds(self, values: np.ndarray) -> np.ndarray:
-        """Return whether each value lies at its row's level."""
-        low = self.quantiles.take(self.levels - 1, mode="clip")
+        """Return whether each value lies in its row's bin."""
+        low = self.quantiles.take(self.bins - 1, mode="clip")
         # Few labels, or few different ones, were kept exactly.
-        has_all = self.record_rows <= LEVELS or len(self.quantiles) < LEVELS // 4
-        high = low if has_all else self.quantiles.take(self.levels, mode="clip")
+        has_all = self.record_rows <= BINS or len(self.quantiles) < BINS // 4
+        high = low if has_all else self.quantiles.take(self.bins, mode="clip")
         # For rounding. It follows the smaller gaps, as labels may lie in clusters far apart.
         gaps = np.diff(self.quantiles)
         slack = np.quantile(gaps, 0.25) / 10 if len(gaps) else 1e-3 * np.abs(low)
@@ -226,14 +226,14 @@ def _same_property(
     is_rough = target.kind.purpose == "potential" or not target.kind.is_single
     if same_name and (is_rough or len(pairs) < MIN_ROWS_TO_COMPARE):
         return True
-    levels, columns = theirs.levels[pairs], [form[pairs] for form in forms]
+    bins, columns = theirs.bins[pairs], [form[pairs] for form in forms]
     if target.kind.is_categorical:  # their order follows from their names, and means nothing
         classes = np.unique(columns[0], return_inverse=True)[1]
-        columns = [(np.bincount(classes, levels) / np.bincount(classes))[classes]]
+        columns = [(np.bincount(classes, bins) / np.bincount(classes))[classes]]
     elif any(theirs.holds(form)[pairs].mean() >= SAME_PROPERTY for form in forms):
         return True  # equal values tell even for a single row
     limit = OTHER_PROPERTY if same_name else SAME_PROPERTY
-    return any(_concordance(levels, _levels(x, _quantiles(x))) >= limit for x in columns)
+    return any(_concordance(bins, _bins(x, _quantiles(x))) >= limit for x in columns)
 
 
 def _concordance(first: np.ndarray, second: np.ndarray) -> float:
@@ -242,17 +242,13 @@ def _concordance(first: np.ndarray, second: np.ndarray) -> float:
     Among the pairs of rows that tie in neither, gamma is the share that both put in the same order,
     less the share that they put in opposite orders.
     """
-    table = np.zeros((LEVELS + 1, LEVELS + 1))
+    table = np.zeros((BINS + 1, BINS + 1))
     np.add.at(table, (first, second), 1)
-    signs = np.sign(np.subtract.outer(np.arange(LEVELS + 1), np.arange(LEVELS + 1)))
+    signs = np.sign(np.subtract.outer(np.arange(BINS + 1), np.arange(BINS + 1)))
     net, untied = ((table * (s @ table @ s.T)).sum() / 2 for s in (signs, np.abs(signs)))
     spreads = [1 - ((table.sum(axis) / len(first)) ** 3).sum() for axis in (0, 1)]
     by_chance = np.sqrt(len(first) ** 3 / 9 * max(spreads[0] * spreads[1], 0))
     return abs(net) / untied if untied and abs(net) > 3 * by_chance else 0.0
-
-
-def _sizes(materials: Sequence[Material]) -> np.ndarray:
-    return np.array([material.atom_count for material in materials])
 
 
 def _steps(formulas: np.ndarray) -> np.ndarray:
@@ -265,13 +261,13 @@ def _repeats(formulas: np.ndarray) -> np.ndarray:
 
 
 def _quantiles(values: np.ndarray) -> np.ndarray:
-    """Return all different values if they are few, and otherwise `LEVELS` quantiles."""
+    """Return all different values if they are few, and otherwise `BINS` quantiles."""
     known = values[~np.isnan(values)]
     different = np.unique(known)
-    if len(different) <= LEVELS:
+    if len(different) <= BINS:
         return different
-    return np.unique(np.quantile(known, np.linspace(0, 1, LEVELS), method="lower"))
+    return np.unique(np.quantile(known, np.linspace(0, 1, BINS), method="lower"))
 
 
-def _levels(values: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+def _bins(values: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(values), 0, np.searchsorted(quantiles, values, side="right"))

@@ -31,9 +31,7 @@ class SiteRows(NamedTuple):
     fractional: np.ndarray  # [rows, 3]
     occupancies: np.ndarray  # [rows]
     notes: tuple[str, ...]
-    implicit_hydrogen_site: (
-        str  # a site that is said to carry hydrogens, in a file that places none
-    )
+    implicit_hydrogen_site: str  # one that is said to carry hydrogens, where none is placed
     columns: dict[str, np.ndarray]  # of masses, if a site is D or T
 
 

@@ -113,7 +113,7 @@ class Block(nn.Module):
 
 
 def _element_table() -> np.ndarray:
-    """Properties only, with no vector of an element's own, so rare elements borrow from others."""
+    """Return the elements' properties. Unlike learned vectors, they carry over to rare ones."""
     counts = ("group", "period", "valence_electrons")
     plain = ("electronegativity", "covalent_radius", "electron_affinity")
     wide = ("mass", "ionization_energy", "molar_volume")

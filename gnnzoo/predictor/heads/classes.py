@@ -17,7 +17,9 @@ class ClassesHead(DenseHead):
     def decode(self, outputs: Tensor, batch: BaseGraph) -> Tensor:
         return outputs.to(batch["cell_size"].dtype).softmax(dim=1)
 
-    def loss(self, outputs: Tensor, labels: Tensor, batch: BaseGraph, of: ErrorLoss) -> Tensor:
+    def loss(
+        self, outputs: Tensor, labels: Tensor, batch: BaseGraph, error_loss: ErrorLoss
+    ) -> Tensor:
         return functional.cross_entropy(outputs, labels.long(), reduction="none")
 
     def metric(self, outputs: Tensor, labels: Tensor, batch: BaseGraph) -> Tensor:

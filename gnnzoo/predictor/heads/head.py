@@ -13,7 +13,7 @@ from gnnzoo.predictor.card import Card
 from gnnzoo.targets.record import Scaling
 from gnnzoo.targets.target import Target
 
-ErrorLoss = Callable[[Tensor], Tensor]  # of each error, such as `torch.abs`
+ErrorLoss = Callable[[Tensor], Tensor]  # from errors to their losses, such as `torch.abs`
 
 
 class HeadSetup(NamedTuple):
@@ -77,9 +77,11 @@ class Head(nn.Module):
             values = values.clamp(min=target.minimum)
         return values if self._is_vector else values[:, 0]
 
-    def loss(self, outputs: Tensor, labels: Tensor, batch: BaseGraph, of: ErrorLoss) -> Tensor:
-        """Return each row's loss [rows]. `of` is the recipe's loss of an error."""
-        losses = of(self.errors(outputs, labels, batch))
+    def loss(
+        self, outputs: Tensor, labels: Tensor, batch: BaseGraph, error_loss: ErrorLoss
+    ) -> Tensor:
+        """Return each row's loss [rows]. `error_loss` is the recipe's, such as L1."""
+        losses = error_loss(self.errors(outputs, labels, batch))
         return losses.mean(dim=1) if self._is_vector else losses.view(-1)
 
     def loss_weights(self, weights: Tensor, batch: BaseGraph) -> Tensor:

@@ -51,7 +51,7 @@ class EnergyHead(DenseHead):
         return EnergyOutput(per_atom, graph.mean_atoms(hidden), energies, hidden, encoded)
 
     def _shift_and_scale(self, batch: BaseGraph) -> tuple[Tensor | float, Tensor | float]:
-        """The shift is the mean reference energy of each structure's atoms."""
+        """Return the mean reference energy of each structure's atoms, and the scale."""
         references, sizes = self._group_table(SYMBOLS, batch)[batch["z"], 0], batch["cell_size"]
         totals = torch.zeros_like(sizes).index_add(0, batch["batch"], references)
         return (totals / sizes)[:, None], self.scaling.scale

@@ -80,7 +80,7 @@ def learning_curves(*runs: RunLike, target: str | None = None) -> Figure:
 
 def validation_column(run: RunResults, target: str) -> str:
     """Return the column of `history.csv` that holds the target's validation score."""
-    return f"val_{run.for_target(target).kind.history_metric}/{target}"
+    return run.for_target(target).kind.history_column()
 
 
 def has_curve(run: RunResults, column: str) -> bool:

@@ -68,13 +68,13 @@ def sweep_figure(
     One swept key gives a line, and a grid of two keys a line for each value of the second. More
     keys, or scattered points, get a panel for each key, which shows every point.
     """
-    levels = {key: _levels(points, key) for key in best.values}
-    keys = [key for key in levels if len(levels[key]) > 1] or list(levels)[:1]
-    across, *others = sorted(keys, key=lambda k: (not _are_numbers(levels[k]), -len(levels[k])))
-    if len(others) == 1 and len(levels[others[0]]) > len(PALETTE):
+    swept = {key: _swept_values(points, key) for key in best.values}
+    keys = [key for key in swept if len(swept[key]) > 1] or list(swept)[:1]
+    across, *others = sorted(keys, key=lambda k: (not _are_numbers(swept[k]), -len(swept[k])))
+    if len(others) == 1 and len(swept[others[0]]) > len(PALETTE):
         across, others = others[0], [across]
-    lines = len(levels[others[0]]) if others else 1
-    is_grid = len(points) > 0.6 * lines * len(levels[across])
+    lines = len(swept[others[0]]) if others else 1
+    is_grid = len(points) > 0.6 * lines * len(swept[across])
     has_bars = any(len(point.scores) > 1 for point in points)
     notes = ["mean and standard deviation over runs"] if has_bars else []
     if len(others) <= 1 and lines <= len(PALETTE) and is_grid:
@@ -112,11 +112,11 @@ def sweep_figure(
 def _draw_lines(
     panel: Axes, points: Sequence[SweptPoint], best: SweptPoint, key: str, second: str | None
 ) -> None:
-    values = _levels(points, key)
+    values = _swept_values(points, key)
     place = _scale(panel, key, values)
     is_search = len(values) > 2 * MOST_TICKS or any(point.pruned for point in points)
     is_line = _are_numbers(values) and not is_search
-    groups = _levels(points, second) if second else [None]
+    groups = _swept_values(points, second) if second else [None]
     for index, group in enumerate(groups):
         members = [p for p in points if not second or p.values[second] == group]
         members.sort(key=lambda point: in_order(point.values[key]))
@@ -131,7 +131,7 @@ def _draw_lines(
 
 
 def _draw_scatter(panel: Axes, points: Sequence[SweptPoint], best: SweptPoint, key: str) -> None:
-    place, xs = _scale(panel, key, _levels(points, key)), []
+    place, xs = _scale(panel, key, _swept_values(points, key)), []
     for point in points:
         peers = [other for other in points if other.values[key] == point.values[key]]
         shift = (peers.index(point) - (len(peers) - 1) / 2) * min(0.015, 0.1 / len(peers))
@@ -199,7 +199,7 @@ def _is_log_spaced(values: list[float]) -> bool:
     return bool(log < linear)
 
 
-def _levels(points: Sequence[SweptPoint], key: str) -> list[Any]:
+def _swept_values(points: Sequence[SweptPoint], key: str) -> list[Any]:
     found = {in_order(point.values[key]): point.values[key] for point in points}
     return [found[place] for place in sorted(found)]
 

@@ -17,7 +17,7 @@ from gnnzoo.targets.source import ColumnLabels, LabelColumn
 _VOIGT = ([0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1])
 
 
-class Potential(Kind):
+class _PotentialKind(Kind):
     """What energy, forces and stress share."""
 
     purpose = "potential"
@@ -48,7 +48,7 @@ class Potential(Kind):
         return Scaling(scale=float(np.sqrt(np.nanmean(np.square(forces or 1.0)))) or 1.0)
 
 
-class Energy(Potential):
+class Energy(_PotentialKind):
     """The energy of a whole cell, in eV."""
 
     name = "energy"
@@ -71,7 +71,7 @@ class Energy(Potential):
         return _with_references(scaling, materials, residuals())
 
 
-class Forces(Potential):
+class Forces(_PotentialKind):
     """The force on each atom, in eV/A."""
 
     name = "forces"
@@ -81,7 +81,7 @@ class Forces(Potential):
         return ("x", "y", "z")
 
 
-class Stress(Potential):
+class Stress(_PotentialKind):
     """The stress of a cell in Voigt order, in eV/A^3; positive under tension."""
 
     name = "stress"

@@ -46,7 +46,7 @@ def with_usual_names(
     `settings` are the user's, by target. Labels that contradict each other are refused.
     """
     by_name = {name.casefold(): options for name, options in settings.items()}
-    given = {role: by_name.get(_target_of(role), TargetConfig()) for role in keys}
+    given = {role: by_name.get(target_of(role), TargetConfig()) for role in keys}
     # A file may give some frames a stress and others a virial. The settings are of the first key.
     keys = {**keys, **other_stress_key(source.table, keys)}
     cells = {role: _converted(source, keys, role, given) for role in keys}
@@ -62,7 +62,8 @@ def with_usual_names(
     return source, list(cells)
 
 
-def _target_of(role: str) -> str:
+def target_of(role: str) -> str:
+    """Return the name of the target that a role gives: a virial is learned as a stress."""
     return "stress" if role == "virial" else role
 
 
@@ -81,7 +82,7 @@ def _converted(
         factors = unit_factors(source, keys[role], units, _USUAL_UNITS[role][0])
     except GnnzooError as error:
         raise GnnzooError(
-            f"{error}; state it with the setting targets.{_target_of(role)}.unit=UNIT, such as "
+            f"{error}; state it with the setting targets.{target_of(role)}.unit=UNIT, such as "
             f"{', '.join(_USUAL_UNITS[role][:3])}"
         ) from None
     factors = factors * (options.sign or 1)
@@ -162,11 +163,11 @@ def _check(
     keys: Mapping[str, str],
     given: Mapping[str, TargetConfig],
 ) -> None:
-    unchecked = {_target_of(role) for role, options in given.items() if options.check is False}
+    unchecked = {target_of(role) for role, options in given.items() if options.check is False}
     needed = needed_factors(frames)
-    factors = {role: x for role, x in needed.items() if _target_of(role) not in unchecked}
+    factors = {role: x for role, x in needed.items() if target_of(role) not in unchecked}
     faults = [_disagreement(role, factors, keys, given) for role in factors]
-    suspects = [_target_of(role) for role in factors]
+    suspects = [target_of(role) for role in factors]
     if not faults and "forces" not in unchecked and (force := impossible_force(frames)):
         suspects.append("forces")
         faults.append(
@@ -196,7 +197,7 @@ def _disagreement(
     given: Mapping[str, TargetConfig],
 ) -> str:
     """Return what is wrong with a label that needs `factors[role]`, and how to mend it."""
-    factor, name = factors[role], _target_of(role)
+    factor, name = factors[role], target_of(role)
     wrong_sign, wrong_size = factor < 0, abs(np.log(abs(factor))) > 0.3
     what = " and ".join(word for word, so in (("sign", wrong_sign), ("size", wrong_size)) if so)
     text = (

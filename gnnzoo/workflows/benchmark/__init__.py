@@ -17,9 +17,9 @@ from gnnzoo.parallel import available_cores
 from gnnzoo.progress import log
 from gnnzoo.report.page import check_report, write_report
 from gnnzoo.runs.execute import execute
-from gnnzoo.runs.folder import FOREVER, RUN_FILE, RunFolder
+from gnnzoo.runs.folder import FOREVER, RunFolder
 from gnnzoo.runs.parent import Parent
-from gnnzoo.runs.records import PREDICTIONS_FILE, SUMMARY_FILE, Summary
+from gnnzoo.runs.records import PREDICTIONS_FILE, RUN_FILE, SUMMARY_FILE, Summary
 from gnnzoo.runs.run import LearnerConfig, Run, make_learner, run_inputs
 from gnnzoo.train.configure import user_settings
 from gnnzoo.workflows.benchmark import protocol

@@ -14,8 +14,9 @@ from gnnzoo.data.splits import Split, SplitConfig, random_splits
 from gnnzoo.data.splits.duplicates import near_copy_groups
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.matbench.tasks import CV_FOLDS, Task
+from gnnzoo.models.registry import FOREST
 from gnnzoo.progress import log
-from gnnzoo.runs.forest import FOREST, ForestConfig
+from gnnzoo.runs.forest import ForestConfig
 from gnnzoo.runs.parent import Parent
 from gnnzoo.runs.run import LearnerConfig, make_learner
 from gnnzoo.train.configure import configure

@@ -11,12 +11,13 @@ from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.stream import Chunk, reason_for
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike
-from gnnzoo.predictor.inference import NOT_FINITE, Prediction, check_device, infer
+from gnnzoo.predictor.inference import NOT_FINITE, check_device, infer
 from gnnzoo.predictor.memory import check_memory
 from gnnzoo.predictor.predictor import Predictor, load
 from gnnzoo.structures.material import Material
 from gnnzoo.tables.writing import check_unique
 from gnnzoo.targets.columns import target_cells, target_columns
+from gnnzoo.targets.scores import Prediction
 from gnnzoo.targets.target import Target
 from gnnzoo.workflows.output import Row
 

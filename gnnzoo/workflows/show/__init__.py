@@ -36,7 +36,7 @@ from gnnzoo.workflows.show.oversmoothing import (
 )
 from gnnzoo.workflows.show.picture import graph_figure
 
-FORMATS = ("png", "svg", "pdf")
+PICTURE_FORMATS = ("png", "svg", "pdf")
 Model = PathLike | Predictor | None
 
 
@@ -98,7 +98,7 @@ def show(
     """
     guard = WriteGuard(overwrite, [structure, model, config, *plugin_files()])
     if out is not None:
-        if Path(out).suffix[1:].lower() not in FORMATS:
+        if Path(out).suffix[1:].lower() not in PICTURE_FORMATS:
             raise GnnzooError(f"the picture {out} must be a file that ends in .png, .svg or .pdf")
         guard.check(Path(out), "show")
     found = inspect(structure, model, config=config, settings=settings)

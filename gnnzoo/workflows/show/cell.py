@@ -97,7 +97,7 @@ def class_letters(index: int) -> str:
 
 
 def _near_its_cell(geometry: Geometry) -> Geometry:
-    """Only atoms far outside are moved in, since wrapping all would tear a molecule apart."""
+    """Return the geometry with atoms far outside moved in. Wrapping all would tear molecules."""
     basis = geometry.cell * np.array(geometry.periodic)[:, None]
     fractional = geometry.positions @ np.linalg.pinv(basis)
     cells = np.where(np.abs(fractional - 0.5) > 1, np.floor(fractional), 0)

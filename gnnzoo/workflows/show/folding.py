@@ -66,7 +66,7 @@ def _heading(graph: CellGraph) -> str:
 
 
 def _stems(graph: CellGraph, atom: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of each edge into an atom: its length, the count up to it at that length, and its sender."""
+    """Return the length, the stem's height and the sender's element of each edge into an atom."""
     packed = graph.packed
     senders, receivers = packed["edge_index"]
     into = np.flatnonzero(receivers == graph.classes[atom])

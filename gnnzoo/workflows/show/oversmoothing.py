@@ -121,7 +121,7 @@ def layer_features(encoder: Encoder, graph: BaseGraph) -> dict[str, Tensor]:
 
 
 def _passing_messages(calls: Sequence[_Call]) -> list[_Call]:
-    """The outermost modules that take atoms and edges, and give atoms."""
+    """Return the outermost modules that take atoms and edges, and give atoms."""
     layers = []
     for call in calls:
         inner = _passing_messages(call.inner)
@@ -133,7 +133,7 @@ def _passing_messages(calls: Sequence[_Call]) -> list[_Call]:
 
 
 def _first_stack(calls: Sequence[_Call], lists: Sequence[list[nn.Module]]) -> list[_Call]:
-    """For an encoder that passes messages itself: the first ModuleList that reads atoms."""
+    """Return the calls of the first ModuleList that reads atoms, where no layer takes edges."""
     reading = [call for call in calls if call.reads is not None]
     for call in reading:
         for members in lists:

@@ -152,7 +152,7 @@ def _draw_neighbourhoods(
 def _scene(
     graph: CellGraph, colours: ScalarMappable, atoms: np.ndarray, chosen: np.ndarray
 ) -> Scene:
-    """`atoms`, which ascend, and the `chosen` edges into them, each with a ball for its sender."""
+    """Return the scene of `atoms`, which ascend, the `chosen` edges into them and their senders."""
     geometry, edges = graph.geometry, graph.edges.select(chosen)
     ends = geometry.positions[edges.receivers] + edges.vectors
     shifts = (ends - geometry.positions[edges.senders]) @ np.linalg.pinv(

@@ -141,7 +141,7 @@ def glyphs(letters: str) -> Path:
 
 
 def _upright(geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
-    """Up is a crystal's longest axis and a slab's normal; a molecule lies on its side."""
+    """Return the directions up and sideways. Up is a crystal's longest axis or a slab's normal."""
     basis = geometry.cell[list(geometry.periodic)]
     if len(basis) == 2:
         up, side = np.cross(*basis), basis[0]

@@ -11,8 +11,9 @@ from gnnzoo.matbench.tasks import COMPOSITION_TASKS, TASKS, get_task
 from gnnzoo.parallel import available_cores
 from gnnzoo.progress import log
 from gnnzoo.runs.execute import Runnable, execute
-from gnnzoo.runs.folder import ANOTHER_OUT, RUN_FILE, SKIPPED_FILE, RunFolder
+from gnnzoo.runs.folder import ANOTHER_OUT, SKIPPED_FILE, RunFolder
 from gnnzoo.runs.parent import Parent
+from gnnzoo.runs.records import RUN_FILE
 from gnnzoo.runs.run import run_inputs
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.config_files import format_assignments
@@ -36,8 +37,8 @@ from gnnzoo.workflows.sweep.runs import (
     read_outcomes,
 )
 from gnnzoo.workflows.sweep.search import TRIALS_FILE, Search, import_optuna
-from gnnzoo.workflows.sweep.space import GRID, RANGES, Point, Space, resolved_point
-from gnnzoo.workflows.training_data import TargetNames
+from gnnzoo.workflows.sweep.space import GRID, RANGES, Space, resolved_point
+from gnnzoo.workflows.training_data import Point, TargetNames
 
 DEFAULT_TRIALS = 20
 

@@ -57,7 +57,7 @@ class Criterion:
     def running_error(self, epoch: Mapping[str, float]) -> float:
         """Return an estimate of the score from one row of the history. Lower is always better."""
         errors = [
-            target.kind.history_error(epoch[f"val_{target.kind.history_metric}/{target.name}"])
+            target.kind.history_error(epoch[target.kind.history_column()])
             for target in self.targets
         ]
         return geometric_mean(errors) if all(map(math.isfinite, errors)) else math.inf

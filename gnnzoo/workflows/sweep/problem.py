@@ -25,8 +25,7 @@ from gnnzoo.train.trainer import Devices
 from gnnzoo.workflows.benchmark import protocol
 from gnnzoo.workflows.fit import assign_rows
 from gnnzoo.workflows.sweep.criterion import Criterion
-from gnnzoo.workflows.sweep.space import Point
-from gnnzoo.workflows.training_data import TargetNames, TrainingData, read_training_data
+from gnnzoo.workflows.training_data import Point, TargetNames, TrainingData, read_training_data
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from gnnzoo.train.config import RunConfig
 from gnnzoo.train.config_files import format_assignments
 from gnnzoo.workflows.sweep.criterion import Criterion
 from gnnzoo.workflows.sweep.problem import Problem
-from gnnzoo.workflows.sweep.space import Point
+from gnnzoo.workflows.training_data import Point
 
 RUN_FOLDERS = "runs/*/*"
 OUTCOME_FILE = "outcome.json"
@@ -32,7 +32,7 @@ Pruner = Callable[[float, float], bool]
 
 
 class Repeat(NamedTuple):
-    """One of the runs that each point gets."""
+    """The fold and the seed of one of the runs that each point gets."""
 
     cv_fold: int | None  # of a Matbench task
     seed: int

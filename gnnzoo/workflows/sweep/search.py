@@ -33,7 +33,8 @@ from gnnzoo.workflows.sweep.runs import (
     read_outcomes,
     run_name,
 )
-from gnnzoo.workflows.sweep.space import RANGES, Point, Space
+from gnnzoo.workflows.sweep.space import RANGES, Space
+from gnnzoo.workflows.training_data import Point
 
 TRIALS_FILE = "trials.json"
 RANDOM_TRIALS = 6  # before the sampler goes by the scores

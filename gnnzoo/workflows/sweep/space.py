@@ -10,9 +10,9 @@ import numpy as np
 
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.train.config import RunConfig
-from gnnzoo.train.config_files import flatten, parse_assignments
+from gnnzoo.train.config_files import flatten
+from gnnzoo.workflows.training_data import Point
 
-Point = dict[str, Any]  # a value for each swept key
 GRID, RANGES = option("grid"), option("ranges", "--range")  # for messages
 
 
@@ -39,7 +39,7 @@ class Space:
         keys = [_sweepable(key) for key in (*grid, *ranges)]
         if not keys:
             raise GnnzooError(f"say what to vary, with {GRID} or {RANGES}")
-        _refuse_repeats(keys)
+        refuse_repeats(keys)
         return cls(
             {_sweepable(key): _values(key, values) for key, values in grid.items()},
             {_sweepable(key): _range(key, ends) for key, ends in ranges.items()},
@@ -76,36 +76,8 @@ def resolved_point(point: Point, config: RunConfig) -> Point:
     return {key: resolved.get(key, by_lower_case.get(key.casefold())) for key in point}
 
 
-def parse_grid(texts: Sequence[str]) -> dict[str, list[Any]]:
-    """Return the grid for texts like `key=a,b`. As with `--set`, a value may be a list: `[8,8]`."""
-    grid = {}
-    for key, text in _split_at_equals(texts, "--grid takes key=a,b, as in model.depth=1,2,3"):
-        try:
-            grid[key] = parse_assignments([f"values=[{text}]"])["values"]
-        except GnnzooError:
-            raise GnnzooError(f"--grid {key}: cannot read the values {text!r}") from None
-    return grid
-
-
-def parse_ranges(texts: Sequence[str]) -> dict[str, tuple[Any, ...]]:
-    """Return the ranges for texts like `key=low:high` or `key=low:high:log`."""
-    usage = "--range takes key=low:high or key=low:high:log"
-    return {
-        key: tuple(parse_assignments([f"{key}={part}"])[key] for part in text.split(":"))
-        for key, text in _split_at_equals(texts, usage)
-    }
-
-
-def _split_at_equals(texts: Sequence[str], usage: str) -> list[tuple[str, str]]:
-    for text in texts:
-        if "=" not in text:
-            raise GnnzooError(f"{usage}, not {text!r}")
-    sides = [(key.strip(), rest) for key, _, rest in (text.partition("=") for text in texts)]
-    _refuse_repeats([key for key, _ in sides])
-    return sides
-
-
-def _refuse_repeats(keys: Sequence[str]) -> None:
+def refuse_repeats(keys: Sequence[str]) -> None:
+    """Raise a GnnzooError if a key is swept more than once."""
     for key in keys:
         if keys.count(key) > 1:
             raise GnnzooError(f"{key} is swept twice; give all its values at once")

@@ -94,7 +94,7 @@ class GatedConvolution(nn.Module):
     def plain(
         self, atoms: Tensor, edges: Tensor, index: Tensor, atom_weight: Tensor, edge_weight: Tensor
     ) -> Tensor:
-        """The definition, which the fused kernels must equal."""
+        """Return the convolution in plain torch. The fused kernels must equal this."""
         receivers = index[1]
         if self.edge_norm.training:
             joined = self.linear(atoms, edges, index)
