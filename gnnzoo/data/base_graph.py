@@ -6,7 +6,7 @@ importing PyG takes longer than all the rest of predicting one structure.
 
 import operator
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
@@ -23,7 +23,7 @@ from gnnzoo.nn.reductions import maximum, weighted_mean, weighted_sum
 class Origin:
     """What a graph was made for. It travels with the graph, so that another model can refuse it."""
 
-    graph: GraphSpec
+    graph: GraphSpec = field(repr=False)  # it would fill the screen whenever a graph is printed
     targets: tuple[str, ...] = ()
 
 

@@ -236,3 +236,13 @@ class StructureDataset(InMemoryDataset):
             "cell": np.array([x.cell for x in geometries], np.float32),
             "pbc": np.array([x.periodic for x in geometries]),
         }
+
+
+def check_is_dataset(*datasets: object) -> None:
+    """Raise a GnnzooError unless each is a `StructureDataset`, or None."""
+    for dataset in datasets:
+        if not isinstance(dataset, StructureDataset | None):
+            raise GnnzooError(
+                f"expected a gnnzoo.StructureDataset, not a {type(dataset).__name__}; take a part "
+                "of one with dataset.rows(indices)"
+            )

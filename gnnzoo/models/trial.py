@@ -48,14 +48,14 @@ def trial_run(encoder: Encoder, spec: GraphSpec) -> Features:
     for name in spec.fields:
         if not isinstance(getattr(_as_pyg(graph) if encoder.needs_pyg else graph, name), Tensor):
             raise GnnzooError(f"the field name {name!r} is taken by an attribute of gnnzoo.Graph")
-    return _evaluate(encoder, graph)
+    return encode_for_checks(encoder, graph)
 
 
 def encoder_fingerprint(encoder: Encoder, spec: GraphSpec) -> list[float]:
     """Return a few numbers that change with whatever the encoder computes."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        features = _evaluate(encoder, _fingerprint_graph(spec))
+        features = encode_for_checks(encoder, _fingerprint_graph(spec))
     outputs = (features.atoms, features.structure, features.edges)
     parts = [x.flatten().cpu() for x in outputs if x is not None]
     values = torch.cat(parts).double().nan_to_num().numpy()
@@ -85,7 +85,8 @@ def _as_pyg(graph: BaseGraph) -> BaseGraph:
     return as_batch(graph) if isinstance(graph, PlainGraph) else graph
 
 
-def _evaluate(encoder: Encoder, graph: PlainGraph) -> Features:
+def encode_for_checks(encoder: Encoder, graph: PlainGraph) -> Features:
+    """Return the features in evaluation mode. Any failure is a GnnzooError that says where."""
     modes = [(module, module.training) for module in encoder.modules()]
     if (parameter := next(encoder.parameters(), None)) is not None:
         graph = graph.to(parameter.device)
@@ -95,7 +96,13 @@ def _evaluate(encoder: Encoder, graph: PlainGraph) -> Features:
     except GnnzooError:
         raise
     except Exception as error:
-        raise GnnzooError(f"{type(encoder).__name__} failed: {describe_error(error)}") from error
+        message = f"{type(encoder).__name__} failed: {describe_error(error)}"
+        if "NoneType" in str(error):
+            message += (
+                ". In an encoder's graph x, edge_attr and pos are None, as is any field that its "
+                "GraphSpec leaves out; gnnzoo.register_field adds further inputs"
+            )
+        raise GnnzooError(message) from error
     finally:
         for module, training in modes:
             module.training = training

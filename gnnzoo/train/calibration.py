@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gnnzoo.data.dataset import StructureDataset
+from gnnzoo.data.dataset import StructureDataset, check_is_dataset
 from gnnzoo.errors import GnnzooError
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.card import Calibration
@@ -16,6 +16,7 @@ from gnnzoo.predictor.labels import graph_of_each, labels_of
 from gnnzoo.predictor.network import Network
 from gnnzoo.progress import log
 from gnnzoo.targets.target import Target
+from gnnzoo.train.edited_graphs import check_edits
 from gnnzoo.train.unrelaxed import distorted_copy
 
 # The most values that calibration reads. More would cost time and memory, and change little.
@@ -49,6 +50,9 @@ def calibrate(
         unrelaxed: Whether the model was trained with `train.unrelaxed`. The held-out structures
             are then distorted in the same ways, so that the intervals hold for rough cells too.
     """
+    check_is_dataset(train_set, held_out)
+    for dataset in (train_set, held_out):
+        check_edits(dataset, model.encoder)
     same_rows = np.intersect1d(train_set.row_indices, held_out.row_indices)
     if train_set.store is held_out.store and len(same_rows):
         raise GnnzooError("intervals must be calibrated on rows that the model was not trained on")

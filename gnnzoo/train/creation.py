@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gnnzoo.data.dataset import StructureDataset
+from gnnzoo.data.dataset import StructureDataset, check_is_dataset
 from gnnzoo.data.splits.learned import remember
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
@@ -17,6 +17,7 @@ from gnnzoo.structures.material import Material
 from gnnzoo.targets.record import Scaling
 from gnnzoo.targets.target import Target, with_learned_types
 from gnnzoo.train.config import RunConfig
+from gnnzoo.train.edited_graphs import check_edits
 from gnnzoo.train.inheritance import inherited_head
 
 
@@ -35,6 +36,7 @@ def create(
     Returns:
         The model. Its other weights are random, and follow from `config.train.seed`.
     """
+    check_is_dataset(train_set)
     if not train_set.targets:
         raise GnnzooError("the training set has no labels")
     kept = [inherited_head(t, parent, train_set) if parent else None for t in train_set.targets]
@@ -61,6 +63,7 @@ def create(
         model.take_weights(parent, heads)
         for index in heads:
             _adapt_scaling(model, index, train_set)
+    check_edits(train_set, model.encoder)
     return model
 
 

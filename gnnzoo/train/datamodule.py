@@ -10,7 +10,7 @@ import torch
 from lightning.pytorch import LightningDataModule
 from torch_geometric.data import Batch
 
-from gnnzoo.data.dataset import StructureDataset
+from gnnzoo.data.dataset import StructureDataset, check_is_dataset
 from gnnzoo.data.graph import Graph, as_batch
 from gnnzoo.data.store import GraphStore
 from gnnzoo.errors import GnnzooError
@@ -64,6 +64,7 @@ class GraphDataModule(LightningDataModule):
         unrelaxed: bool = False,
     ) -> None:
         super().__init__()
+        check_is_dataset(train, validation, test)
         self.train_set, self.validation_set, self.test_set = train, validation, test
         self.batch_size, self.seed, self.unrelaxed = batch_size, seed, unrelaxed
         self._resident: dict[int, GraphStore] = {}
