@@ -35,3 +35,8 @@ def progress_bar(
     with Progress(console=console, transient=True, disable=not show, redirect_stdout=False) as bar:
         task = bar.add_task(description.replace("[", r"\["), total=total)
         yield lambda amount: bar.advance(task, amount)
+
+
+def counted(number: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 atom" or "1,024 atoms"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -126,7 +126,9 @@ def _from_ase(atoms: Any) -> Material:
     info = dict(atoms.info)
     arrays = {k: v.copy() for k, v in atoms.arrays.items() if k not in ("numbers", "positions")}
     for name, value in _stored_results(atoms).items():
-        (arrays if name in PER_ATOM_RESULTS else info)[name] = (
+        # ASE's XYZ reader also puts a column that is named like a total among the results.
+        is_column = name in ("energy", "magmom") and np.shape(value)[:1] == (len(atoms),)
+        (arrays if is_column or name in PER_ATOM_RESULTS else info)[name] = (
             value.copy() if isinstance(value, np.ndarray) else value
         )
     # Only FixAtoms is asked for its content: not every constraint can give it.

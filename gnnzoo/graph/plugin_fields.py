@@ -183,6 +183,10 @@ def _cause(error: Exception, material: Material) -> str:
     if isinstance(error, GnnzooError):
         return str(error)
     if isinstance(error, KeyError):
-        held = ", ".join(map(str, [*material.site_properties, *material.properties])) or "none"
-        return f"the structure has no property {error} (it has: {held})"
+        of_sites, of_whole = (
+            ", ".join(map(str, names)) or "none"
+            for names in (material.site_properties, material.properties)
+        )
+        held = f"its site_properties are: {of_sites}; its properties are: {of_whole}"
+        return f"the structure has no property {error} where it was sought ({held})"
     return f"its transform failed: {type(error).__name__}: {error}"

@@ -59,6 +59,11 @@ def run_inputs(data: LabelledData, config: LearnerConfig, parent: Parent | None)
     return {"data": data.sha256(), **make_learner(config, parent).inputs()}
 
 
+def split_hash(split: Split) -> str:
+    """Return the hash of a split's rows, which `run.json` records as the input "split"."""
+    return hashlib.sha256(repr([part.tolist() for part in split]).encode()).hexdigest()
+
+
 @dataclass(frozen=True)
 class Run:
     """The description of one training run. `execute` carries runs out.
@@ -138,8 +143,7 @@ class Run:
 
     @cached_property
     def _inputs(self) -> dict[str, Any]:
-        rows = hashlib.sha256(repr([part.tolist() for part in self.split]).encode()).hexdigest()
-        return run_inputs(self.data, self.config, self.parent) | {"split": rows}
+        return run_inputs(self.data, self.config, self.parent) | {"split": split_hash(self.split)}
 
     @property
     def _outputs(self) -> list[Target]:

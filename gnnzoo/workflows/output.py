@@ -64,6 +64,16 @@ def as_data_frame(columns: Sequence[str], rows: Iterable[Row]) -> "pd.DataFrame"
     return pd.DataFrame(cells)
 
 
+def with_index_of(inputs: Any, table: "pd.DataFrame") -> "pd.DataFrame":
+    """Return `table` with the index of `inputs`, if that is a Series with a cell for each row.
+
+    pandas aligns by index, so `frame["gap"] = table["band_gap"]` would otherwise mix up the rows of
+    a frame that was shuffled or filtered.
+    """
+    is_series = hasattr(inputs, "iloc")
+    return table.set_axis(inputs.index) if is_series and len(inputs) == len(table) else table
+
+
 def guards_for(
     outputs: Iterable[Path], inputs: Iterable[Input], overwrite: bool
 ) -> list[WriteGuard]:

@@ -170,3 +170,12 @@ def test_the_stored_form_never_changes():
 def test_a_damaged_record_is_an_error(gaps):
     with pytest.raises(GnnzooError, match="damaged"):
         gaps[0].model_copy(update={"count": 31}).unpacked()
+
+
+@pytest.mark.parametrize(("repeats", "name"), [(2, "gap"), (2, "renamed"), (10, "gap")])
+def test_a_structure_that_was_learned_with_several_labels_is_known(repeats, name):
+    structures, is_learned = SALTS * repeats, np.tile(LEARNED, repeats)
+    labels = np.random.default_rng(1).uniform(0.5, 6, len(structures))
+    records = record(structures, {"gap": labels}, np.flatnonzero(is_learned))
+    assert seen(records, structures, {name: labels}) == is_learned.tolist()
+    assert not any(seen(records, structures, {"modulus": 100 + labels[::-1]}))

@@ -148,7 +148,10 @@ def test_an_encoder_with_a_field_is_checked_and_shown(plugin):
 @pytest.mark.parametrize(
     ("transform", "message"),
     [
-        (lambda m: m.site_properties["spin"], r"no property 'spin' \(it has: magmom, stability\)"),
+        (
+            lambda m: m.site_properties["spin"],
+            r"'spin'.*site_properties are: magmom; .*: stability\)",
+        ),
         (lambda m: None, "has no value for it"),
         (lambda m: [1, 2], r"the shape \[2\], not \[4\]"),
         (lambda m: [1, 2, np.nan, 4], "missing or infinite"),

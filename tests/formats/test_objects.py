@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from ase import Atoms
+from ase.calculators.singlepoint import SinglePointCalculator
 from ase.neighborlist import neighbor_list
 from pymatgen.core import IStructure, Lattice, Molecule, Structure
 from torch_geometric.data import Batch, Data
@@ -153,3 +154,12 @@ def test_a_pyg_molecule_is_one_structure_wherever_structures_are_taken():
     assert {name: table[name][0] for name in alone} == pytest.approx(alone)
     (entry,) = read_source({"structure": [water], "y": [1.0]}).entries
     assert entry.formula == "H2 O1"
+
+
+def test_a_column_that_ase_takes_for_a_result_stays_with_the_sites():
+    atoms = Atoms("Fe2", [[0, 0, 0], [0, 0, 2]])
+    atoms.calc = SinglePointCalculator(atoms, energy=-1.0)
+    atoms.calc.results["magmom"] = np.array([2.0, -2.0])
+    material = as_material(atoms)
+    assert material.site_properties["magmom"].tolist() == [2, -2]
+    assert material.properties == {"energy": -1.0}

@@ -247,3 +247,12 @@ def test_every_shared_structure_file_gives_what_is_expected(cli, trained, shared
         mine = [row for row in rows if Path(row["id"].partition("@")[0]).name == expected["file"]]
         predicted = [row["formula"] for row in mine if row["y"]]
         assert predicted == [expected["composition"]] * int(expected["structures"])
+
+
+def test_a_table_can_be_assigned_to_the_shuffled_frame_that_it_came_from(trained):
+    frame = pd.DataFrame({"structure": pd.Series(salts(4), dtype=object)}).iloc[[3, 0, 2]].copy()
+    frame["y"] = gnnzoo.predict_table(trained, frame["structure"])["y"]
+    expected = gnnzoo.load(trained).predict(frame["structure"])["y"]
+    np.testing.assert_allclose(frame["y"], expected, atol=1e-3)
+    relaxed = gnnzoo.relax_table("silicon-potential", frame["structure"], steps=0)
+    assert list(relaxed.index) == [3, 0, 2]

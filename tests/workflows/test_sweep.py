@@ -307,3 +307,15 @@ def test_two_keys_are_lines_and_more_are_panels(keys, panels, lines):
     points = [SweptPoint(dict(zip(keys, place, strict=True)), [1.0]) for place in places]
     axes = sweep_figure(points, points[0], "MAE").axes
     assert (len(axes), len(axes[0].containers)) == (panels, lines)
+
+
+def test_runs_on_other_validation_rows_are_shown_but_not_extended():
+    first = sweep({"train.loss": ["l1"]})
+    (path,) = Path("out").glob("runs/*/*/run.json")
+    record = json.loads(path.read_text())
+    record["inputs"]["split"] = "as an older release drew it"
+    path.write_text(json.dumps(record))
+    assert sweep({"train.loss": ["l1"]}).runs == first.runs
+    with pytest.raises(GnnzooError, match="seed_0 was validated on other rows"):
+        sweep({"train.loss": ["l1", "mse"]})
+    assert len(read_csv("out/sweep.csv")) == 1

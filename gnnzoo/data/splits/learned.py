@@ -155,9 +155,11 @@ def seen_labels(
                 forms = [values[rows]]
                 if not target.kind.is_categorical:
                     forms.append((values / sizes)[rows])
-                nearest = np.unique(rows, return_index=True)[1]
-                if len(rows) and _same_property(theirs, target, forms, nearest):
-                    same_label = np.any([theirs.holds(form) for form in forms], axis=0)
+                if not len(rows):
+                    continue
+                same_label = np.any([theirs.holds(form) for form in forms], axis=0)
+                pairs = _pairs_to_compare(theirs, target, rows, is_copy, same_label)
+                if _same_property(theirs, target, forms, pairs):
                     seen[target][rows[is_copy | same_label | relabelled]] = True
     return seen
 
@@ -212,6 +214,24 @@ class _Column(NamedTuple):
         gaps = np.diff(self.quantiles)
         slack = np.quantile(gaps, 0.25) / 10 if len(gaps) else 1e-3 * np.abs(low)
         return (low - slack <= values) & (values <= high + slack)
+
+
+def _pairs_to_compare(
+    theirs: _Column, target: Target, rows: np.ndarray, is_copy: np.ndarray, same_label: np.ndarray
+) -> np.ndarray:
+    """Return one match for each of `rows`: a copy with the row's label, or else the nearest.
+
+    A structure may have been learned with several labels, as of repeated measurements. If the row's
+    is not found among them, the row cannot overrule an equal name, and is left out.
+    """
+    agrees = is_copy & same_label
+    order = np.lexsort((~agrees, rows))  # stable, so the nearest stays first
+    pairs = order[np.unique(rows[order], return_index=True)[1]]
+    if theirs.name.casefold() != target.name.casefold():
+        return pairs
+    labels_of_copies = np.unique(np.column_stack([rows, theirs.bins])[is_copy], axis=0)
+    has_several = np.bincount(labels_of_copies[:, 0], minlength=rows.max() + 1) > 1
+    return pairs[agrees[pairs] | ~has_several[rows[pairs]]]
 
 
 def _same_property(

@@ -16,8 +16,8 @@ from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.parallel import available_cores
 from gnnzoo.predictor.predictor import Predictor
-from gnnzoo.progress import log, progress_bar
-from gnnzoo.workflows.output import CsvOutput, Row, as_data_frame
+from gnnzoo.progress import counted, log, progress_bar
+from gnnzoo.workflows.output import CsvOutput, Row, as_data_frame, with_index_of
 from gnnzoo.workflows.predict.rows import RowPredictor
 
 if TYPE_CHECKING:
@@ -75,10 +75,12 @@ def predict(
     where = "the note column says why"
     if submission and predictor.pair_types and not (full or embeddings):
         columns, rows = submission.table([target.name for target in predictor.targets], rows)
-        where = "their values are empty"
+        where = "the cells are empty"
     output.write(columns, rows)
     if predictor.failures:
-        log.warning("%d structures have no prediction; %s", predictor.failures, where)
+        log.warning(
+            "A value is missing for %s; %s", counted(predictor.failures, "structure"), where
+        )
     return predictor.failures
 
 
@@ -112,11 +114,13 @@ def predict_table(
 
     Returns:
         The columns of `gnnzoo predict`, in the order of the inputs. A structure that fails has
-        NaN for its values, and the reason in `note`.
+        NaN for its values, and the reason in `note`. For a DataFrame's column, the table has that
+        column's index, if there is one row for each of its cells.
     """
     predictor = RowPredictor(as_list(models), device, allow_unseen, embeddings)
     items, _ = list_inputs(inputs, structures, id_column)
-    return as_data_frame(predictor.columns, predicted_rows(predictor, items, relax_with, jobs))
+    table = as_data_frame(predictor.columns, predicted_rows(predictor, items, relax_with, jobs))
+    return with_index_of(inputs, table)
 
 
 def predicted_rows(

@@ -14,7 +14,7 @@ from gnnzoo.formats.to_ase import naming_structure, read_atoms, to_atoms
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.progress import progress_bar
 from gnnzoo.structures.material import Entry
-from gnnzoo.workflows.output import Row, as_data_frame, guards_for
+from gnnzoo.workflows.output import Row, as_data_frame, guards_for, with_index_of
 from gnnzoo.workflows.potentials import load_potential
 from gnnzoo.workflows.relax.files import RelaxedFile, relaxed_names
 from gnnzoo.workflows.relax.optimizer import FMAX, STEPS, Relaxation, RelaxSettings, relax_atoms
@@ -104,7 +104,7 @@ def relax_table(
     Returns:
         A row for each structure, with `id`, `formula`, `converged`, `steps`, `energy` (eV),
         `largest_force` (eV/A), the relative `volume_change`, the written `file`, a `note` that
-        says what went wrong, and the relaxed ASE `atoms`.
+        says what went wrong, and the relaxed ASE `atoms`. A DataFrame's column passes on its index.
     """
     settings = RelaxSettings.of(fmax, steps, fixed_cell)
     items, _ = list_inputs(inputs)
@@ -119,7 +119,7 @@ def relax_table(
                 files[index].write(attempt.relaxation)
                 rows[-1]["file"] = str(files[index].path)
             advance(1)
-    return as_data_frame(COLUMNS, rows)
+    return with_index_of(inputs, as_data_frame(COLUMNS, rows))
 
 
 def is_one_structure(name: str) -> bool:

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation
 
+from gnnzoo.progress import counted
 from gnnzoo.report.figures.canvas import INK, style_axes
 from gnnzoo.workflows.show.cell import CellGraph
 from gnnzoo.workflows.show.scene import element_colour
@@ -45,11 +46,6 @@ def draw_folding(axes: Axes, graph: CellGraph) -> None:
     if not len(graph.fades):
         axes.set_xticks([])
     axes.set_title(_heading(graph), fontsize=9.5, color=INK)
-
-
-def counted(number: int, noun: str) -> str:
-    """Return a count with its noun, such as "1 atom" or "1,024 atoms"."""
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _heading(graph: CellGraph) -> str:

@@ -14,9 +14,10 @@ from matplotlib.lines import Line2D
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.progress import counted
 from gnnzoo.report.figures.canvas import INK, add_colour_bar, add_legend, limits, new_figure
 from gnnzoo.workflows.show.cell import CellGraph, class_letters
-from gnnzoo.workflows.show.folding import counted, draw_folding
+from gnnzoo.workflows.show.folding import draw_folding
 from gnnzoo.workflows.show.oversmoothing import Oversmoothing, draw_smoothing
 from gnnzoo.workflows.show.scene import (
     Scene,

@@ -9,12 +9,12 @@ from gnnzoo.errors import GnnzooError, option, prefixed
 from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.matbench.tasks import COMPOSITION_TASKS, TASKS, get_task
 from gnnzoo.parallel import available_cores
-from gnnzoo.progress import log
+from gnnzoo.progress import counted, log
 from gnnzoo.runs.execute import Runnable, execute
 from gnnzoo.runs.folder import ANOTHER_OUT, SKIPPED_FILE, RunFolder
 from gnnzoo.runs.parent import Parent
 from gnnzoo.runs.records import RUN_FILE
-from gnnzoo.runs.run import run_inputs
+from gnnzoo.runs.run import run_inputs, split_hash
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.config_files import format_assignments
 from gnnzoo.train.configure import user_settings
@@ -35,6 +35,7 @@ from gnnzoo.workflows.sweep.runs import (
     Repeat,
     point_run,
     read_outcomes,
+    run_name,
 )
 from gnnzoo.workflows.sweep.search import TRIALS_FILE, Search, import_optuna
 from gnnzoo.workflows.sweep.space import GRID, RANGES, Space, resolved_point
@@ -142,7 +143,9 @@ def sweep(
                 for point, point_config in zip(points, configs, strict=True)
             ]
             runs = [run for run in every if run.is_missing()]
-        log.info("%s: %d %s to go", folder, len(runs), "trials" if space.ranges else "runs")
+        if runs:
+            _check_same_rows(problem, folder)
+        log.info("%s: %s to go", folder, counted(len(runs), "trial" if space.ranges else "run"))
         try:
             execute(runs, folder.path, jobs=jobs, slurm=slurm)
         except BaseException:
@@ -211,3 +214,15 @@ def _reserve(problem: Problem, first: Point, out: RunFolder) -> None:
     for outcome in {outcome.point.get("model.name"): outcome for outcome in finished}.values():
         run = point_run(problem, outcome.point, config_at(outcome.point), outcome.repeat, out)
         run.folder.check_owner(run.config, run_inputs(run.data, run.config, run.parent))
+
+
+def _check_same_rows(problem: Problem, out: RunFolder) -> None:
+    """Refuse to add runs to those of a release that chose other validation rows."""
+    hashes = {cv_fold: split_hash(split) for cv_fold, split in problem.splits.items()}
+    for outcome in read_outcomes(out.path):
+        folder = out.subfolder(run_name(outcome.point, outcome.repeat))
+        if (owner := folder.owner()) and owner.inputs.get("split") != hashes[outcome.fold]:
+            raise GnnzooError(
+                f"{folder} was validated on other rows than a new run would be, so their scores "
+                f"could not be compared; {ANOTHER_OUT}"
+            )
