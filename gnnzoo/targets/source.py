@@ -1,8 +1,10 @@
 """A column of labels as it stands in its source: its cells, its declared units and its masks."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -34,7 +36,11 @@ class LabelColumn:
 
     @property
     def cells(self) -> list[Any]:
-        """Each row's cell. An array, or the text of one such as `[1, 2]`, comes as a list."""
+        """Each row's cell. An array, or the text of one, comes as a list.
+
+        The items of a flat text such as `[1, 2]` or `[up, down]` stay text, for the kind to read.
+        A nested one such as `[[1, 0], [0, 1]]` is read as JSON.
+        """
         return [_as_list(cell) for cell in self.source.table.columns[self.name]]
 
     def single_values(self) -> tuple[Table, list[int], dict[int, str]]:
@@ -72,6 +78,9 @@ def _as_list(cell: Any) -> Any:
     if isinstance(cell, str) and re.fullmatch(r"\[[^\[\]]*\]", cell):
         parts = cell[1:-1].split("," if "," in cell else None)
         return [part.strip().strip("'\"") for part in parts]
+    if isinstance(cell, str) and re.match(r"\[\s*\[", cell):
+        with suppress(ValueError, RecursionError):  # the kind then reports it as a bad cell
+            return json.loads(cell)
     return list(cell) if isinstance(cell, tuple) else cell
 
 

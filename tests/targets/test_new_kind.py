@@ -8,10 +8,11 @@ import pytest
 import torch
 
 import gnnzoo
+from gnnzoo.data.sources.reading import read_source
 from gnnzoo.predictor import heads
 from gnnzoo.targets import target as registry
 from gnnzoo.targets.kind import Kind
-from gnnzoo.targets.source import ColumnLabels
+from gnnzoo.targets.source import ColumnLabels, LabelColumn
 from tests.samples import TINY, label, read_csv, salts
 
 COLUMNS = ["v_0", "v_1", "v_2"]
@@ -152,3 +153,8 @@ def test_targets_of_the_built_in_kinds_keep_their_stored_form():
         '{"name":"gap","unit":"eV","level":"structure","classes":[],"log":false,"extensive":false,'
         '"minimum":null,"weight":null,"role":null,"types":null,"parts":null}'
     )
+
+
+def test_a_kind_gets_the_text_of_a_matrix_as_lists():
+    source = read_source({"structure": salts(3), "v": ["[[1, 0], [0, 2.5]]", "[1, 2]", "[[1,"]})
+    assert LabelColumn(source, "v", {}).cells == [[[1, 0], [0, 2.5]], ["1", "2"], "[[1,"]
