@@ -68,7 +68,7 @@ def configure(
         purpose: "potential" for energies with forces, "pairs" for values of pairs of atoms, and
             "properties" for anything else.
         same_targets: Whether the parent already predicts all that is to be learned, which lowers
-            the learning rate further.
+            the learning rate further, and keeps the parent's `train.unrelaxed`.
 
     Returns:
         The config, with the sections `model`, `graph`, `readout`, `train`, `split` and `targets`.
@@ -223,12 +223,14 @@ def _architecture_defaults(name: str, purpose: Purpose, given_graph: Mapping[str
 def _parent_defaults(parent: Card, purpose: Purpose, same_targets: bool) -> Sections:
     recipe = TrainConfig.parse(get_architecture(parent.architecture).default_recipe, "train")
     share = SAME_TARGET_RATE if same_targets else NEW_TARGET_RATE
+    was_unrelaxed = parent.recipe.get("unrelaxed", False)
     fine_tuning = {
         "learning_rate": recipe.learning_rate * share,
         "freeze_norm": True,
         "members": parent.members,
-        # Fine-tuning without the distortions would unlearn them.
-        "unrelaxed": purpose == "properties" and parent.recipe.get("unrelaxed", False),
+        # Fine-tuning without the distortions would unlearn them. But a new target may belong to
+        # the geometry as given, as in a strain series.
+        "unrelaxed": same_targets and purpose == "properties" and was_unrelaxed,
     }
     return {
         "model": parent.arguments,

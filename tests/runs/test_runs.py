@@ -178,7 +178,10 @@ def test_a_nan_loss_stops_the_run(cv_folds):
 @pytest.mark.parametrize(
     ("number", "outcome"), [(signal.SIGTERM, SystemExit), (signal.SIGINT, KeyboardInterrupt)]
 )
-def test_a_signal_never_looks_like_success(monkeypatch, number, outcome):
+def test_a_signal_never_looks_like_success(monkeypatch, request, number, outcome):
+    # A shell starts a background job with Ctrl-C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     monkeypatch.setattr(Recorder, "on_train_batch_end", lambda *_: signal.raise_signal(number))
     with pytest.raises(outcome) as stop:
         fit("run")

@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -97,14 +98,16 @@ def test_unrelaxed_is_refused_where_the_geometry_must_stay_as_given():
         gnnzoo.configure("pairnet", settings)
 
 
-def test_unrelaxed_is_inherited_unless_the_child_is_a_potential_or_says_otherwise():
+def test_unrelaxed_is_inherited_only_for_the_parents_own_targets():
     settings = TINY | {"train.unrelaxed": True, "model.envelope": True, "train.epochs": 1}
     parent = gnnzoo.fit(salt_table(12), "y", "schnet", out="parent", settings=settings).card
-    assert gnnzoo.configure(parent=parent).train.unrelaxed
-    assert not gnnzoo.configure(None, {"train.unrelaxed": False}, parent=parent).train.unrelaxed
-    assert not gnnzoo.configure(parent=parent, purpose="potential").train.unrelaxed
+    child = partial(gnnzoo.configure, parent=parent, same_targets=True)
+    assert child().train.unrelaxed
+    assert not child(same_targets=False).train.unrelaxed
+    assert not child(settings={"train.unrelaxed": False}).train.unrelaxed
+    assert not child(purpose="potential").train.unrelaxed
     older = parent.model_copy(update={"recipe": {}})
-    assert not gnnzoo.configure(parent=older).train.unrelaxed
+    assert not child(parent=older).train.unrelaxed
 
 
 def test_an_unfinished_run_from_before_unrelaxed_existed_goes_on():
