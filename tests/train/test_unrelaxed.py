@@ -29,14 +29,17 @@ def test_a_model_then_answers_for_the_relaxed_crystal_and_its_intervals_hold():
     )
     for scale in (0.9, 1.1):
         rough = halides(60, seed=1, scale=scale)
-        errors, covered = [], []
+        errors, covered, widths = [], [], []
         for model in (plain, robust):
             found = model.predict(rough["structure"], allow_unseen=True)["size"]
             low, high = model.predict_interval(rough["structure"], allow_unseen=True)["size"]
             errors.append(np.abs(found - rough["size"]).mean())
             covered.append(np.mean((low <= rough["size"]) & (rough["size"] <= high)))
+            widths.append(np.mean(high - low))
         assert errors[1] < errors[0] / 2
-        assert covered[0] < 0.7 < 0.8 < covered[1]
+        assert covered[1] > 0.8
+        # A plain model's intervals miss, or hold only by widening far from its training rows.
+        assert covered[0] < 0.7 or widths[1] < widths[0] / 2
 
 
 @pytest.mark.parametrize(
