@@ -1,4 +1,4 @@
-"""How far a 0.001 A rattle moves the test predictions of a finished phonons run.
+"""How far a 0.001 A rattle moves the test predictions of the finished folds of a phonons run.
 
 python -m benchmarks.rattle DATA_DIR runs/origami
 """
@@ -25,7 +25,9 @@ def main(data_dir: Path, out: Path) -> None:
     data = load_task(task, data_dir / task.file_name)
     labels, moves, errors = np.array(data.labels[task.target]), [], []
     for fold, rows in enumerate(task.test_rows(labels)):
-        model = gnnzoo.load(out / task.name / f"fold_{fold}")
+        if not (folder := out / task.name / f"fold_{fold}").exists():
+            continue
+        model = gnnzoo.load(folder)
         still = [data.materials[row] for row in rows]
         before, after = (
             model.predict(materials, allow_unseen=True)[task.target.name]
