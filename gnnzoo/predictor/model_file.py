@@ -1,10 +1,11 @@
 """The model file: weights in safetensors, with the card and a checksum as JSON in its metadata."""
 
+import base64
 import hashlib
 import json
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from gnnzoo.predictor.migrations import migrated_arguments
 
 FORMAT_VERSION = 4  # each version only adds keys, so older files read with their defaults
 FIRST_WITH_CHECKSUM = 4
+LEARNED = "card.learned.{}"  # a tensor of bytes, which as text would be a third larger
 BLOCK_BYTES = 4096  # what a disk or a download loses at a time
 DAMAGED = "it is damaged: {}; copy or download it again"
 OVERSIZED = "its card describes a far larger network than its weights hold"
@@ -32,6 +34,9 @@ def write_model_file(path: Path, card: Card, weights: Mapping[str, Tensor]) -> N
     document = {"format_version": FORMAT_VERSION, **card.model_dump(mode="json")}
     # Cloned, since safetensors refuses the shared storage of tied weights.
     tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in weights.items()}
+    for index, record in enumerate(document["learned"]):
+        packed = bytearray(base64.b64decode(record.pop("packed")))
+        tensors[LEARNED.format(index)] = torch.frombuffer(packed, dtype=torch.uint8)
     document["checksum"] = _checksum(document, tensors)
     with replacing(path) as temporary:
         temporary.write_bytes(save(tensors, {"gnnzoo": json.dumps(document)}))
@@ -73,6 +78,10 @@ def read_model_file(path: Path) -> tuple[Card, dict[str, Tensor]]:
     if has_checksum and recorded != _checksum(document, weights):
         raise GnnzooError(DAMAGED.format("its card and weights do not match their checksum"))
     del document["format_version"]
+    with suppress(KeyError, TypeError):  # an older file has them in its card, or has none
+        for index, record in enumerate(document["learned"]):
+            packed = weights.pop(LEARNED.format(index)).numpy().tobytes()
+            record["packed"] = base64.b64encode(packed).decode()
     card = Card.parse(document, "card")
     card = card.model_copy(
         update={"arguments": migrated_arguments(card.architecture, card.arguments)}
