@@ -1,77 +1,109 @@
 """python -m scripts.pretrain NAME DATA
 
-Trains by NAME's recipe in models.toml. Then it records, for the weights in half precision, the
-model's domain, the rows that it learned, its intervals and its scores, and puts it into the
-package. The same command resumes.
+Trains the run that NAME comes from, by its recipe in models.toml. Then it sets the intervals and
+the scores for the weights in half precision, and puts each model of that run into the package.
+The same command resumes.
 """
 
 import argparse
 import csv
 import tomllib
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import gnnzoo
-from gnnzoo.data.sources.reading import DataOptions
-from gnnzoo.data.splits.learned import remember
 from gnnzoo.files import read_json
-from gnnzoo.parallel import available_cores
+from gnnzoo.predictor.domain import NARROWEST_VACUUM, Domain, Measures
 from gnnzoo.predictor.locating import PRETRAINED
 from gnnzoo.train.config_files import parse_assignments
-from gnnzoo.train.configure import user_settings
-from gnnzoo.train.creation import covered_by
 from gnnzoo.workflows.training_data import read_training_data
-from scripts.pretrain.data import Rows, rows_for
+from scripts.pretrain.data import Rows, rows_for, subset
 from scripts.pretrain.held_out import is_held_out, record_held_out
 from scripts.pretrain.scores import held_out_scores
 
 RECIPES = tomllib.loads(Path(__file__).with_name("models.toml").read_text(encoding="utf-8"))
+LOOSEST = 0.004  # the share of mp-114k's crystals, by volume and by contacts, that widen no domain
+TRAINING_SAMPLE = 7000  # calibration reads no more training rows than this
 
 
 def with_only(model: gnnzoo.Predictor, names: list[str]) -> gnnzoo.Predictor:
-    """The model without its intervals, and without the heads that only guided its training."""
-    indices = [index for index, target in enumerate(model.card.targets) if target.name in names]
+    """Return the model with the heads, intervals and scores of the targets `names` alone."""
+    card = model.card
+    indices = [index for index, target in enumerate(card.targets) if target.name in names]
     changes = {
-        "targets": tuple(model.card.targets[index] for index in indices),
-        "scalings": tuple(model.card.scalings[index] for index in indices),
-        "intervals": {},
+        "targets": tuple(card.targets[index] for index in indices),
+        "scalings": tuple(card.scalings[index] for index in indices),
+        "intervals": {name: value for name, value in card.intervals.items() if name in names},
+        "scores": {rows: {n: scores[n] for n in names} for rows, scores in card.scores.items()},
     }
-    kept = gnnzoo.Predictor(model.card.model_copy(update=changes))
+    kept = gnnzoo.Predictor(card.model_copy(update=changes))
     kept.take_weights(model, dict(enumerate(indices)))
+    intervals = dict(zip(card.intervals, model.intervals, strict=True))
+    for name, interval in zip(kept.card.intervals, kept.intervals, strict=True):
+        interval.load_state_dict(intervals[name].state_dict())
     return kept.eval()
 
 
-def describe_from_rows(model: gnnzoo.Predictor, run: dict[str, Any], rows: Rows) -> None:
-    """Set the model's domain, learned rows, intervals and scores, from the rows of its `run`."""
-    parent = gnnzoo.load(run["parent"]) if "parent" in run else None
-    data = read_training_data(
-        rows.train,
-        run.get("targets"),
-        None,
-        user_settings(None, run["settings"]),
-        parent,
-        DataOptions(workers=available_cores()),
-    ).data
+def calibrate(model: gnnzoo.Predictor, run: dict[str, Any], rows: Rows) -> None:
+    """Set the intervals, from the validation rows that are on record, and mp-114k's domain."""
+    table = rows.train
+    if isinstance(table, dict):
+        order = np.random.default_rng(0).permutation(len(table["id"]))
+        wanted = is_held_out(run["data"], "validation", table["id"]) | (order < TRAINING_SAMPLE)
+        table = subset(table, np.flatnonzero(wanted))
+    data = read_training_data(table, run.get("targets"), settings=run["settings"]).data
     held_out = is_held_out(run["data"], "validation", data.ids)
-    if (~held_out).sum() != model.card.split["rows"]["train"]:
-        raise SystemExit(f"these are not the rows of {run['data']} that the model was trained on")
+    if held_out.sum() != model.card.split["rows"]["validation"]:
+        raise SystemExit(f"these are not the rows of {run['data']} that validated the model")
+    by_name = {target.name: values for target, values in data.labels.items()}
 
-    def split(names: Collection[str]) -> list[gnnzoo.StructureDataset]:
-        labels = {target: values for target, values in data.labels.items() if target.name in names}
-        dataset = gnnzoo.StructureDataset(
-            data.materials, model.card.graph, labels, workers=available_cores()
-        )
-        return [dataset.rows(np.flatnonzero(part)) for part in (~held_out, held_out)]
+    def dataset(chosen: np.ndarray) -> gnnzoo.StructureDataset:
+        rows = np.flatnonzero(chosen)
+        labels = {t: [by_name[t.name][row] for row in rows] for t in model.card.targets}
+        materials = [data.materials[row] for row in rows]
+        return gnnzoo.StructureDataset(materials, model.card.graph, labels, cache=False)
 
-    # Its encoder has also learned the labels of the heads that it did not keep.
-    train_set, _ = split([target.name for target in data.labels])
-    learned = remember(parent.card.learned if parent else (), train_set)
-    model.card = model.card.model_copy(update=covered_by(train_set) | {"learned": learned})
-    gnnzoo.calibrate(model, *split([target.name for target in model.card.targets]))
-    model.card = model.card.model_copy(update={"scores": held_out_scores(model, rows)})
+    train_set, unrelaxed = dataset(~held_out), model.card.recipe.get("unrelaxed", False)
+    gnnzoo.calibrate(model, train_set, dataset(held_out), unrelaxed=unrelaxed)
+    if run["data"] == "mp-114k":
+        model.card = model.card.model_copy(update={"domain": bulk_domain(train_set)})
+
+
+def bulk_domain(train_set: gnnzoo.StructureDataset) -> Domain:
+    """Return the domain of the rows that are compact crystals.
+
+    Some 2% of mp-114k are chains, clusters and nearly empty cells. They are too odd to teach
+    slabs or molecules, but so many that they would admit those, and a cell in the wrong unit.
+    """
+    found = Measures.of(train_set.structures)
+    is_bulk = found.dimensions(NARROWEST_VACUUM) == 3
+    loosest = [x > np.quantile(x[is_bulk], 1 - LOOSEST) for x in (found.volume, found.longest)]
+    rows = np.flatnonzero(is_bulk & ~np.any(loosest, axis=0))
+    return Domain.fit(train_set.structures, rows, potential=False, targets=[])
+
+
+def ship(model: gnnzoo.Predictor, name: str, trained_on: str) -> None:
+    """Put the model `name` into the package, given the network of its run."""
+    recipe = RECIPES["models"][name]
+    run = RECIPES["runs"][recipe["run"]]
+    source = RECIPES["data"][run["data"]]
+    about = {
+        "summary": recipe["summary"],
+        **source["about"],
+        "not for": " ".join(filter(None, [recipe.get("not_for"), source["not_for"]])),
+        "trained on": trained_on,
+        "retrain": f"python -m scripts.pretrain {name} DATA",
+    }
+    kept = with_only(model, recipe["keeps"])
+    changes = {
+        "data": kept.card.data | {"name": run["data"]},
+        "matbench_tasks": tuple(sorted({*kept.card.matbench_tasks, *run.get("tells", ())})),
+        "about": about,
+    }
+    kept.card = kept.card.model_copy(update=changes)
+    kept.save(PRETRAINED / f"{name}.safetensors", half=True, overwrite=True)
 
 
 def main() -> None:
@@ -89,7 +121,7 @@ def main() -> None:
     recipe = RECIPES["models"][options.name]
     run = RECIPES["runs"][recipe["run"]]
     out = options.out or Path("runs") / "pretrained" / recipe["run"]
-    rows = rows_for(options.data, run["data"], recipe["keeps"][0])
+    rows = rows_for(options.data, run["data"], run.get("targets", recipe["keeps"]))
     if not (options.trained or options.shipped):
         settings = {"split.test": 0} | run["settings"] | parse_assignments(options.set)
         parent = run.get("parent")
@@ -99,35 +131,23 @@ def main() -> None:
     if options.train_only:
         return
 
-    path = PRETRAINED / f"{options.name}.safetensors"
-    model = with_only(gnnzoo.load(path if options.shipped else out), recipe["keeps"])
+    model = gnnzoo.load(PRETRAINED / f"{options.name}.safetensors" if options.shipped else out)
     model.half().float()
     if options.shipped:
-        trained_on = model.card.about["trained on"]
+        names, trained_on = [options.name], model.card.about["trained on"]
     else:
+        names = [name for name, other in RECIPES["models"].items() if other["run"] == recipe["run"]]
         metrics = read_json(out / "metrics.json")
         device = metrics["hardware"]["gpu"] or metrics["hardware"]["cpu"]
         trained_on = f"{device}, in {metrics['seconds'] / 60:.0f} min"
-        with (out / "predictions.csv").open(encoding="utf-8") as file:
-            ids = [row["id"] for row in csv.DictReader(file) if row["split"] == "validation"]
-        record_held_out(run["data"], "validation", ids)
-    describe_from_rows(model, run, rows)
-
-    source = RECIPES["data"][run["data"]]
-    about = {
-        "summary": recipe["summary"],
-        **source["about"],
-        "not for": " ".join(filter(None, [recipe.get("not_for"), source["not_for"]])),
-        "trained on": trained_on,
-        "retrain": f"python -m scripts.pretrain {options.name} DATA",
-    }
-    changes = {
-        "data": model.card.data | {"name": run["data"]},
-        "matbench_tasks": tuple(sorted({*model.card.matbench_tasks, *run.get("tells", ())})),
-        "about": about,
-    }
-    model.card = model.card.model_copy(update=changes)
-    model.save(path, half=True)
+        if "split.column" not in run["settings"]:
+            with (out / "predictions.csv").open(encoding="utf-8") as file:
+                ids = [row["id"] for row in csv.DictReader(file) if row["split"] == "validation"]
+            record_held_out(run["data"], "validation", ids)
+    calibrate(model, run, rows)
+    model.card = model.card.model_copy(update={"scores": held_out_scores(model, rows)})
+    for name in names:
+        ship(model, name, trained_on)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The rows that each pretrained model learns from, and those that it is tested on."""
 
-import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,10 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gnnzoo.data.sources.reading import DataOptions, read_source
-from gnnzoo.files import cache_folder
 from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.tasks import TASKS
-from gnnzoo.parallel import available_cores
 from scripts.pretrain.held_out import is_held_out
 
 Table = dict[str, list[Any]]
@@ -25,34 +22,10 @@ class Rows(NamedTuple):
     test: Table | Path
 
 
-def materials_project(folder: Path) -> Rows:
-    cifs = cache_folder("mp-35k")
-    if not (cifs / "unpacked").exists():
-        with tarfile.open(folder / "mp-35k" / "cifs.tar.xz") as archive:
-            archive.extractall(cifs, filter="data")
-        (cifs / "unpacked").touch()
-    source = read_source(
-        folder / "mp-35k" / "labels.csv", DataOptions(cifs, workers=available_cores())
-    )
-    energies, gaps = (source.table.numbers(c)[0] for c in ("formation_energy_per_atom", "band_gap"))
-    table = {
-        "id": [entry.id for entry in source.entries],
-        "structure": [entry.material for entry in source.entries],
-        "formation_energy": energies.tolist(),
-        "band_gap": gaps.tolist(),
-        "is_metal": [bool(gap == 0) for gap in gaps],
-    }
-    table = subset(table, np.flatnonzero((energies > LOWEST_FORMATION_ENERGY) & (gaps >= 0)))
-    validation, test = (is_held_out("mp-35k", part, table["id"]) for part in ("validation", "test"))
-    parts = {"split": np.where(validation, "validation", "train").tolist()}
-    return Rows(subset(table | parts, np.flatnonzero(~test)), subset(table, np.flatnonzero(test)))
-
-
 def mp_114k(folder: Path) -> Rows:
     """Return the crystals that `mp-114k/expand.py` wrote, in the split that is on record."""
-    source = read_source(
-        folder / "mp-114k" / "crystals.extxyz.gz", DataOptions(id_column="material_id")
-    )
+    file = folder / "mp-114k" / "crystals.extxyz.gz"
+    source = read_source(file, DataOptions(id_column="material_id"))
     readable = [row for row, entry in enumerate(source.entries) if entry.material]
     energies, gaps, hse_gaps = (
         source.table.numbers(column)[0][readable]
@@ -77,7 +50,7 @@ def mp_114k(folder: Path) -> Rows:
 
 
 def matbench(folder: Path, name: str, target: str) -> Rows:
-    """The test rows are those of fold 0, so the score compares with that fold's."""
+    """Return a task's rows. Those of fold 0 test, so the score compares with that fold's."""
     task = TASKS[name]
     data = load_task(task, next(folder.glob(f"matbench*/{task.file_name}")))
     labels = np.array(data.labels[task.target])
@@ -87,17 +60,22 @@ def matbench(folder: Path, name: str, target: str) -> Rows:
     return Rows(subset(table, np.setdiff1d(np.arange(len(labels)), test)), subset(table, test))
 
 
-def rows_for(folder: Path, data: str, target: str) -> Rows:
-    if data == "mp-35k":
-        return materials_project(folder)
+def rows_for(folder: Path, data: str, targets: Sequence[str]) -> Rows:
+    """Return the rows of the data set `data` that have a label of any of `targets`."""
     if data == "mp-114k":
-        return mp_114k(folder)
+        return Rows._make(_labelled(table, targets) for table in mp_114k(folder))
     if data == "mlearn-Si":
         return Rows._make(folder / "forces" / f"Si-{part}.extxyz.gz" for part in Rows._fields)
     if data == "DFT8K":
         return Rows._make(folder / "couplings" / f"{part}.csv.gz" for part in Rows._fields)
-    return matbench(folder, data.removeprefix("matbench_"), target)
+    return matbench(folder, data.removeprefix("matbench_"), targets[0])
 
 
 def subset(table: Table, rows: Sequence[int] | np.ndarray) -> Table:
+    """Return these rows of a table."""
     return {name: [cells[row] for row in rows] for name, cells in table.items()}
+
+
+def _labelled(table: Table, targets: Sequence[str]) -> Table:
+    labels = np.array([table[target] for target in targets], dtype=float)
+    return subset(table, np.flatnonzero(~np.isnan(labels).all(axis=0)))

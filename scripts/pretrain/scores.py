@@ -1,58 +1,76 @@
 """A pretrained model's scores on its test rows: as they are, and as users' inputs may be."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 import gnnzoo
+from gnnzoo.data.graphed import make_graphs
+from gnnzoo.data.labelled import LabelledData
+from gnnzoo.data.splits.learned import seen_labels
 from gnnzoo.elements import ATOMIC_NUMBERS
+from gnnzoo.predictor.inference import infer
 from gnnzoo.structures.material import Material
-from scripts.pretrain.data import Rows, Table, subset
+from gnnzoo.targets.scores import Prediction, score_rows
+from scripts.pretrain.data import Rows
 
-STRAIN = 0.02  # along each axis, up or down
-RATTLE = 0.05  # A; the deviation of each coordinate
+SCALE = 0.1  # of all lengths, up and down
+STRAIN = 0.03  # along each axis, up or down
+RATTLE = 0.05  # A; the standard deviation of each coordinate
 
 
 def held_out_scores(model: gnnzoo.Predictor, rows: Rows) -> dict[str, Any]:
+    """Return the card's scores, by the rows' description and then by target.
+
+    No row is left out for its geometry, since the domain would drop the hardest ones.
+    """
     if not (isinstance(rows.train, dict) and isinstance(rows.test, dict)):
         return {"test": gnnzoo.evaluate(model, rows.test, allow_unseen=True, jobs=None)}
+    card, materials = model.card, rows.test["structure"]
+    data = LabelledData(
+        "", rows.test["id"], materials, {t: rows.test[t.name] for t in card.targets}
+    )
+    is_seen = np.any(list(seen_labels(card.learned, data).values()), axis=0)
     # A test row with an element that training lacks gets no prediction, here as anywhere.
-    elements = {ATOMIC_NUMBERS[symbol] for symbol in model.card.elements}
-    test = subset(rows.test, _where(rows.test, lambda system: set(system) <= elements))
+    elements = {ATOMIC_NUMBERS[symbol] for symbol in card.elements}
+    kept = np.flatnonzero([set(m.composition) <= elements for m in materials] & ~is_seen).tolist()
+    labels = {t: t.kind.encode_rows(values, materials) for t, values in data.labels.items()}
+
+    def predicted(structures: Sequence[Material]) -> list[Prediction]:
+        return infer(model, make_graphs(structures, card.graph))
+
+    def scores(which: list[int], predictions: list[Prediction]) -> dict[str, Any]:
+        found = score_rows(materials, labels, which, predictions)
+        for target in (target for target in card.targets if target.log):
+            ratios = [p.values[target.name] for p in predictions] / labels[target][which]
+            found[target.name]["mae_log10"] = float(np.nanmean(np.abs(np.log10(ratios))))
+        return found
+
+    relaxed, rng = [materials[row] for row in kept], np.random.default_rng(0)
+    by_row = dict(zip(kept, predicted(relaxed), strict=True))
     systems = {tuple(material.composition) for material in rows.train["structure"]}
-    rng = np.random.default_rng(0)
-    tables = {
-        "test": test,
-        "test, unseen chemical systems": subset(test, _where(test, lambda s: s not in systems)),
-        f"test, strained by {STRAIN:.0%}": _changed(test, _strained, rng),
-        f"test, rattled by {RATTLE} A": _changed(test, _rattled, rng),
+    new = [row for row in kept if tuple(materials[row].composition) not in systems]
+    distorted = {
+        f"{SCALE:.0%} shorter": [stretched(m, 1 - SCALE) for m in relaxed],
+        f"{SCALE:.0%} longer": [stretched(m, 1 + SCALE) for m in relaxed],
+        f"strained by {STRAIN:.0%}": [
+            stretched(m, 1 + STRAIN * rng.choice([-1, 1], 3)) for m in relaxed
+        ],
+        f"rattled by {RATTLE} A": [_rattled(m, rng) for m in relaxed],
     }
-    return {name: _scores(model, table) for name, table in tables.items()}
+    return {
+        "test": scores(kept, list(by_row.values())),
+        "test, unseen chemical systems": scores(new, [by_row[row] for row in new]),
+        **{f"test, {name}": scores(kept, predicted(moved)) for name, moved in distorted.items()},
+    }
 
 
-def _scores(model: gnnzoo.Predictor, table: Table) -> dict[str, Any]:
-    # No row is left out for its geometry, since the domain would drop the hardest ones.
-    scores = gnnzoo.evaluate(model, table, allow_unseen=True, jobs=None)
-    (target,) = model.card.outputs
-    if target.log:
-        values = model.predict(table["structure"], allow_unseen=True)[target.name]
-        ratios = values / table[target.name]
-        scores[target.name]["mae_log10"] = float(np.abs(np.log10(ratios)).mean())
-    return scores
-
-
-def _where(table: Table, wanted: Any) -> np.ndarray:
-    return np.flatnonzero([wanted(tuple(material.composition)) for material in table["structure"]])
-
-
-def _changed(table: Table, change: Any, rng: np.random.Generator) -> Table:
-    return table | {"structure": [change(material, rng) for material in table["structure"]]}
-
-
-def _strained(material: Material, rng: np.random.Generator) -> Material:
-    sites, stretch = material.sites, 1 + STRAIN * rng.choice([-1, 1], 3)
-    moved = replace(sites, positions=sites.positions * stretch, cell=sites.cell * stretch)
+def stretched(material: Material, factors: float | np.ndarray) -> Material:
+    """Return the material with its lengths along x, y and z multiplied by `factors`."""
+    sites = material.sites
+    moved = replace(sites, positions=sites.positions * factors, cell=sites.cell * factors)
     return replace(material, sites=moved)
 
 

@@ -11,11 +11,13 @@ from ase.build import bulk, diamond111, fcc111, molecule, mx2
 
 import gnnzoo
 from benchmarks.tables import ROOT
+from gnnzoo.formats.objects import as_material
 from gnnzoo.predictor.locating import PRETRAINED
 from scripts.pretrain import __main__ as pretrain
 from scripts.pretrain.data import Rows
+from scripts.pretrain.scores import held_out_scores
 from scripts.record_pretrained import RECORD, predictions
-from tests.samples import salt_table, write_task
+from tests.samples import TINY, salt_table, write_task
 
 SALT, COPPER, DIAMOND, LEAD = (
     bulk("NaCl", "rocksalt", a=5.69),
@@ -30,9 +32,9 @@ def value(name, structure):
     return next(iter(gnnzoo.load(name).predict(structure).values()))
 
 
-def test_all_models_are_there_in_20_mb():
+def test_all_models_are_there_in_25_mb():
     assert gnnzoo.pretrained() == sorted(RECIPES)
-    assert sum(path.stat().st_size for path in PRETRAINED.iterdir()) < 20e6
+    assert sum(path.stat().st_size for path in PRETRAINED.iterdir()) < 25e6
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -77,6 +79,23 @@ def test_diamond_is_stiffer_than_lead_and_rings_higher_than_salt():
     assert value("phonon-peak", DIAMOND) > 1000 > 350 > value("phonon-peak", SALT) > 150
     salt, silicon = value("refractive-index", [SALT, bulk("Si")])
     assert 1.4 < salt < 1.8 and silicon > 3
+
+
+@pytest.mark.parametrize("scale", [0.9, 1.1])
+def test_a_cell_of_the_wrong_size_gets_the_relaxed_crystals_values(scale):
+    rough = bulk("NaCl", "rocksalt", a=5.69 * scale)
+    assert value("formation-energy", rough) == pytest.approx(-2.1, abs=0.1)
+    assert value("band-gap", rough) == pytest.approx(value("band-gap", SALT), abs=0.5)
+    assert value("relaxed-volume", rough * 2) == pytest.approx(8 * SALT.get_volume(), rel=0.08)
+
+
+def test_no_rock_salt_has_a_gap_and_is_a_metal():
+    elements = ["Li", "K", "Mg", "Ba", "Sc", "Ti", "V", "Mn", "Ni", "Cu", "Zn", "Ag", "Pb", "La"]
+    crystals = [bulk(a + b, "rocksalt", a=5.2) for a in elements for b in ("N", "O", "S", "Cl")]
+    table = gnnzoo.predict_table(["band-gap", "is-metal"], crystals, allow_unseen=True)
+    is_metal = table["is_metal"].astype(str) == "True"
+    assert 10 < is_metal.sum() < len(table) - 10
+    assert table["band_gap"][is_metal].max() < 0.5
 
 
 def test_an_interval_widens_for_a_crystal_that_is_far_from_relaxed():
@@ -209,13 +228,19 @@ def test_a_users_own_run_of_the_same_name_comes_first(trained, cli):
     assert "y" in outcome.rows[0] and "not the pretrained model" in outcome.err
 
 
-def test_the_retraining_script_describes_a_fine_tuned_model(trained, monkeypatch):
-    model, rows = gnnzoo.load(trained), Rows(salt_table(20, seed=5), salt_table(8, seed=6))
-    inherited = model.card.learned
-    model.card = model.card.model_copy(update={"split": {"rows": {"train": 10}}})
-    monkeypatch.setattr(pretrain, "is_held_out", lambda *_: np.arange(20) >= 10)
-    monkeypatch.setattr(pretrain, "held_out_scores", lambda *_: {})
-    run = {"parent": trained, "data": "salts", "targets": ["y"], "settings": {}}
-    pretrain.describe_from_rows(model, run, rows)
-    assert model.card.learned[:-1] == inherited and model.card.learned[-1].count == 10
-    assert model.card.intervals["y"].rows == 10
+def test_the_retraining_script_keeps_a_heads_interval_and_scores(tmp_path, monkeypatch):
+    table = salt_table(60) | {"id": list(map(str, range(60)))}
+    table |= {"z": [y * y for y in table["y"]], "split": ["train", "validation"] * 30}
+    run = {"data": "salts", "targets": ["y", "z"], "settings": TINY | {"split.column": "split"}}
+    model = gnnzoo.fit(table, run["targets"], out=tmp_path / "run", settings=run["settings"])
+    test = salt_table(12, seed=6) | {"id": list(map(str, range(12)))}
+    test |= {"z": [y * y for y in test["y"]]}
+    rows = Rows(*(t | {"structure": list(map(as_material, t["structure"]))} for t in (table, test)))
+    monkeypatch.setattr(pretrain, "is_held_out", lambda *given: np.array(given[2], int) % 2 == 1)
+    pretrain.calibrate(model, run, rows)
+    model.card = model.card.model_copy(update={"scores": held_out_scores(model, rows)})
+
+    kept = pretrain.with_only(model, ["z"])
+    found, expected = (x.predict_interval(test["structure"]) for x in (kept, model))
+    assert list(found) == ["z"] and np.array_equal(found["z"], expected["z"])
+    assert kept.card.scores["test, 10% longer"].keys() == {"z"}
