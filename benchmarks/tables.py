@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks import model_tables
+from benchmarks import model_tables, screening
 from benchmarks.model_tables import RESULTS
 from gnnzoo.files import read_json
 from gnnzoo.matbench.leaderboard import leaderboard
@@ -54,12 +54,11 @@ def score_cells(summary: dict) -> dict[str, str]:
     }
 
 
-def scores_table(default: bool, pretrained: str | None = None) -> str:
+def scores_table(default: bool) -> str:
     rows = [
         score_cells(summary)
         for summary in summaries()
-        if (summary["model"] == DEFAULT_ARCHITECTURE, summary["pretrained"])
-        == (default, pretrained)
+        if (summary["model"] == DEFAULT_ARCHITECTURE) == default
     ]
     left_out = ("Model", "Its entry on the board") if default else ("Best on the board",)
     if all(row["Members"] == "1" for row in rows):
@@ -106,8 +105,8 @@ def equal_time() -> str:
 TABLES = {
     "default": lambda: scores_table(default=True),
     "zoo": lambda: scores_table(default=False),
-    "fine_tuned": lambda: scores_table(default=True, pretrained="formation-energy"),
     **model_tables.TABLES,
+    **screening.TABLES,
     "ratios": lambda: ratios_table("Theirs", "gnnzoo", *AGAINST_PEERS),
     "baseline": lambda: ratios_table("0.3.0", "Now", *AGAINST_BASELINE),
     "busy": lambda: ratios_table("One thread", "Default", "busy"),

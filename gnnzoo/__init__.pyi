@@ -35,6 +35,7 @@ from .workflows.predict import predict as predict
 from .workflows.predict import predict_table as predict_table
 from .workflows.relax import relax as relax
 from .workflows.relax import relax_table as relax_table
+from .workflows.screen import screen as screen
 from .workflows.show import show as show
 from .workflows.sweep import sweep as sweep
 

@@ -19,6 +19,7 @@ OTHERS = (
     "gnnzoo.data.materials_project.fetch.FetchResult",
     "gnnzoo.predictor.card.Card",
     "gnnzoo.predictor.heads.register_head",
+    "gnnzoo.report.screening.stability_figure",
     "gnnzoo.runs.results.RunResults",
     "gnnzoo.targets.target.register_kind",
     "gnnzoo.testing.checks.Result",

@@ -12,6 +12,7 @@ from gnnzoo.cli import (
     models,
     predicting,
     reporting,
+    screening,
     showing,
     simulating,
     sweeping,
@@ -32,6 +33,7 @@ app.command()(training.bench)
 app.command()(training.train)
 app.command()(sweeping.sweep)
 app.command()(predicting.predict)
+app.command()(screening.screen)
 app.command()(predicting.evaluate)
 app.command()(reporting.report)
 app.command()(showing.show)
