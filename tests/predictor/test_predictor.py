@@ -99,7 +99,7 @@ def rewrite(source, change):
         (lambda good: save_file({"a": torch.ones(1)}, "bad.safetensors"), "has no card"),
         (lambda good: rewrite(good, lambda c, w: c.update(format_version=99)), "upgrade gnnzoo"),
         (lambda good: rewrite(good, lambda c, w: c.update(architecture="os.system")), "--plugin"),
-        (lambda good: rewrite(good, lambda c, w: w.popitem()), "Missing key"),
+        (lambda good: rewrite(good, lambda c, w: w.pop("readouts.0.output.bias")), "Missing key"),
     ],
 )
 def test_each_load_failure_has_its_own_message(trained, make, message):
@@ -125,7 +125,7 @@ def test_a_changed_weight_or_card_is_refused(trained, half):
 
 
 def test_lost_blocks_are_noticed_in_a_file_without_a_checksum():
-    rewrite(PRETRAINED / "formation-energy.safetensors", lambda c, w: None)
+    rewrite(PRETRAINED / "shear-modulus.safetensors", lambda c, w: None)
     good = Path("bad.safetensors").read_bytes()
     assert gnnzoo.load("bad.safetensors").card.architecture == "origami"
     Path("bad.safetensors").write_bytes(good[:-200_000] + bytes(200_000))

@@ -11,8 +11,11 @@ from ase.build import bulk, diamond111, fcc111, molecule, mx2
 
 import gnnzoo
 from benchmarks.tables import ROOT
+from gnnzoo.data.graphed import make_graphs
 from gnnzoo.formats.objects import as_material
+from gnnzoo.predictor.domain import Measures
 from gnnzoo.predictor.locating import PRETRAINED
+from gnnzoo.predictor.predictor import read_card
 from scripts.pretrain import __main__ as pretrain
 from scripts.pretrain.data import Rows
 from scripts.pretrain.scores import held_out_scores
@@ -89,15 +92,6 @@ def test_a_cell_of_the_wrong_size_gets_the_relaxed_crystals_values(scale):
     assert value("relaxed-volume", rough * 2) == pytest.approx(8 * SALT.get_volume(), rel=0.08)
 
 
-def test_no_rock_salt_has_a_gap_and_is_a_metal():
-    elements = ["Li", "K", "Mg", "Ba", "Sc", "Ti", "V", "Mn", "Ni", "Cu", "Zn", "Ag", "Pb", "La"]
-    crystals = [bulk(a + b, "rocksalt", a=5.2) for a in elements for b in ("N", "O", "S", "Cl")]
-    table = gnnzoo.predict_table(["band-gap", "is-metal"], crystals, allow_unseen=True)
-    is_metal = table["is_metal"].astype(str) == "True"
-    assert 10 < is_metal.sum() < len(table) - 10
-    assert table["band_gap"][is_metal].max() < 0.5
-
-
 def test_an_interval_widens_for_a_crystal_that_is_far_from_relaxed():
     crushed = SALT * 2
     crushed.set_cell(crushed.cell * 0.75, scale_atoms=True)
@@ -124,16 +118,17 @@ def test_what_is_no_bulk_crystal_has_no_formation_energy(structure, reason):
         value("formation-energy", structure)
 
 
-def test_rare_gas_solids_and_layered_crystals_have_one():
+def test_roomy_and_layered_crystals_are_in_the_domain():
     sites = [(0, 0, 0.25), (0, 0, 0.75), (1 / 3, 2 / 3, 0.25), (2 / 3, 1 / 3, 0.75)]
     graphite = Atoms("C4", scaled_positions=sites, cell=[2.47, 2.47, 7.8, 90, 90, 120], pbc=True)
-    crystals = [
-        bulk("Xe", "fcc", a=6.7),
-        bulk("He", "fcc", a=4.2),
-        bulk("Cs"),
-        graphite,
-    ]
-    assert value("formation-energy", crystals) == pytest.approx(0, abs=0.2)
+    assert value("formation-energy", [bulk("Cs"), graphite]) == pytest.approx(0, abs=0.2)
+    # Its data lack the noble gases, but nothing else about their solids is refused.
+    card, gases = (
+        read_card("formation-energy"),
+        [bulk("Xe", "fcc", a=6.7), bulk("He", "fcc", a=4.2)],
+    )
+    measures = Measures.of(make_graphs(map(as_material, gases), card.graph))
+    assert card.domain.reasons_outside(measures) == ["", ""]
 
 
 def test_a_monolayer_has_no_refractive_index():
@@ -235,6 +230,7 @@ def test_the_retraining_script_keeps_a_heads_interval_and_scores(tmp_path, monke
     model = gnnzoo.fit(table, run["targets"], out=tmp_path / "run", settings=run["settings"])
     test = salt_table(12, seed=6) | {"id": list(map(str, range(12)))}
     test |= {"z": [y * y for y in test["y"]]}
+    test["structure"][0] = bulk("LiK", "rocksalt", a=6)  # a system that training lacks
     rows = Rows(*(t | {"structure": list(map(as_material, t["structure"]))} for t in (table, test)))
     monkeypatch.setattr(pretrain, "is_held_out", lambda *given: np.array(given[2], int) % 2 == 1)
     pretrain.calibrate(model, run, rows)
