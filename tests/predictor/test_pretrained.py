@@ -225,14 +225,14 @@ def test_a_users_own_run_of_the_same_name_comes_first(trained, cli):
 
 def test_the_retraining_script_keeps_a_heads_interval_and_scores(tmp_path, monkeypatch):
     table = salt_table(60) | {"id": list(map(str, range(60)))}
-    table |= {"z": [y * y for y in table["y"]], "split": ["train", "validation"] * 30}
+    table |= {"z": [y * y for y in table["y"]], "split": ["train"] * 30 + ["validation"] * 30}
     run = {"data": "salts", "targets": ["y", "z"], "settings": TINY | {"split.column": "split"}}
     model = gnnzoo.fit(table, run["targets"], out=tmp_path / "run", settings=run["settings"])
     test = salt_table(12, seed=6) | {"id": list(map(str, range(12)))}
     test |= {"z": [y * y for y in test["y"]]}
     test["structure"][0] = bulk("LiK", "rocksalt", a=6)  # a system that training lacks
     rows = Rows(*(t | {"structure": list(map(as_material, t["structure"]))} for t in (table, test)))
-    monkeypatch.setattr(pretrain, "is_held_out", lambda *given: np.array(given[2], int) % 2 == 1)
+    monkeypatch.setattr(pretrain, "is_held_out", lambda *given: np.array(given[2], int) >= 30)
     pretrain.calibrate(model, run, rows)
     model.card = model.card.model_copy(update={"scores": held_out_scores(model, rows)})
 
