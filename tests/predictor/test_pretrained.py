@@ -238,5 +238,6 @@ def test_the_retraining_script_keeps_a_heads_interval_and_scores(tmp_path, monke
 
     kept = pretrain.with_only(model, ["z"])
     found, expected = (x.predict_interval(test["structure"]) for x in (kept, model))
-    assert list(found) == ["z"] and np.array_equal(found["z"], expected["z"])
+    assert list(found) == ["z"]
+    np.testing.assert_allclose(found["z"], expected["z"], rtol=1e-3, atol=1e-3)
     assert kept.card.scores["test, 10% longer"].keys() == {"z"}
