@@ -20,7 +20,7 @@ install: .venv/installed
 	touch $@
 
 demo: .venv/installed
-	$(BIN)/gnnzoo bench dielectric --folds 0 --data-dir demo --out runs/demo --set train.epochs=15
+	$(BIN)/gnnzoo bench dielectric --folds 0 --data-dir demo --out runs/demo --set train.epochs=15 --set train.members=1
 	$(BIN)/gnnzoo predict runs/demo/dielectric/fold_0/model.safetensors demo/NaCl.cif
 
 test: .venv/installed-dev
