@@ -10,7 +10,6 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -23,6 +22,7 @@ from gnnzoo.files import read_json, write_json
 from gnnzoo.nn.cpu import processor_name
 from gnnzoo.predictor.card_text import markdown_table
 from gnnzoo.structures.material import Material
+from scripts.pretrain.scores import stretched
 
 FILE = RESULTS / "screening.json"
 PROTOTYPE = Path(__file__).parents[1] / "demo" / "SrTiO3.cif"
@@ -102,9 +102,7 @@ def at_prototype_volumes(materials: list[Material]) -> list[Material]:
     for rows in groups.values():
         shuffled = rng.permutation(rows)
         for row, other in zip(shuffled, np.roll(shuffled, 1), strict=True):
-            factor, sites = (per_atom[other] / per_atom[row]) ** (1 / 3), materials[row].sites
-            sites = replace(sites, positions=factor * sites.positions, cell=factor * sites.cell)
-            scaled[row] = Material(sites)
+            scaled[row] = stretched(materials[row], (per_atom[other] / per_atom[row]) ** (1 / 3))
     return scaled
 
 

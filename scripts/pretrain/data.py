@@ -39,7 +39,7 @@ def mp_114k(folder: Path) -> Rows:
         "band_gap": gaps.tolist(),
         "is_metal": [None if np.isnan(gap) else bool(gap == 0) for gap in gaps],
         "hse_band_gap": hse_gaps.tolist(),
-        "relaxed_volume": [abs(np.linalg.det(material.sites.cell)) for material in materials],
+        "relaxed_volume": [material.sites.volume for material in materials],
     }
     validation, test, prototypes = (
         is_held_out("mp-114k", part, table["id"]) for part in ("validation", "test", "prototypes")
