@@ -57,6 +57,8 @@ class Card(Settings):
     domain: Domain | None = None  # what else those rows covered; files before format 4 lack it
     fingerprint: list[float] = []  # of an outside encoder, to tell if its code has changed
     intervals: dict[str, Calibration] = {}  # by target
+    # A number is at its minimum where its gate, a target of False and True, is more likely True.
+    gates: dict[str, str] = {}
 
     # Where it came from.
     data: dict[str, Any] = {}
@@ -73,6 +75,10 @@ class Card(Settings):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         check_together(self.targets, self.graph)
+        by_name = {target.name: target for target in self.targets}
+        for name, gate in self.gates.items():
+            if not {name, gate} <= by_name.keys() or by_name[name].minimum is None:
+                raise ValueError(f"{gate} cannot gate {name}, which must have a minimum")
         return self
 
     def why_unseen(self, structures: GraphedStructures) -> list[str]:

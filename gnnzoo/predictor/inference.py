@@ -11,6 +11,7 @@ from gnnzoo.data.store import GraphStore, lone_batch
 from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.fields import Packed
 from gnnzoo.nn.cpu import cpu_settings
+from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.network import Network, Outputs
 from gnnzoo.targets.scores import Prediction
 
@@ -53,9 +54,23 @@ def infer(
                 bounds[target.name] = mean[..., 1], mean[..., 2]
             if not kind.may_be_undefined:
                 finite = finite and all(np.isfinite(part).all() for part in parts)
+        if network.card.gates:
+            _apply_gates(network.card, values, bounds)
         embedding = sum(embeddings) / count
         predictions.append(Prediction(values, bounds, embedding, int(count), spreads, finite))
     return predictions
+
+
+def _apply_gates(card: Card, values: dict[str, np.ndarray], bounds: dict[str, tuple]) -> None:
+    """Move each gated number to its minimum where its gate says so, as a metal's gap to 0.
+
+    The interval keeps its upper end, since the gate may be wrong.
+    """
+    for target in card.targets:
+        if (gate := card.gates.get(target.name)) and values[gate][1] > values[gate][0]:
+            values[target.name] = lowest = np.array(target.minimum, dtype=float)
+            if target.name in bounds:
+                bounds[target.name] = lowest, bounds[target.name][1]
 
 
 def infer_lone(network: Network, packed: Packed) -> list[np.ndarray]:

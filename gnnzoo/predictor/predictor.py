@@ -126,7 +126,7 @@ class Predictor(Network):
                 )
                 for index, name in enumerate(target.kind.class_names)
             }
-            for target in self.card.targets
+            for target in self.card.outputs
             if target.kind.is_categorical
         }
 
