@@ -34,6 +34,9 @@ class Interval(nn.Module):
     limits: Tensor  # of the regression: what calibration saw
     reach: Tensor  # of the distance, and of any spread
     factor: Tensor
+    # How many times as wide the 95% interval is, which Matbench takes. `fit` sets it from the same
+    # rows, and a run records it in its metrics; a model file does not hold it.
+    stretch_to_95: float | None = None
 
     def __init__(self, width: int, types: int = 0, spread: bool = False) -> None:
         super().__init__()
@@ -85,6 +88,8 @@ class Interval(nn.Module):
             for rows in by_type
         ]
         interval.factor = torch.stack(own) if own else usual
+        wider = _tolerance_limit(ratios, structures, coverage=0.95)
+        interval.stretch_to_95 = max(1.0, float(wider / usual)) if usual > 0 else 1.0
         return interval.float()
 
     def _inputs(self, hidden: Tensor, spreads: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -101,8 +106,8 @@ class Interval(nn.Module):
         return logarithms.clamp(*self.limits).exp() * beyond
 
 
-def _tolerance_limit(ratios: Tensor, structures: Tensor) -> Tensor:
-    """Return the tolerance limit that holds 90% of new `ratios`, with 90% confidence.
+def _tolerance_limit(ratios: Tensor, structures: Tensor, coverage: float = COVERAGE) -> Tensor:
+    """Return the tolerance limit that holds `coverage` of new `ratios`, with 90% confidence.
 
     The plain 90% quantile is right only on average: that of 21 rows covers under 85% in one
     calibration of six. So this takes the 95th of 100 values, and the 913th of 1,000 (Wilks 1941).
@@ -111,12 +116,12 @@ def _tolerance_limit(ratios: Tensor, structures: Tensor) -> Tensor:
     from scipy.special import bdtrik  # predicting needs no SciPy
 
     ordered = ratios.flatten().sort().values
-    count = _independent_values(ratios <= ordered[int(COVERAGE * len(ordered))], structures)
-    rank = math.ceil(bdtrik(CONFIDENCE, count, COVERAGE)) + 1
+    count = _independent_values(ratios <= ordered[int(coverage * len(ordered))], structures)
+    rank = math.ceil(bdtrik(CONFIDENCE, count, coverage)) + 1
     stretch = 1.0
     if rank > count:
         reached = (1 - CONFIDENCE) ** (1 / count)  # the coverage that the largest is sure of
-        rank, stretch = count, math.log(1 - COVERAGE) / math.log(1 - reached)
+        rank, stretch = count, math.log(1 - coverage) / math.log(1 - reached)
     level = rank / (count + 1)
     bound = ordered[min(math.ceil(round(level * (len(ordered) + 1), 6)), len(ordered)) - 1]
     # Where nine in ten errors are 0, as for gaps of metals, the interval is that of the others.

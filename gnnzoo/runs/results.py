@@ -104,12 +104,13 @@ class RunResults:
         name: What tables and legends call the run.
         record: Its `metrics.json`, or a task's `summary.json`.
         data_name: The name of its data.
-        is_official: False if the data stand in for a Matbench task's official file.
+        is_official: False if the data are a Matbench task's, but not from its official file.
         settings: Its settings by dotted key, such as "train.epochs".
         by_target: The results of each target, by its name.
         auxiliary: The scores of each auxiliary target, by part of the split.
         histories: The `history.csv` of the run, or of each fold.
         embedding_map: Each structure's `id`, `x`, `y` and index `structure`, if there is a map.
+        is_stand_in: Whether a Matbench task was run on other rows, and so on other folds.
     """
 
     folder: Path
@@ -122,11 +123,14 @@ class RunResults:
     auxiliary: dict[str, dict[str, Scores]]
     histories: list[pd.DataFrame]
     embedding_map: pd.DataFrame | None
+    is_stand_in: bool = False
 
     @property
     def caveats(self) -> list[str]:
         """What must stand beside any score of this run, such as "unofficial data"."""
         caveats = [] if self.is_official else ["unofficial data"]
+        if self.is_stand_in:
+            caveats.append("stand-in with other folds")
         if self.record.pretrained:
             caveats.append(f"pretrained: {self.record.pretrained}")
         return caveats
