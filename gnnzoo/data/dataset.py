@@ -228,7 +228,7 @@ class StructureDataset(InMemoryDataset):
         return {name: np.column_stack(column) for name, column in columns.items()}
 
     def _position_fields(self) -> Packed:
-        if self.graph.fold:  # a folded atom stands for several, and has no one position
+        if self.graph.fold or self.graph.composition:  # such a node stands for several atoms
             return {}
         geometries = self.structures.geometries
         return {

@@ -16,6 +16,11 @@ from gnnzoo.structures.disorder import Ordering, orderings
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import NOT_WHOLE_ATOMS, Material
 
+NEEDS_STRUCTURE = (
+    "it is only a formula, and this model needs a structure, such as a CIF or a POSCAR; "
+    "trees, roost and crabnet learn from formulas"
+)
+
 
 @dataclass(frozen=True)
 class GraphedStructures:
@@ -68,8 +73,13 @@ def graph_geometries(material: Material, spec: GraphSpec) -> list[Ordering]:
     It builds no graph, so it is a cheap way to learn if a material can be used.
 
     Raises:
-        StructureError: If it cannot be ordered, or lacks the data for a field.
+        StructureError: If it cannot be ordered, or lacks coordinates or the data for a field.
     """
+    if spec.composition:
+        formula = material.as_formula().sites
+        return [Ordering(formula, np.arange(len(formula)))]
+    if material.is_formula:
+        raise StructureError(NEEDS_STRUCTURE, material.formula)
     if spec.differentiable and material.occupancies is not None:
         raise StructureError(NOT_WHOLE_ATOMS, material.formula)
     if not spec.fields:

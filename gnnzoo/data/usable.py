@@ -53,8 +53,8 @@ def usable_rows(
             problems[row].append(problem)
     given_parts = _given_parts(source, split_column) if split_column else []
     parts = [PART_NAMES.get(text.casefold(), "") for text in given_parts]
-    # A sweep may have many graphs, but only these two settings decide what a row must have.
-    distinct = {(graph.differentiable, graph.fields): graph for graph in graphs}
+    # A sweep may have many graphs, but only these settings decide what a row must have.
+    distinct = {(x.differentiable, x.fields, x.composition): x for x in graphs}
     checks = [*(partial(graph_geometries, spec=graph) for graph in distinct.values()), *checks]
     bond_checks = [_check_bonds] if any(graph.bonds for graph in graphs) else []
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.formats.ase_atoms import PER_ATOM_RESULTS, material_from_arrays
+from gnnzoo.formats.formula import is_composition, material_from_composition
 from gnnzoo.formats.paths import read_entries
 from gnnzoo.formats.pymatgen_json import material_from_dict, material_from_record
 from gnnzoo.structures.checks import check_site_count, checked
@@ -76,7 +77,9 @@ def as_material(obj: Any) -> Material:
     """Return a checked material from a pymatgen object or dictionary, ASE `Atoms` or PyG `Data`."""
     with np.errstate(all="ignore"):  # infinities are refused by name, not warned about
         if isinstance(obj, Material):
-            return checked(obj)
+            return obj if obj.is_formula else checked(obj)
+        if is_composition(obj):
+            return material_from_composition(obj)
         if isinstance(obj, Mapping):
             return material_from_record(obj)
         if hasattr(obj, "arrays") and hasattr(obj, "pbc"):

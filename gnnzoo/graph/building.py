@@ -20,7 +20,7 @@ from gnnzoo.graph.plugin_fields import joined_fields
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.parallel import map_in_order
 from gnnzoo.progress import progress_bar
-from gnnzoo.structures.geometry import Geometry
+from gnnzoo.structures.geometry import Geometry, Stoichiometry
 
 CHUNK_ATOMS = 1024  # enough to hide NumPy's overhead, few enough to stay in the CPU's cache
 
@@ -54,6 +54,8 @@ def atom_chunks(geometries: Sequence[Geometry]) -> Iterator[Sequence[Geometry]]:
 
 def _build_chunk(spec: GraphSpec, geometries: Sequence[Geometry]) -> Packed:
     sizes = [len(geometry) for geometry in geometries]
+    if spec.composition:
+        return _packed(_composition_fields(geometries), sizes)
     edges, fades = _edges_and_fades(geometries, spec)
     of_atoms, of_structures = joined_fields(geometries) if spec.fields else ({}, {})
     if spec.fold:
@@ -78,6 +80,23 @@ def _packed(fields: Packed, sizes: Sequence[int]) -> Packed:
             starts = counts[target].cumsum() - counts[target]
             fields[name] = (values - starts[owners[FIELDS[name].item]]).astype(np.int32, order="C")
     return fields | {f"{item}_counts": count for item, count in counts.items()}
+
+
+def _composition_fields(formulas: Sequence[Geometry]) -> Packed:
+    """Return the fields of complete graphs, with a node for each element of each formula."""
+    shares = [formula.fractions for formula in formulas if isinstance(formula, Stoichiometry)]
+    assert len(shares) == len(formulas), "`make_graphs` turns structures into their formulas"
+    fractions, sizes = np.concatenate(shares, dtype=np.float32), np.array(list(map(len, shares)))
+    degrees, firsts = sizes.repeat(sizes), (sizes.cumsum() - sizes).repeat(sizes)
+    receivers = np.arange(len(fractions)).repeat(degrees)
+    senders = np.arange(len(receivers)) + (firsts - (degrees.cumsum() - degrees))[receivers]
+    return {
+        "z": np.concatenate([formula.numbers for formula in formulas]),
+        "atom_weight": fractions,
+        "atom_class": np.arange(len(fractions)),
+        "edge_index": np.stack([senders, receivers]),
+        "edge_weight": fractions[senders],
+    }
 
 
 def _edges_and_fades(geometries: Sequence[Geometry], spec: GraphSpec) -> tuple[Edges, np.ndarray]:

@@ -14,6 +14,7 @@ class GraphSpec(Settings):
 
     `cutoff` alone is a radius graph. `neighbors` joins each atom to its nearest ones and the rest
     of their last shell, within `cutoff` if that is set too. Neither joins all pairs of a molecule.
+    `composition` is the graph of a formula, and needs no structure.
 
     Args:
         cutoff: The radius in angstroms, at most 20.
@@ -31,6 +32,9 @@ class GraphSpec(Settings):
         bonds: For all pairs of a molecule: add its bonds, and every path of two or three of them.
         differentiable: For forces: whatever edges carry can be computed again from their vectors.
         fields: The names of further fields, which `gnnzoo.register_field` defines.
+        composition: Have a node for each element, whose `atom_weight` is its fraction. Every node
+            is joined to every node, itself too, by an edge without a length whose `edge_weight` is
+            the sender's fraction. A structure gives the graph of its formula.
     """
 
     cutoff: float | None = Field(default=None, gt=0, le=MAX_CUTOFF)
@@ -46,14 +50,19 @@ class GraphSpec(Settings):
     bonds: bool = False
     differentiable: bool = False
     fields: tuple[str, ...] = ()
+    composition: bool = False
 
     @model_serializer(mode="wrap")
     def _without_empty_fields(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Leave `fields` out where it is empty, so that older releases can read the file."""
-        return {key: x for key, x in serialize(self).items() if key != "fields" or x}
+        """Leave the newer keys out where they are unused, so that stored files and hashes hold."""
+        newer = ("fields", "composition")
+        return {key: x for key, x in serialize(self).items() if key not in newer or x}
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        geometric = [key for key, value in self if value and key not in ("fold", "composition")]
+        if self.composition and geometric:
+            raise ValueError(f"the graph of a composition cannot have {geometric[0]}")
         if self.fold and (self.vectors or (self.triplets and self.harmonics)):
             raise ValueError("a graph with vectors, or triplets and harmonics, cannot be folded")
         if self.strict_cut and (self.cutoff is None or self.neighbors is None or self.vectors):
@@ -75,7 +84,7 @@ class GraphSpec(Settings):
     @property
     def molecules_only(self) -> bool:
         """Whether it joins all pairs of atoms, of which a crystal has infinitely many."""
-        return self.cutoff is None and self.neighbors is None
+        return self.cutoff is None and self.neighbors is None and not self.composition
 
     @property
     def key(self) -> str:

@@ -1,12 +1,16 @@
-"""Atoms in space as plain arrays, and the volume and reduced basis of their cell."""
+"""Atoms as plain arrays, in space or as a bare formula, and the reduced basis of their cell."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
+from typing import NoReturn
 
 import numpy as np
 
+from gnnzoo.errors import StructureError
+
+ONLY_A_FORMULA = "it is only a formula, and this needs a structure, such as a CIF or a POSCAR"
 MAX_SHEAR = 30.0  # the product of a cell's lengths over its volume; 1 for right angles
 
 
@@ -32,6 +36,37 @@ class Geometry:
         """Return all four fields as bytes, for hashing."""
         header = np.array([len(self), *self.periodic], dtype=np.int64)
         return b"".join(x.tobytes() for x in (header, self.numbers, self.positions, self.cell))
+
+
+class Stoichiometry(Geometry):
+    """What a bare formula has in place of a geometry: each element once, with its fraction.
+
+    It has no `positions`, `cell` or `periodic`. Asking for one raises a StructureError, so code
+    that needs coordinates refuses a formula without having to test for it.
+    """
+
+    __slots__ = ("fractions",)
+    fractions: np.ndarray  # [elements], float64, summing to 1
+
+    def __init__(self, numbers: np.ndarray, fractions: np.ndarray) -> None:
+        object.__setattr__(self, "numbers", numbers)
+        object.__setattr__(self, "fractions", fractions)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name in ("positions", "cell", "periodic"):
+            raise StructureError(ONLY_A_FORMULA)
+        raise AttributeError(name)
+
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray, np.ndarray]]:
+        return Stoichiometry, (self.numbers, self.fractions)
+
+    def __repr__(self) -> str:
+        return f"Stoichiometry(numbers={self.numbers!r}, fractions={self.fractions!r})"
+
+    def to_bytes(self) -> bytes:
+        """Return the elements and their fractions as bytes, which a formula's multiples share."""
+        header = np.array([-len(self)])  # negative, unlike that of any geometry
+        return b"".join(x.tobytes() for x in (header, self.numbers, np.float32(self.fractions)))
 
 
 def normals_and_volume(cell: np.ndarray) -> tuple[list[tuple[float, float, float]], float]:

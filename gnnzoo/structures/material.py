@@ -1,14 +1,14 @@
 """`Material`: a structure as its author meant it, whatever it was read from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gnnzoo.elements import format_formula
 from gnnzoo.errors import StructureError
-from gnnzoo.structures.geometry import Geometry
+from gnnzoo.structures.geometry import Geometry, Stoichiometry
 
 NOT_WHOLE_ATOMS = "it is disordered, and forces act only on whole atoms; give an ordered supercell"
 SHARED_PLACE = "two of its atoms share one place"
@@ -38,6 +38,9 @@ NO_CONSTRAINTS = Constraints()
 class Material:
     """A crystal, slab or molecule, with the cell and the order of sites that its author gave.
 
+    It may also be a bare formula. Each element is then one site without a position, and its
+    amount is that site's occupancy.
+
     Attributes:
         sites: The elements, positions and cell. A mixed site is listed once for each element.
         occupancies: Each site's occupancy, [sites], or None if every site is full.
@@ -59,6 +62,30 @@ class Material:
     constraints: Constraints = NO_CONSTRAINTS
     pairs: Pairs | None = None
     charge: float = 0.0
+
+    @classmethod
+    def from_amounts(cls, amounts: Mapping[int, float], notes: tuple[str, ...] = ()) -> "Material":
+        """Return a bare formula.
+
+        Args:
+            amounts: Each element's amount, by atomic number. All must be positive.
+            notes: What the reader had to interpret.
+        """
+        numbers = np.array(sorted(amounts), np.int64)
+        counts = np.array([amounts[number] for number in sorted(amounts)], np.float64)
+        return cls(Stoichiometry(numbers, counts / counts.sum()), counts, notes)
+
+    @property
+    def is_formula(self) -> bool:
+        """Whether it is a bare formula, which has no positions and no cell."""
+        return isinstance(self.sites, Stoichiometry)
+
+    def as_formula(self) -> "Material":
+        """Return the bare formula of the whole cell, with the same notes and `properties`."""
+        if self.is_formula:
+            return self
+        formula = Material.from_amounts(self.composition, self.notes)
+        return replace(formula, properties=self.properties, charge=self.charge)
 
     @property
     def composition(self) -> dict[int, float]:
