@@ -24,6 +24,7 @@ class ModelFacts:
     threads: int = 1
     gpu: str | None = None  # the name of the one that it trained on
     with_intervals: Collection[str] = ()  # names of targets
+    stretch_to_95: dict[str, float] = field(default_factory=dict)  # see `Interval`; by target
     versions: dict[str, str] = field(default_factory=library_versions)
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -79,12 +79,14 @@ class NetworkLearner(Learner):
 
     def facts(self) -> ModelFacts:
         card, device = self.model.card, self.model.device
+        intervals = dict(zip(card.intervals, self.model.intervals, strict=True))
         return ModelFacts(
             members=card.members,
             parameters=sum(parameter.numel() for parameter in self.model.parameters()),
             threads=member_threads(card.members) * operation_threads(),
             gpu=torch.cuda.get_device_name(device) if device.type == "cuda" else None,
             with_intervals=card.intervals,
+            stretch_to_95={name: cast(float, x.stretch_to_95) for name, x in intervals.items()},
             versions=card.versions,
         )
 

@@ -151,6 +151,7 @@ class Metrics(RecordFile):
     scores: ScoresByPart = {}  # a forest has none
     members: int = 1
     one_member_scores: ScoresByPart = {}  # of the first member alone, on held-out rows
+    stretch_to_95: dict[str, float] = {}  # by target: the 95% interval's width over the 90% one's
     duplicates: list[Any] = []  # for each structure that stands in several rows, their ids
     on_both_sides: list[Any] = []  # for each that the split divides, its ids by part
     learned_by_parent: int = 0  # rows that the fine-tuned model had learned already
@@ -172,8 +173,16 @@ class CvFoldSummary(Record):
     score: float
     scores: Scores
     one_member_score: float | None = None
+    stretch_to_95: float | None = None  # as in `Metrics`, if the fold has intervals
     seconds: float
     threads: int | None = None
+
+
+class SeedScore(Record):
+    """The mean score of one seed over the folds of a task's summary."""
+
+    seed: int
+    score: float
 
 
 class Summary(RecordFile):
@@ -200,6 +209,10 @@ class Summary(RecordFile):
     hardware: dict[str, Any] = {}
     versions: dict[str, str] = {}
     one_member_score: float | None = None
+    # With several seeds, all of the above is of the first, and these three cover them all.
+    seeds: list[SeedScore] = []
+    mean: float | None = None
+    spread: float | None = None  # the sample standard deviation of the seeds' scores
 
     @property
     def cv_folds(self) -> list[int]:

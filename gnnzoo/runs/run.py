@@ -77,6 +77,8 @@ class Run:
         matbench_fold: The fold that the split is, for the model's card.
         assignment: How a user's rows were split; its duplicates go into the metrics.
         cross_validation: Each target's scores over the folds that this run is the final model of.
+        training_sample: If given, only this many training rows, drawn at random, are predicted
+            and scored after training. That saves minutes on a large data set.
     """
 
     data: LabelledData
@@ -87,6 +89,7 @@ class Run:
     matbench_fold: int | None = None
     assignment: Assignment | None = None
     cross_validation: dict[str, Scores] | None = None
+    training_sample: int | None = None
 
     def learner(self) -> Learner:
         """Return a new, untrained learner. None is kept, so a finished run holds no memory."""
@@ -170,6 +173,8 @@ class Run:
             hardware=hardware(facts.gpu),
             versions=facts.versions,
         )
+        if facts.stretch_to_95 and self.matbench_fold is not None:
+            metrics.stretch_to_95 = facts.stretch_to_95
         if self.cross_validation is not None:
             metrics.scores[CROSS_VALIDATION] = self.cross_validation
         if facts.members > 1:
@@ -192,6 +197,8 @@ class Run:
         predictions = {}
         for part in parts:
             rows = getattr(self.split, part).tolist()
+            if part == "train" and self.training_sample:
+                rows = sorted(np.random.default_rng(0).permutation(rows)[: self.training_sample])
             predictions[part] = dict(zip(rows, learner.predict(rows, first_member), strict=True))
             for row, prediction in predictions[part].items():
                 if not prediction.finite:
