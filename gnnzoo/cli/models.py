@@ -32,7 +32,7 @@ def list_architectures(
     plugin: options.Plugins = None,
 ) -> None:
     """List the architectures and the pretrained models, or print one model's card."""
-    from gnnzoo.models.registry import FOREST, architectures, get_architecture
+    from gnnzoo.models.registry import FOREST, TREES, architectures, get_architecture
     from gnnzoo.predictor.card_text import card_text
     from gnnzoo.predictor.locating import PRETRAINED, pretrained
     from gnnzoo.predictor.predictor import read_card
@@ -45,6 +45,7 @@ def list_architectures(
         encoder = get_architecture(name)
         summary = (encoder.__doc__ or "").strip().partition("\n")[0]
         rows.append([name, "yes" if encoder.foldable else "no", summary])
+    rows.append([TREES, "yes", "Extra and boosted trees on descriptors; the default for formulas."])
     rows.append([FOREST, "", "For bench only: matminer's descriptors and a random forest."])
     print_table(["architecture", "foldable", ""], rows)
     cards = {name: read_card(PRETRAINED / f"{name}.safetensors") for name in pretrained()}

@@ -9,7 +9,7 @@ from pydantic import PydanticUserError, TypeAdapter, create_model
 from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Encoder
-from gnnzoo.models.registry import get_architecture
+from gnnzoo.models.registry import TREES, get_architecture
 from gnnzoo.models.trial import describe_error
 from gnnzoo.settings import Settings
 
@@ -25,6 +25,9 @@ def build_encoder(architecture: str, arguments: Mapping[str, Any], graph: GraphS
     """Return a new encoder with these `model.*` settings, if it can read graphs of this spec."""
     encoder = get_architecture(architecture)
     keywords = dict(_validated(architecture, arguments))
+    if architecture != TREES and graph.composition != encoder.default_graph.composition:
+        wanted = str(encoder.default_graph.composition).lower()
+        raise GnnzooError(f"{architecture} needs graph.composition={wanted}")
     if graph.fold and not encoder.foldable:
         raise GnnzooError(f"graph.fold=true, but {architecture} does not declare itself foldable")
     for name in ("vectors", "triplets", "soft", "bonds"):

@@ -20,6 +20,7 @@ BUILT_IN = (
 )  # fmt: skip
 DEFAULT_ARCHITECTURE = "origami"
 FOREST = "forest"  # the classical baseline, which is chosen like an architecture but is none
+TREES = "trees"  # an encoder without weights, whose heads are trees; not among `architectures`
 ENTRY_POINT_GROUP = "gnnzoo.models"
 
 EncoderClass = TypeVar("EncoderClass", bound=type[Encoder])
@@ -43,6 +44,8 @@ def register(name: str) -> Callable[[EncoderClass], EncoderClass]:
         owner = _registry[name].__module__ if name in _registry else encoder.__module__
         if name in BUILT_IN:
             owner = f"gnnzoo.models.zoo.{name}"
+        elif name == TREES:
+            owner = "gnnzoo's trees"
         if owner != encoder.__module__:
             raise GnnzooError(f"the architecture name {name!r} is taken by {owner}")
         _registry[name] = encoder
@@ -59,6 +62,8 @@ def architectures() -> list[str]:
 
 def get_architecture(name: str) -> type[Encoder]:
     """Return the encoder class that is registered under `name`."""
+    if name == TREES:
+        return import_module("gnnzoo.models.trees").Trees
     if name in BUILT_IN:
         import_module(f"gnnzoo.models.zoo.{name}")
     elif name == FOREST:

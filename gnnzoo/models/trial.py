@@ -16,6 +16,7 @@ from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Encoder, Features
 from gnnzoo.nn.harmonics import edge_harmonics
 from gnnzoo.structures.geometry import Geometry
+from gnnzoo.structures.material import Material
 
 
 def encode(encoder: Encoder, graph: BaseGraph) -> Features:
@@ -27,7 +28,7 @@ def encode(encoder: Encoder, graph: BaseGraph) -> Features:
     if features.structure is not None:
         expected.append(("structures", features.structure, graph.num_graphs))
     if features.edges is not None:
-        expected.append(("edges", features.edges, len(graph.edge_length)))
+        expected.append(("edges", features.edges, len(graph.edge_weight)))
     expected += [("atoms", x[:, None], len(graph.z)) for x in features.auxiliary.values()]
     for name, values, rows in expected:
         if not isinstance(values, Tensor) or values.dim() != 2 or len(values) != rows:
@@ -115,6 +116,8 @@ def _trial_store(spec: GraphSpec) -> GraphStore:
         _molecule([1, 8, 16, 17], chain, spec),
         _molecule([1, 9], [[0, 0, 0], [0, 0, 0.92]], spec),
     ]
+    if spec.composition:
+        molecules = [Material(molecule).as_formula().sites for molecule in molecules]
     return GraphStore(build_graphs(molecules, spec), Origin(spec))
 
 
@@ -129,6 +132,15 @@ def _fingerprint_graph(spec: GraphSpec) -> PlainGraph:
     Model files and unfinished runs store fingerprints of exactly this graph. So it is written out
     here, where no change to the builder can reach it, and its values must never change.
     """
+    if spec.composition:  # of Al2O3 and Si
+        return PlainGraph(
+            z=torch.tensor([8, 13, 14]),
+            batch=torch.tensor([0, 0, 1]),
+            origin=[Origin(spec)] * 2,
+            edge_index=torch.tensor([[0, 1, 0, 1, 2], [0, 0, 1, 1, 2]]),
+            atom_weight=torch.tensor([0.6, 0.4, 1]),
+            edge_weight=torch.tensor([0.6, 0.4, 0.6, 0.4, 1]),
+        )
     molecules = [
         _molecule([6, 8, 16], [[0, 0, 0], [1.2, 0, 0], [-0.5, 1.9, 0]], spec),
         _molecule([11, 17], [[0, 0, 0], [0, 0, 2.4]], spec),

@@ -12,6 +12,7 @@ import torch
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.models.arguments import build_encoder
+from gnnzoo.models.registry import TREES
 from gnnzoo.models.trial import describe_error
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.predictor.predictor import load
@@ -62,6 +63,8 @@ def check(
     Returns:
         A result for each check, whether it passed or not.
     """
+    if architecture == TREES:
+        raise GnnzooError("the checks are for networks, and trees have no weights before training")
     resolved = configure(architecture, settings, config=config)
     skipped = _reasons_to_skip(resolved)
     try:
