@@ -88,6 +88,12 @@ def legendre_moments(edges: Edges, weights: np.ndarray, orders: int) -> np.ndarr
     return moments
 
 
+def dyads(edges: Edges) -> np.ndarray:
+    """Return n n^T - I / 3 for each edge's direction n, as xx, yy, zz, yz, xz, xy. [edges, 6]"""
+    x, y, z = edges.directions()
+    return np.column_stack([x * x - 1 / 3, y * y - 1 / 3, z * z - 1 / 3, y * z, x * z, x * y])
+
+
 def spherical_harmonics(x: Any, y: Any, z: Any, top: int) -> list[Any]:
     """Return the (top + 1)^2 - 1 real harmonics of degrees 1 to `top`, for unit vectors.
 

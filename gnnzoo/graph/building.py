@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from gnnzoo.graph.attributes import Triplets, angle_summary, fade, spherical_harmonics
+from gnnzoo.graph.attributes import Triplets, angle_summary, dyads, fade, spherical_harmonics
 from gnnzoo.graph.bonds import bond_fields
 from gnnzoo.graph.fields import FIELDS, Packed, join
 from gnnzoo.graph.folding import fold, group_means
@@ -152,6 +152,8 @@ def _folded_fields(
         harmonics = _harmonics(edges.select(at_kept), spec)
         means = group_means(folded.merged[at_kept], harmonics, len(folded.counts))
         fields["edge_harmonics"] = means
+    if spec.dyads:  # over the whole cell, so that a sum of them has the crystal's symmetry
+        fields["edge_dyad"] = group_means(folded.merged, dyads(edges), len(folded.counts))
     if folded.triplets:
         fields |= _triplet_fields(folded.triplets)
     return fields | _attribute_fields(folded.attributes, spec), folded.kept
@@ -174,6 +176,8 @@ def _whole_fields(
         fields["edge_vector"] = edges.vectors.astype(np.float32)
     if spec.harmonics:
         fields["edge_harmonics"] = np.ascontiguousarray(_harmonics(edges, spec))
+    if spec.dyads:
+        fields["edge_dyad"] = dyads(edges)
     if spec.triplets:
         fields |= _triplet_fields(Triplets.of(edges))
     if spec.soft and spec.differentiable and spec.neighbors:

@@ -35,6 +35,7 @@ FIELDS = {
     "edge_fade": Field("edge"),
     "edge_angles": Field("edge"),
     "edge_harmonics": Field("edge"),
+    "edge_dyad": Field("edge", hidden=True),  # [edges, 6]: see `attributes.dyads`
     "edge_nearest": Field("edge", hidden=True),
     "edge_bond": Field("edge"),
     "triplet_index": Field("triplet", points_to="edge", axis=1),

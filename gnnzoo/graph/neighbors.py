@@ -100,7 +100,7 @@ class _Search:
     """All edges of each structure within a radius that holds its atoms' `spec.neighbors`."""
 
     def __init__(self, geometries: Sequence[Geometry], spec: GraphSpec) -> None:
-        needs_vectors = spec.vectors or spec.angles or spec.harmonics or spec.triplets
+        needs_vectors = spec.vectors or spec.angles or spec.harmonics or spec.triplets or spec.dyads
         self.quantities = "PdD" if needs_vectors else "Pd"
         self.geometries = unsheared(geometries)
         self.sizes = np.array([len(geometry) for geometry in geometries])

@@ -31,6 +31,8 @@ class GraphSpec(Settings):
         strict_cut: Give every atom exactly `neighbors` edges, as imported CGCNN checkpoints expect.
         bonds: For all pairs of a molecule: add its bonds, and every path of two or three of them.
         differentiable: For forces: whatever edges carry can be computed again from their vectors.
+        dyads: For a tensor target: give each edge the mean outer product of the directions that it
+            stands for. Encoders do not see it, and it folds.
         fields: The names of further fields, which `gnnzoo.register_field` defines.
         composition: Have a node for each element, whose `atom_weight` is its fraction. Every node
             is joined to every node, itself too, by an edge without a length whose `edge_weight` is
@@ -49,13 +51,14 @@ class GraphSpec(Settings):
     strict_cut: bool = False
     bonds: bool = False
     differentiable: bool = False
+    dyads: bool = False
     fields: tuple[str, ...] = ()
     composition: bool = False
 
     @model_serializer(mode="wrap")
     def _without_empty_fields(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """Leave the newer keys out where they are unused, so that stored files and hashes hold."""
-        newer = ("fields", "composition")
+        newer = ("dyads", "fields", "composition")
         return {key: x for key, x in serialize(self).items() if key not in newer or x}
 
     @model_validator(mode="after")
@@ -75,6 +78,11 @@ class GraphSpec(Settings):
             raise ValueError("angles need a soft graph, or they would jump as neighbours change")
         if self.strict_cut and (self.harmonics or self.triplets):
             raise ValueError("strict_cut gives no harmonics or triplets: padding has no direction")
+        if self.strict_cut and self.dyads:
+            raise ValueError(
+                "strict_cut breaks a crystal's symmetry, so it gives no dyads for a tensor; set "
+                "graph.strict_cut=false"
+            )
         if self.bonds and (self.cutoff or self.neighbors or not self.vectors):
             raise ValueError("bonds go with vectors and all pairs: no cutoff, and no neighbors")
         if self.differentiable and not self.vectors:

@@ -36,6 +36,7 @@ class Calibration(Settings):
     width: int  # of the features that it reads
     types: int = 0  # of pairs, if each has a factor of its own
     spread: bool = False  # whether it also reads the spread among the model's members
+    components: int = 0  # of a curve or tensor, each of which has a width of its own
 
 
 class Card(Settings):

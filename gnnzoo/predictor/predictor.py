@@ -94,9 +94,8 @@ class Predictor(Network):
         predictions = list(self._predictions(structures, allow_unseen))
 
         def end(target: Target, which: int) -> Any:
-            return _as_result(
-                target, [p.bounds[target.name][which] for p in predictions], structures
-            )
+            ends = [target.kind.value(p.bounds[target.name][which]) for p in predictions]
+            return _as_result(target, ends, structures)
 
         return {
             target.name: (end(target, 0), end(target, 1))
