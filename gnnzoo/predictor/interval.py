@@ -14,6 +14,8 @@ FEWEST_ROWS = 9  # with fewer, even the largest error is exceeded more than one 
 PENALTIES = torch.logspace(0, 6, 13, dtype=torch.float64)
 SIGNAL_WEIGHT = 4  # distance and spread are two inputs among a hundred, and the surest: shrunk less
 LARGEST_OFFSET = 40  # of the regression, which has no intercept: float32 must hold its exponential
+HINTS = 3  # the values that a head gives for each component; see `Head.error_hints`
+LEAST_PROFILE = 0.02  # of the usual error; a component that was never wrong keeps some width
 NARROWEST = 1e-4  # in standard deviations of the labels; also the least spread that counts
 
 
@@ -26,6 +28,9 @@ class Interval(nn.Module):
     [rows, width] -> [rows, 1], on the network's scale.
 
     Each of the `types` of pairs has its own factor, since their errors have unlike tails.
+
+    So has each of the `components` of a curve or tensor, and the result is then [rows, components].
+    A row's size is shared out among them by their usual errors and by its head's `error_hints`.
     """
 
     centre: Tensor
@@ -34,23 +39,38 @@ class Interval(nn.Module):
     limits: Tensor  # of the regression: what calibration saw
     reach: Tensor  # of the distance, and of any spread
     factor: Tensor
+    profile: Tensor  # [components]: the part of their errors that no hint explains
+    hint_weights: Tensor
     # How many times as wide the 95% interval is, which Matbench takes. `fit` sets it from the same
     # rows, and a run records it in its metrics; a model file does not hold it.
     stretch_to_95: float | None = None
 
-    def __init__(self, width: int, types: int = 0, spread: bool = False) -> None:
+    def __init__(
+        self, width: int, types: int = 0, spread: bool = False, components: int = 0
+    ) -> None:
         super().__init__()
         shapes = {"centre": [width], "whitening": [width, width], "slopes": [width + 1 + spread]}
         shapes |= {"limits": [2], "reach": [2] if spread else []}
-        for name, shape in (shapes | {"factor": [types] if types else []}).items():
+        shapes["factor"] = [types or components] if types or components else []
+        if components:
+            shapes |= {"profile": [components], "hint_weights": [HINTS]}
+        for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape))
 
     def forward(
-        self, hidden: Tensor, row_types: Tensor | None = None, spreads: Tensor | None = None
+        self,
+        hidden: Tensor,
+        row_types: Tensor | None = None,
+        spreads: Tensor | None = None,
+        hints: Tensor | None = None,
     ) -> Tensor:
         inputs, signals = self._inputs(hidden, spreads)
-        factors = self.factor[row_types] if self.factor.dim() else self.factor
-        return (factors * self._sizes(inputs @ self.slopes, signals)).clamp(min=NARROWEST)[:, None]
+        sizes = self._sizes(inputs @ self.slopes, signals)[:, None]
+        if hints is not None:
+            factors = self.factor * (self.profile + hints.to(self.profile) @ self.hint_weights)
+        else:
+            factors = self.factor[row_types, None] if self.factor.dim() else self.factor
+        return (factors * sizes).clamp(min=NARROWEST)
 
     @classmethod
     def fit(
@@ -61,14 +81,16 @@ class Interval(nn.Module):
         by_type: Sequence[Tensor] = (),
         spreads: Tensor | None = None,
         structures: Tensor | None = None,
+        hints: Tensor | None = None,
     ) -> Self:
         """Return the interval for `errors` [rows, components] of rows that training never saw.
 
         `trained_on` and `hidden` are the features of training rows and of those rows.
         `by_type` holds a mask of the rows for each type; a type with too few goes by all rows.
         `structures` [rows] numbers the structure of each atom or pair.
+        With `hints` [rows, components, HINTS], each component gets a width of its own.
         """
-        interval = cls(hidden.shape[1]).double()
+        interval = cls(hidden.shape[1], components=0 if hints is None else hints.shape[1]).double()
         trained_on, errors = trained_on.double(), errors.double().abs()
         interval.centre = trained_on.mean(dim=0)
         variances, axes = torch.linalg.eigh(torch.atleast_2d(trained_on.T.cov(correction=0)))
@@ -77,6 +99,10 @@ class Interval(nn.Module):
         inputs, signals = interval._inputs(hidden.double(), spreads)
 
         sizes = errors.mean(dim=1)
+        if hints is not None:
+            interval.profile, interval.hint_weights = _fit_profile(errors, hints.double())
+            expected = interval.profile + hints.double() @ interval.hint_weights
+            sizes, errors = sizes / expected.mean(dim=1), errors / expected
         interval.slopes, left_out = _ridge(inputs, (sizes + 0.1 * sizes.mean() + 1e-12).log())
         interval.limits = left_out.quantile(left_out.new_tensor([0.01, 0.99]))
         interval.reach = signals.quantile(0.99, dim=0).squeeze()
@@ -87,6 +113,9 @@ class Interval(nn.Module):
             _tolerance_limit(ratios[rows], structures[rows]) if rows.sum() >= FEWEST_ROWS else usual
             for rows in by_type
         ]
+        if hints is not None:
+            # At least the usual one, or the few peaks at a mostly flat point would have no room.
+            own = [_tolerance_limit(x, structures).maximum(usual) for x in ratios.split(1, dim=1)]
         interval.factor = torch.stack(own) if own else usual
         wider = _tolerance_limit(ratios, structures, coverage=0.95)
         interval.stretch_to_95 = max(1.0, float(wider / usual)) if usual > 0 else 1.0
@@ -104,6 +133,21 @@ class Interval(nn.Module):
     def _sizes(self, logarithms: Tensor, signals: Tensor) -> Tensor:
         beyond = (signals / self.reach).amax(dim=1).clamp(min=1)
         return logarithms.clamp(*self.limits).exp() * beyond
+
+
+def _fit_profile(errors: Tensor, hints: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the profile and the hints' weights, none negative, whose sum best fits `errors`."""
+    from scipy.optimize import nnls  # predicting needs no SciPy
+
+    usual = errors.mean(dim=0)
+    floor = LEAST_PROFILE * (usual + usual.mean()) + 1e-12
+    terms = torch.cat([usual.expand_as(errors)[:, :, None], hints], dim=2)
+    expected = (usual + floor).expand_as(errors)
+    for _ in range(3):  # an error varies in proportion to its expected size, so that weighs it
+        matrix, wanted = (terms / expected[:, :, None]).flatten(0, 1), (errors / expected).flatten()
+        weights = torch.from_numpy(nnls(matrix.numpy(), wanted.numpy())[0])
+        expected = terms @ weights + floor
+    return weights[0] * usual + floor, weights[1:]
 
 
 def _tolerance_limit(ratios: Tensor, structures: Tensor, coverage: float = COVERAGE) -> Tensor:

@@ -97,7 +97,7 @@ def read_predictions(
                     "part": indices_of(chunk["split"], PARTS).astype(np.int8),
                 }
                 for target in targets:
-                    pieces[target.name] += _labelled_values(target, chunk, starts, owners)
+                    pieces[target.name].append(_labelled_values(target, chunk, starts, owners))
                 structures.append(chunk.loc[starts, ["id", "formula"]])
                 last_id, count = chunk["id"].iloc[-1], count + int(starts.sum())
         table = pd.concat(structures, ignore_index=True)
@@ -109,12 +109,14 @@ def read_predictions(
 
 def _labelled_values(
     target: Target, chunk: pd.DataFrame, starts: np.ndarray, owners: dict[str, np.ndarray]
-) -> list[pd.DataFrame]:
-    """Return one table for each component. `starts` flags the first line of each structure."""
+) -> pd.DataFrame:
+    """Return the values, component by component. `starts` flags each structure's first line."""
     if not target.kind.level.has_many:
         chunk, owners = chunk[starts], {name: column[starts] for name, column in owners.items()}
     tables = values_from_columns(target, chunk, partial(_atom_counts, chunk["formula"]))
-    return [pd.DataFrame(owners | table).dropna(subset=["label", "predicted"]) for table in tables]
+    tables = [owners | table for table in tables]
+    joined = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    return pd.DataFrame(joined).dropna(subset=["label", "predicted"])
 
 
 def _atom_counts(formulas: Iterable[str]) -> np.ndarray:

@@ -35,9 +35,14 @@ class Kind:
     has_interval: ClassVar[bool] = True
     may_be_undefined: ClassVar[bool] = False  # whether NaN is a sound prediction
     scored_per_atom: ClassVar[bool] = False  # whether errors are divided by the number of atoms
+    is_sequence: ClassVar[bool] = False  # whether the components are neighbours along an axis
+    turns_with_structure: ClassVar[bool] = False  # whether the components refer to its axes
 
     def __init__(self, target: TargetRecord) -> None:
         self.target, self.level = target, LEVELS[target.level]
+
+    def check(self) -> None:
+        """Raise a ValueError if the target has a setting that this kind cannot have."""
 
     # What the values are.
 
@@ -165,12 +170,14 @@ class Kind:
 
         `labels` holds the encoded labels of these rows, end to end, for each target of the model.
         """
-        values = labels[self.target]
-        if self.target.extensive:
-            values = (values.T / atom_counts(materials)).T
-        if self.target.log:
-            values = np.log10(values)
+        values = self.learned_values(labels[self.target], materials)
         return Scaling(shift=float(np.nanmean(values)), scale=float(np.nanstd(values)) or 1.0)
+
+    def learned_values(self, labels: np.ndarray, materials: Sequence[Material]) -> np.ndarray:
+        """Return encoded labels as they are scaled: per atom if extensive, and as any logarithm."""
+        if self.target.extensive:
+            labels = (labels.T / atom_counts(materials)).T
+        return np.log10(labels) if self.target.log else labels
 
     def adapt_scaling(
         self, scaling: Scaling, materials: Sequence[Material], residuals: Callable[[], np.ndarray]
@@ -181,11 +188,21 @@ class Kind:
         """
         return scaling
 
+    def mean_of_orderings(
+        self, values: Sequence[np.ndarray], sites: Sequence[np.ndarray], material: Material
+    ) -> np.ndarray:
+        """Return a material's prediction, from the `values` of its graphs, which lie on `sites`.
+
+        Their last axis holds the value, and then any interval's two ends.
+        """
+        return self.level.mean_of_orderings(values, sites, material)
+
     # Scores.
 
     history_metric: ClassVar[str] = "mae"  # the score that each epoch logs
     higher_is_better: ClassVar[bool] = False  # of `metric` and of `history_metric`
     baseline_name: ClassVar[str] = "the training median"
+    score_note: ClassVar[str] = ""  # explains any scores of its own, in a report
 
     @property
     def metric(self) -> str:
@@ -221,20 +238,26 @@ class Kind:
             return {"count": 0}
         from sklearn import metrics  # slow to import, and predicting needs no scores
 
+        constant = self.best_constant(np.where(known, labels, np.nan))[known]
         labels, values = labels[known], values[known]
+        variation = np.square(labels - constant).sum() if labels.var() > 0 else 0
         scores = {
             "count": len(labels),
             "unit": self.score_unit,
             "mae": float(metrics.mean_absolute_error(labels, values)),
             "rmse": float(metrics.root_mean_squared_error(labels, values)),
             "max_error": float(metrics.max_error(labels, values)),
-            "r2": float(metrics.r2_score(labels, values)) if labels.var() > 0 else None,
+            "r2": float(1 - np.square(labels - values).sum() / variation) if variation else None,
         }
         if len(bounds):
             low, high = (end[known] for end in bounds)
             scores["coverage"] = float(np.mean((low <= labels) & (labels <= high)))
             scores["interval_width"] = float(np.mean(high - low))
         return scores
+
+    def best_constant(self, labels: np.ndarray) -> np.ndarray:
+        """Return, for each of `labels`, the guess that knows no structure: R2 is 0 for it."""
+        return np.full_like(labels, labels[~np.isnan(labels)].mean())
 
     def history_column(self, stage: str = "val") -> str:
         """Return the name under which each epoch logs `history_metric`, such as "val_mae/gap"."""
@@ -259,6 +282,10 @@ class Kind:
     def baseline_scores(self, train: "pd.DataFrame", scored: "pd.DataFrame") -> dict[str, Any]:
         """Return the scores of always answering `baseline_name`. Both are `from_columns` tables."""
         return {"mae": np.abs(scored["label"].to_numpy() - train["label"].median()).mean()}
+
+    def parity_panels(self, values: "pd.DataFrame") -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Return by title the labels and predictions of any parts that a report draws apart."""
+        return {}
 
     # Columns of a CSV file.
 
@@ -305,12 +332,13 @@ class Kind:
         interval's `width` and `covered`. `sizes()` counts the atoms of each row's structure.
         """
         divisor, tables = sizes() if self.scored_per_atom else 1.0, []
+        has_bounds = self._has_bounds(rows.columns)
         for component, column in enumerate(self.columns):
             label, predicted = (rows[column + end].to_numpy() for end in ("_label", ""))
             if np.isinf(label).any() or np.isinf(predicted).any():
                 raise GnnzooError(f"a value of {column!r} is infinite")
             table = {"label": label / divisor, "predicted": predicted / divisor}
-            if self._has_bounds(rows.columns):
+            if has_bounds:
                 low, high = (rows[column + end].to_numpy() for end in INTERVAL_ENDS)
                 table["width"] = ((high - low) / divisor).astype(np.float32)
                 table["covered"] = (low <= label) & (label <= high)

@@ -58,6 +58,6 @@ class Scaling(Settings):
 
     shift: float = 0.0
     scale: float = Field(default=1.0, gt=0)
-    # A shift and scale for each type of pair, or each element. An energy's shifts are its
-    # reference energies.
+    # A shift and scale for each type of pair, each element, or each component of a curve or tensor.
+    # An energy's shifts are its reference energies.
     groups: dict[str, tuple[float, float]] = {}

@@ -31,6 +31,7 @@ class _Sample(NamedTuple):
     types: Tensor  # [rows], of pairs
     spreads: Tensor  # [rows], among the members
     structures: Tensor  # [rows]: the dataset's row that each belongs to
+    hints: Tensor  # [rows, components, hints], of a curve or tensor; else it has no components
 
 
 @cpu_settings()
@@ -74,6 +75,7 @@ def calibrate(
     for target in wanted:
         sample = unseen[target]
         by_type = [sample.types == number for number in range(len(target.kind.type_names))]
+        components = sample.hints.shape[1]
         interval = Interval.fit(
             seen[target].hidden,
             sample.hidden,
@@ -81,6 +83,7 @@ def calibrate(
             by_type,
             sample.spreads if has_spread else None,
             sample.structures,
+            sample.hints if components else None,
         )
         model.intervals.append(interval.to(model.device))
         found[target.name] = Calibration(
@@ -88,6 +91,7 @@ def calibrate(
             width=sample.hidden.shape[1],
             types=len(by_type),
             spread=has_spread,
+            components=components,
         )
     model.card = model.card.model_copy(update={"intervals": found})
 
@@ -112,12 +116,15 @@ def _samples(
             if missing.get(target, 0) <= 0:
                 continue
             known, spreads, types = weights > 0, outputs.spreads[index], head.row_types(batch)
+            predicted = head.clamped(outputs.heads[index].cpu(), batch)
+            hints = head.error_hints(predicted, batch)
             sample = _Sample(
                 outputs.hidden[index].cpu(),
-                head.errors(head.clamped(outputs.heads[index].cpu(), batch), labels, batch),
+                head.errors_to_cover(head.errors(predicted, labels, batch)),
                 torch.zeros(len(known)) if types is None else types,
                 torch.zeros(len(known)) if spreads is None else spreads.cpu(),
                 rows[graph_of_each(target.kind.level.name, batch)],
+                torch.zeros(len(known), 0) if hints is None else hints.float(),
             )
             kept[target].append([column[known] for column in sample])
             missing[target] -= int(known.sum())

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import max_pool1d
 
 from gnnzoo.data.base_graph import BaseGraph
 from gnnzoo.models.encoder import Features
@@ -113,6 +114,23 @@ class Head(nn.Module):
         floor = batch["cell_size"].new_full((len(outputs), 1), self.target.minimum)
         return outputs.maximum(self._scaled(floor, batch))
 
+    def errors_to_cover(self, errors: Tensor) -> Tensor:
+        """Return the errors [rows, columns] that an interval is to hold, from those of `errors`."""
+        return errors
+
+    def error_hints(self, outputs: Tensor, batch: BaseGraph) -> Tensor | None:
+        """Return three values [rows, columns, 3] with which a component's error may grow, or None.
+
+        With None, all components of a row get the same interval. Along a curve, the hints are its
+        height, and its greatest height and its change nearby.
+        """
+        if not self.target.kind.is_sequence:
+            return None
+        shift, scale = self._shift_and_scale(batch)
+        curves, reach = outputs + shift / scale, max(1, outputs.shape[1] // 25)
+        top, bottom = (max_pool1d(x, 2 * reach + 1, 1, reach) for x in (curves, -curves))
+        return torch.stack([curves.abs(), top.maximum(bottom), top + bottom], dim=2)
+
     def row_types(self, batch: BaseGraph) -> Tensor | None:
         """Return each row's index in the kind's `type_names`, or None if it has no types."""
         return None
@@ -127,10 +145,13 @@ class Head(nn.Module):
         return (values - shift) / scale
 
     def _shift_and_scale(self, batch: BaseGraph) -> tuple[Tensor | float, Tensor | float]:
+        if self._is_vector and self.scaling.groups:
+            shift, scale = self._group_table(self.target.kind.components, batch).T
+            return shift, scale
         return self.scaling.shift, self.scaling.scale
 
     def _group_table(self, names: tuple[str, ...], batch: BaseGraph) -> Tensor:
-        """Return the shift and scale [names, 2] of each element or type, on the batch's device."""
+        """Return the shift and scale [names, 2] of each element, type or component."""
         # It is no buffer, since that would be saved with the weights and be made float32.
         scaling, cell_size = self.scaling, batch["cell_size"]
         made_from, table = self._tables.get(cell_size.device, (None, None))
