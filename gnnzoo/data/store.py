@@ -27,12 +27,27 @@ def lone_batch(packed: Packed, spec: GraphSpec) -> PlainGraph:
 
 
 class GraphStore:
-    """Packed graphs as tensors on one device."""
+    """Packed graphs as tensors, from which batches are sliced for one device.
 
-    def __init__(self, packed: Packed, origin: Origin, device: torch.device | str = "cpu") -> None:
+    The graphs are copied to that device. If `streamed`, they stay on the host instead, and only
+    the batches are sent.
+    """
+
+    def __init__(
+        self,
+        packed: Packed,
+        origin: Origin,
+        device: torch.device | str = "cpu",
+        streamed: bool = False,
+    ) -> None:
         self.packed, self.origin, self.device = packed, origin, torch.device(device)
-        # For each batch, `index_select` would copy the whole of a column-major field.
-        self.tensors = {n: self._moved(packed[n]).contiguous() for n in FIELDS if n in packed}
+        self._home = torch.device("cpu") if streamed else self.device
+        self.tensors = {
+            # For each batch, `index_select` would copy the whole of a column-major field.
+            name: _sent(torch.from_numpy(packed[name]), self._home, pin=False).contiguous()
+            for name in FIELDS
+            if name in packed
+        }
         self.items = sorted({FIELDS[name].item for name in self.tensors} - {"graph"})
         self.counts = np.stack([packed[f"{item}_counts"] for item in self.items])  # [items, graphs]
         self.starts = np.cumsum(self.counts, axis=1) - self.counts
@@ -40,9 +55,14 @@ class GraphStore:
     def __len__(self) -> int:
         return self.counts.shape[1]
 
-    def to(self, device: torch.device | str) -> Self:
-        """Return a store of the same graphs on `device`."""
-        return type(self)(self.packed, self.origin, device)
+    @property
+    def nbytes(self) -> int:
+        """The memory that its tensors take."""
+        return sum(tensor.nbytes for tensor in self.tensors.values())
+
+    def to(self, device: torch.device | str, streamed: bool = False) -> Self:
+        """Return a store of the same graphs whose batches are on `device`."""
+        return type(self)(self.packed, self.origin, device, streamed)
 
     def batch(self, graphs: np.ndarray) -> PlainGraph:
         """Return one batch of the graphs with these indices."""
@@ -90,6 +110,8 @@ class GraphStore:
             if points_to:  # the sum also widens an index to int64
                 shifts = self._moved(np.repeat(offsets[points_to], counts[item]))
                 fields[name] = fields[name] + shifts
+        if self._home != self.device:
+            fields = {name: _sent(values, self.device) for name, values in fields.items()}
         return fields, sizes
 
     def batches_of_bounded_size(self, graphs: np.ndarray, size: int) -> Iterator[PlainGraph]:
@@ -99,8 +121,17 @@ class GraphStore:
             yield self.batch(chunk)
 
     def _moved(self, array: np.ndarray) -> Tensor:
-        if self.device.type == "mps" and array.dtype == np.float64:  # which it does not have
-            array = array.astype(np.float32)
-        if self.device.type == "cuda":  # only from pinned memory does a copy not wait for the GPU
-            return torch.from_numpy(array).pin_memory().to(self.device, non_blocking=True)
-        return torch.from_numpy(array).to(self.device)
+        return _sent(torch.from_numpy(array), self._home)
+
+
+def _sent(values: Tensor, device: torch.device, pin: bool = True) -> Tensor:
+    """Return a tensor of the host on `device`.
+
+    Only from pinned memory does a copy not wait for the GPU. But torch never gives such memory
+    back, so a whole data set is sent without `pin`.
+    """
+    if device.type == "cuda" and pin:
+        return values.pin_memory().to(device, non_blocking=True)
+    if device.type == "mps" and values.dtype == torch.float64:  # which it does not have
+        values = values.float()
+    return values.to(device)

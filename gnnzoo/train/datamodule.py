@@ -1,4 +1,4 @@
-"""The one DataModule: batches sliced from graphs that stay on the training device."""
+"""The one DataModule: batches sliced from graphs on the training device, or on the host."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -14,9 +14,11 @@ from gnnzoo.data.dataset import StructureDataset, check_is_dataset
 from gnnzoo.data.graph import Graph, as_batch
 from gnnzoo.data.store import GraphStore
 from gnnzoo.errors import GnnzooError
+from gnnzoo.progress import log
 from gnnzoo.train.unrelaxed import distorted_batch
 
 EVALUATION_BATCH = 128
+RESIDENT_SHARE = 0.25  # the most of a GPU's free memory that graphs take; training needs the rest
 
 # From the positions in a dataset of each batch's graphs, to the batches.
 Collate = Callable[[list[np.ndarray]], Iterator[Graph]]
@@ -41,7 +43,8 @@ class GraphDataModule(LightningDataModule):
     """A Lightning DataModule whose loaders yield PyG `Batch` objects on the training device.
 
     It slices each batch out of one set of tensors, which is much faster than PyG's loader. For a
-    dataset with a transform it joins the graphs one by one, as PyG's loader does.
+    dataset with a transform it joins the graphs one by one, as PyG's loader does. Graphs that
+    would take over a quarter of a GPU's free memory stay on the host, and are sent as needed.
 
     Args:
         train: The graphs to learn from, in a new order in each epoch.
@@ -67,7 +70,7 @@ class GraphDataModule(LightningDataModule):
         check_is_dataset(train, validation, test)
         self.train_set, self.validation_set, self.test_set = train, validation, test
         self.batch_size, self.seed, self.unrelaxed = batch_size, seed, unrelaxed
-        self._resident: dict[int, GraphStore] = {}
+        self._stores: dict[int, GraphStore] = {}
 
     def train_dataloader(self) -> Batches:
         """Return the loader of this device's share of each training batch."""
@@ -146,6 +149,17 @@ class GraphDataModule(LightningDataModule):
 
     def _store(self, dataset: StructureDataset) -> GraphStore:
         key, device = id(dataset.store), self._device  # subsets of one dataset share their store
-        if key not in self._resident or self._resident[key].device != device:
-            self._resident[key] = dataset.store.to(device)
-        return self._resident[key]
+        if key not in self._stores or self._stores[key].device != device:
+            self._stores[key] = _store_for(dataset.store, device)
+        return self._stores[key]
+
+
+def _store_for(store: GraphStore, device: torch.device) -> GraphStore:
+    """Return the graphs copied to `device` if they leave it room, or else streamed to it."""
+    if device.type != "cuda":  # the others share the host's memory, so a copy would double it
+        return store.to(device, streamed=True)
+    free, _ = torch.cuda.mem_get_info(device)
+    is_too_large = store.nbytes > RESIDENT_SHARE * free
+    if is_too_large:
+        log.info("The graphs take %.1f GB, and are streamed to the GPU", store.nbytes / 1e9)
+    return store.to(device, streamed=is_too_large)
