@@ -85,7 +85,7 @@ class Network(Member):
         self.card: Card = card
         self.others = nn.ModuleList(Member(card) for _ in range(card.members - 1))
         self.intervals = nn.ModuleList(
-            Interval(c.width, c.types, c.spread) for c in card.intervals.values()
+            Interval(c.width, c.types, c.spread, c.components) for c in card.intervals.values()
         )
 
     @property
