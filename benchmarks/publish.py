@@ -9,10 +9,15 @@ import sys
 from pathlib import Path
 
 from benchmarks.tables import RESULTS, updated_pages
+from gnnzoo.runs.records import Summary
 
 
 def publish(out: Path) -> None:
-    for summary in out.glob("*/summary.json"):
+    """Copy the summary and the predictions of each task in the folder `out`."""
+    summaries = sorted(out.glob("*/summary.json"))
+    if not summaries or any(Summary.read(path.parent).scored_on != "test" for path in summaries):
+        sys.exit(f"{out}: give a folder of `gnnzoo bench`, whose tasks were scored on test rows")
+    for summary in summaries:
         destination = RESULTS / out.resolve().name / summary.parent.name
         destination.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(summary, destination / "summary.json")

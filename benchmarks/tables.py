@@ -2,69 +2,18 @@
 
 import re
 from pathlib import Path
-from statistics import fmean
 
-from benchmarks import model_tables, screening
+from benchmarks import matbench_tables, model_tables, screening
 from benchmarks.model_tables import RESULTS
 from gnnzoo.files import read_json
-from gnnzoo.matbench.leaderboard import leaderboard
-from gnnzoo.matbench.tasks import CV_FOLDS, TASKS
-from gnnzoo.models.registry import DEFAULT_ARCHITECTURE
 from gnnzoo.predictor.card_text import markdown_table as markdown
 
 ROOT = Path(__file__).parents[1]
-BOARD_NAMES = {
-    "alignn": "ALIGNN",
-    "cgcnn": "CGCNN",
-    "cogn": "coGN",
-    "forest": "random forest",
-    "megnet": "MEGNet",
-    "schnet": "SchNet",
-}
 AGAINST_PEERS = (
     "course", "cgcnn2", "rattled", "matgl", "alignn", "alignn-rattled", "graphs", "startup",
     "predict",
 )  # fmt: skip
 AGAINST_BASELINE = [f"baseline-{name}" for name in ("error", "step", "graphs", "predict", "md")]
-
-
-def summaries() -> list[dict]:
-    found = [read_json(path) for path in RESULTS.glob("*/*/summary.json")]
-    return sorted(found, key=lambda s: (list(TASKS).index(s["task"]), s["score"]))
-
-
-def score_cells(summary: dict) -> dict[str, str]:
-    folds = [fold["fold"] for fold in summary["folds"]]
-    board = leaderboard(summary["task"], folds)
-    best = min(board, key=board.__getitem__)
-    own = board.get(BOARD_NAMES.get(summary["model"], ""))
-    digits = 2 if board[best] > 1 else 4
-    unit = f" ({summary['unit']})" if summary["unit"] else ""
-    unofficial = "" if summary["official_data"] else " (unofficial)"
-    return {
-        "Task": summary["task"] + unit,
-        "Model": f"`{summary['model']}`",
-        "Folds": "all 5" if len(folds) == CV_FOLDS else "only " + ", ".join(map(str, folds)),
-        "MAE": f"{summary['score']:.{digits}f}{unofficial}",
-        "Members": str(summary.get("members", 1)),
-        "One member": f"{summary.get('one_member_score', summary['score']):.{digits}f}",
-        "Its entry on the board": f"{own:.{digits}f}" if own else "none",
-        "Best on the board": f"{board[best]:.{digits}f} ({best})",
-        "Minutes a fold": f"{fmean(fold['seconds'] for fold in summary['folds']) / 60:.1f}",
-    }
-
-
-def scores_table(default: bool) -> str:
-    rows = [
-        score_cells(summary)
-        for summary in summaries()
-        if (summary["model"] == DEFAULT_ARCHITECTURE) == default
-    ]
-    left_out = ("Model", "Its entry on the board") if default else ("Best on the board",)
-    if all(row["Members"] == "1" for row in rows):
-        left_out += ("Members", "One member")
-    header = [name for name in rows[0] if name not in left_out]
-    return markdown(header, ([row[name] for name in header] for row in rows))
 
 
 def speed_rows(*names: str) -> list[dict]:
@@ -103,8 +52,7 @@ def equal_time() -> str:
 
 
 TABLES = {
-    "default": lambda: scores_table(default=True),
-    "zoo": lambda: scores_table(default=False),
+    **matbench_tables.TABLES,
     **model_tables.TABLES,
     **screening.TABLES,
     "ratios": lambda: ratios_table("Theirs", "gnnzoo", *AGAINST_PEERS),

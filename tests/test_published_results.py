@@ -1,14 +1,16 @@
-import csv
-import gzip
 import json
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.metrics import balanced_accuracy_score
 
+from benchmarks import matbench_tables
 from benchmarks.tables import RESULTS, ROOT, updated_pages
 from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.tasks import TASKS
+from tests.report.made_up import write_task
 
 
 def test_the_docs_tables_are_those_of_the_results():
@@ -22,16 +24,49 @@ def test_the_docs_links_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.relative_to(ROOT)}: {target}"
 
 
+def test_the_default_table_has_every_task_and_never_ranks_a_stand_in(tmp_path, monkeypatch):
+    monkeypatch.setattr(matbench_tables, "RESULTS", tmp_path)
+    folds = [
+        {"fold": k, "score": 0.87, "scores": {"roc_auc": 0.95}, "seconds": 60} for k in range(5)
+    ]
+    stand_in = {"official_data": False, "model": "origami", "score": 0.2}
+    write_task(tmp_path / "a/mp_gap", "mp_gap", 92_954, False, **stand_in)
+    write_task(tmp_path / "a/glass", "glass", 5_680, False, model="trees", score=0.87, folds=folds)
+    write_task(tmp_path / "b/phonons", "phonons", 1_265, False, model="origami", pretrained="other")
+    lines = matbench_tables.TABLES["default"]().splitlines()[2:]
+    rows = {line.split()[1]: line for line in lines}
+    assert list(rows) == list(TASKS) and len(lines) == 13
+    assert "| not run |" in rows["phonons"] and "28.76 (MEGNet)" in rows["phonons"]
+    assert "stand-in with other folds" in rows["mp_gap"] and "coGN" not in rows["mp_gap"]
+    assert "| 0.870, ROC-AUC 0.950 |" in rows["glass"]
+    assert "| 0.873 (XStack); 0.960 (MODNet, not reproduced) |" in rows["glass"]
+
+
+def published_labels(shared_data, task):
+    """Return the labels of a task's file, or of its stand-in, and whether they are official."""
+    if path := next(shared_data.glob(f"matbench*/{task.file_name}"), None):
+        data = load_task(task, path)
+        return np.array(data.labels[task.target]), data.provenance["official_data"]
+    column = "formation_energy_per_atom" if task.name == "mp_e_form" else "band_gap"
+    labels = pd.read_csv(shared_data / "mp-114k" / "labels.csv.gz")[column].dropna().to_numpy()
+    return labels == 0 if task.name == "mp_is_metal" else labels, False
+
+
 @pytest.mark.parametrize("name", sorted({path.name for path in RESULTS.glob("*/*")}))
 def test_published_scores_follow_from_their_predictions(shared_data, name):
     task = TASKS[name]
-    data = load_task(task, next(shared_data.glob(f"matbench*/{task.file_name}")))
-    labels = np.array(data.labels[task.target])
+    labels, is_official = published_labels(shared_data, task)
+    ids = np.array(task.ids(len(labels)))
     for folder in RESULTS.glob(f"*/{name}"):
         summary = json.loads((folder / "summary.json").read_text())
-        text = gzip.decompress((folder / "predictions.csv.gz").read_bytes()).decode()
-        predicted = {r["id"]: float(r["prediction"]) for r in csv.DictReader(text.splitlines())}
-        tests = [task.test_rows(labels)[fold["fold"]] for fold in summary["folds"]]
-        errors = [[abs(predicted[data.ids[row]] - labels[row]) for row in rows] for rows in tests]
-        assert summary["score"] == pytest.approx(np.mean(list(map(np.mean, errors))))
-        assert summary["official_data"] == data.provenance["official_data"]
+        predictions = pd.read_csv(folder / "predictions.csv.gz", index_col="id")["prediction"]
+        scores = []
+        for fold in summary["folds"]:
+            rows = task.test_rows(labels)[fold["fold"]]
+            predicted = predictions[ids[rows]].to_numpy()
+            if labels.dtype == bool:
+                scores.append(balanced_accuracy_score(labels[rows], predicted > 0.5))
+            else:
+                scores.append(np.abs(predicted - labels[rows]).mean())
+        assert summary["score"] == pytest.approx(np.mean(scores))
+        assert (summary["official_data"], summary["rows"]) == (is_official, len(labels))

@@ -21,6 +21,13 @@ def report(
     plugin: options.Plugins = None,
 ) -> None:
     """Rebuild a run's report.html, or compare several runs on one page."""
+    from gnnzoo.matbench.seeds import compare_seeds
+    from gnnzoo.report.folders import read_summaries
     from gnnzoo.report.page import write_report
 
     log.info("The report is %s", write_report(folders, out, overwrite=overwrite))
+    for pair in compare_seeds(read_summaries(folders)):
+        print(
+            f"{pair.task}: {pair.leader} leads {pair.other} by {pair.difference:.3g}, which is "
+            f"{pair.verdict} (spread {pair.spread:.2g}, p = {pair.p_value:.2g})"
+        )

@@ -23,7 +23,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], bold: int 
 
 def print_task_summary(document: Mapping[str, Any]) -> None:
     """Print a task's scores among the published ones. `document` is its `summary.json`."""
-    from gnnzoo.matbench.leaderboard import BoardEntry, published_entries, ranked
+    from gnnzoo.matbench.leaderboard import BoardEntry, is_stand_in, published_entries, ranked
     from gnnzoo.runs.records import Summary
 
     summary = Summary.model_validate(document)
@@ -31,7 +31,7 @@ def print_task_summary(document: Mapping[str, Any]) -> None:
     if summary.pretrained:
         remarks.append(f"from {summary.pretrained}")
     if not summary.official_data:
-        remarks.append("UNOFFICIAL data")
+        remarks.append("UNOFFICIAL stand-in" if is_stand_in(summary) else "UNOFFICIAL data")
     ours = BoardEntry(f"{summary.model} ({', '.join(remarks)})", summary.cv_fold_scores)
     entries = [ours]
     if alone := summary.one_member_scores:
@@ -47,7 +47,15 @@ def print_task_summary(document: Mapping[str, Any]) -> None:
     )
     areas = [entry.scores.roc_auc for entry in summary.folds if entry.scores.roc_auc is not None]
     if len(areas) == len(summary.folds):
-        print(f'True ROC-AUC: {fmean(areas):.4f}. The board\'s "ROC-AUC" is balanced accuracy.')
+        print(f"True ROC-AUC: {fmean(areas):.4f}, from the probabilities.")
+    if summary.seeds:
+        each = ", ".join(f"{entry.score:.4g}" for entry in summary.seeds)
+        print(
+            f"Over {len(summary.seeds)} seeds ({each}): mean {summary.mean:.4g}, "
+            f"spread {summary.spread:.2g} (standard deviation). The table shows the first."
+        )
+    if is_stand_in(summary):
+        print("A stand-in has other rows and folds than the task, so the board is not shown.")
 
 
 def print_scores(parts: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> None:

@@ -11,11 +11,14 @@ from gnnzoo.cli.tables import print_scores, print_task_summary
 def bench(
     tasks: Annotated[
         list[str] | None,
-        Argument(metavar="[TASK]...", help="Such as phonons; by default, all nine."),
+        Argument(metavar="[TASK]...", help="Such as phonons; by default, all thirteen."),
     ] = None,
     model: options.Architecture = None,
     parent: options.FromModel = None,
     folds: Annotated[str | None, Option(metavar="0,1", help="By default, all five.")] = None,
+    seeds: Annotated[
+        int, Option(min=1, metavar="N", help="Repeat with N seeds, for a mean and a spread.")
+    ] = 1,
     data_dir: options.DataDir = None,
     out: options.OutFolder = None,
     config: options.Config = None,
@@ -39,6 +42,7 @@ def bench(
         model,
         parent=parent,
         folds=chosen,
+        seeds=seeds,
         data_dir=data_dir,
         out=out,
         config=config,

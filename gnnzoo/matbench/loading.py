@@ -7,6 +7,7 @@ from gnnzoo.data.download import fetch_file
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.errors import GnnzooError, prefixed
 from gnnzoo.files import file_sha256
+from gnnzoo.formats.formula import parse_formula
 from gnnzoo.formats.json_table import read_json_table
 from gnnzoo.formats.objects import as_material
 from gnnzoo.matbench.tasks import ADDRESS, CV_FOLDS, Task
@@ -24,19 +25,20 @@ def task_file(task: Task, data_dir: Path | None) -> Path:
 
 
 def load_task(task: Task, path: Path) -> LabelledData:
-    """Return the structures and labels in the task's file, and whether it is the official one."""
+    """Return the materials and labels in the task's file, and whether it is the official one."""
     columns = read_json_table(path).columns
-    if not {"structure", task.target.name} <= set(columns):
+    column = "structure" if task.has_structures else "composition"
+    if not {column, task.target.name} <= set(columns):
         raise GnnzooError(
-            f"{path}: expected the columns 'structure' and {task.target.name!r}, "
+            f"{path}: expected the columns {column!r} and {task.target.name!r}, "
             f"found {list(columns)}"
         )
-    materials, labels = columns["structure"], columns[task.target.name]
+    materials, labels = columns[column], columns[task.target.name]
     is_categorical = task.target.kind.is_categorical
     for row, (material, label) in enumerate(zip(materials, labels, strict=True), 1):
         if not isinstance(material, Material):
-            with prefixed(f"{path}: row {row} holds no structure"):
-                materials[row - 1] = as_material(material)  # raises the reason, if it has one
+            with prefixed(f"{path}: row {row} holds no {column}"):
+                materials[row - 1] = _material(task, material)
         is_number = isinstance(label, int | float) and math.isfinite(label)
         if not is_number or (is_categorical and label not in (0, 1)):
             raise GnnzooError(f"{path}: row {row} has the label {label!r}")
@@ -51,3 +53,12 @@ def load_task(task: Task, path: Path) -> LabelledData:
         matbench_task=task.name,
         provenance={"official_data": sha256 == task.sha256, "file_sha256": sha256},
     )
+
+
+def _material(task: Task, cell: object) -> Material:
+    """Return the structure or the formula in a cell, or raise the reason that it has none."""
+    if task.has_structures:
+        return as_material(cell)
+    if not isinstance(cell, str):
+        raise GnnzooError("expected a formula as text, such as Al(NiB)2")
+    return parse_formula(cell)

@@ -1,11 +1,11 @@
-"""`results.json.gz` and `info.json`, as the Matbench repository takes them."""
+"""A submission as the Matbench repository takes it: `results.json.gz`, `info.json` and a script."""
 
 import gzip
 import hashlib
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -15,105 +15,93 @@ from typing import Any
 import pandas as pd
 
 from gnnzoo.files import WriteGuard, read_json, replacing, write_json
+from gnnzoo.matbench import description
+from gnnzoo.matbench.leaderboard import is_stand_in
 from gnnzoo.matbench.scores import submitted_scores
+from gnnzoo.matbench.script import SCRIPT_FILE, is_our_script, write_script
 from gnnzoo.matbench.tasks import CV_FOLDS, TASKS, Task
 from gnnzoo.progress import log
 from gnnzoo.runs.predictions import read_task_predictions
 from gnnzoo.runs.records import SUMMARY_FILE, Summary
-from gnnzoo.targets.kind import COVERAGE
 
 BENCHMARK = "matbench_v0.1"
 RESULTS_FILE, INFO_FILE = "results.json.gz", "info.json"
-# The board's reviewers ask how an entry's settings were chosen.
-_ON_VALIDATION_ROWS = (
-    "gnnzoo's default settings for this model were fixed before its test folds ran. They were "
-    "chosen on rows held out of {}, and not inside each fold, so those rows include test rows of "
-    "other folds."
-)
-HOW_CHOSEN = {
-    "origami": _ON_VALIDATION_ROWS.format(
-        "the training rows of fold 0 (and, for phonons, fold 1) of the six smaller structure tasks"
-    ),
-    **dict.fromkeys(("cgcnn", "graphconv", "schnet"), _ON_VALIDATION_ROWS.format("training folds")),
-    **dict.fromkeys(
-        ("alignn", "cogn", "forest", "megnet"), "gnnzoo's defaults for this model are untuned."
-    ),
-}
+NO_AUTHORS = "Anonymous"  # the board refuses an empty field
+DEVIATIONS_IN_95 = 2 * NormalDist().inv_cdf(0.975)  # a normal distribution's 95% interval
+_METADATA_KEYS = {"algorithm", "official_data", "notes"}  # every release has written these
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
 
 def check_submission(out: Path, guard: WriteGuard) -> None:
     """Refuse now what `write_submission` would refuse after training."""
     guard.check(out / RESULTS_FILE, _is_our_results)
+    guard.check(out / SCRIPT_FILE, is_our_script)
     reason = "is not gnnzoo's, or is no longer valid JSON"
     guard.check(out / INFO_FILE, _is_our_info, reason)
 
 
 def write_submission(out: Path, guard: WriteGuard | None = None) -> None:
-    """Write the submission of the tasks under `out` that have test scores on all their folds."""
-    summaries = {
-        task: summary
-        for task in TASKS.values()
-        if (out / task.name / SUMMARY_FILE).exists()
-        and _is_complete(task, summary := Summary.read(out / task.name))
-    }
-    models = sorted({summary.model for summary in summaries.values()})
-    if len(models) > 1:
-        log.warning("%s mixes %s, so no submission is written", out, " and ".join(models))
-    if len(models) != 1:
+    """Write the submission of the tasks under `out` that have test scores on all official folds."""
+    summaries = _submitted_summaries(out)
+    if not summaries:
         if (out / RESULTS_FILE).exists():
             log.warning("%s is that of an earlier run", out / RESULTS_FILE)
         return
-    unofficial = [task.name for task, summary in summaries.items() if not summary.official_data]
-    algorithm = models[0]
-    notes = [HOW_CHOSEN.get(algorithm, "")]
-    for task, summary in summaries.items():
-        notes += _task_notes(task, summary)
-    notes = list(filter(None, notes))
-
+    metadata = {
+        "algorithm": description.algorithm_name(summaries),
+        "algorithm_long": description.algorithm_text(summaries),
+        "official_data": all(summary.official_data for summary in summaries.values()),
+        "notes": description.entry_notes(summaries),
+    }
     document = {
         "@module": "matbench.bench",
         "@class": "MatbenchBenchmark",
         "version": "0.6",
         "benchmark_name": BENCHMARK,
         "datestamp": datetime.now().strftime("%Y.%m.%d %H:%M.%S"),
-        "user_metadata": {
-            "algorithm": algorithm,
-            "official_data": not unofficial,
-            "notes": " ".join(notes),
-        },
+        "user_metadata": metadata,
         "tasks": {task.full_name: _results(task, s, out) for task, s in summaries.items()},
     }
     document["hash"] = _hash(document)
     check_submission(out, guard or WriteGuard())
 
-    versions = next(iter(summaries.values())).versions
+    versions = {name: x for summary in summaries.values() for name, x in summary.versions.items()}
     info = {
-        "authors": "",
-        "algorithm": f"gnnzoo {algorithm}",
-        "algorithm_long": "Trained with gnnzoo; each fold's parameters hold the whole config.",
-        "bibtex_refs": "",
+        "authors": NO_AUTHORS,
+        "algorithm": f"gnnzoo {metadata['algorithm']}",
+        "algorithm_long": metadata["algorithm_long"],
+        "bibtex_refs": description.MATBENCH_REFERENCE,
         "requirements": {"python": [f"{k}=={v}" for k, v in versions.items() if k != "python"]},
-        "notes": " ".join(notes),
+        "notes": metadata["notes"],
     }
     if _is_our_info(out / INFO_FILE):
-        info = _with_edits(info, read_json(out / INFO_FILE), _read_results(out / RESULTS_FILE))
+        earlier = _read_results(out / RESULTS_FILE) or document
+        info = _with_edits(info, read_json(out / INFO_FILE), earlier["user_metadata"])
     write_json(out / INFO_FILE, info)
+    write_script(out, summaries.values())
     with replacing(out / RESULTS_FILE) as temporary:
         temporary.write_bytes(gzip.compress(json.dumps(document, allow_nan=False).encode()))
     log.info("%s covers %s", out / RESULTS_FILE, ", ".join(task.name for task in summaries))
+    if info["authors"] == NO_AUTHORS:
+        log.info("Before you submit it, fill in the authors in %s", out / INFO_FILE)
 
 
-def _task_notes(task: Task, summary: Summary) -> Iterator[str]:
-    if summary.pretrained:
-        yield f"{task.name}: fine-tuned from {summary.pretrained}."
-    if summary.members > 1:
-        yield (
-            f"{task.name}: the mean of {summary.members} networks, of which the first alone "
-            f"scores {summary.one_member_score:.4g}."
+def _submitted_summaries(out: Path) -> dict[Task, Summary]:
+    """Return the complete tasks under `out`; none if two models ran the same kind of input."""
+    summaries = {
+        task: summary
+        for task in TASKS.values()
+        if (out / task.name / SUMMARY_FILE).exists()
+        and _is_complete(summary := Summary.read(out / task.name))
+    }
+    for has_structures in (True, False):
+        models = sorted(
+            {s.model for t, s in summaries.items() if t.has_structures == has_structures}
         )
-    if not summary.official_data:
-        yield f"{task.name}: UNOFFICIAL data, not valid for the leaderboard."
+        if len(models) > 1:
+            log.warning("%s mixes %s, so no submission is written", out, " and ".join(models))
+            return {}
+    return summaries
 
 
 def _hash(document: dict[str, Any]) -> str:
@@ -124,7 +112,7 @@ def _read_results(path: Path) -> dict[str, Any] | None:
     """Return the submission at `path`, if gnnzoo wrote it and it still matches its own hash."""
     try:
         document = json.loads(gzip.decompress(path.read_bytes()))
-        ours = document["user_metadata"].keys() == {"algorithm", "official_data", "notes"}
+        ours = document["user_metadata"].keys() >= _METADATA_KEYS
         return document if ours and document.pop("hash") == _hash(document) else None
     except (OSError, EOFError, zlib.error, RecursionError, *_MALFORMED):
         return None
@@ -151,14 +139,19 @@ def _is_our_info(path: Path) -> bool:
 
 
 def _with_edits(
-    info: dict[str, Any], edited: dict[str, Any], earlier: dict[str, Any] | None
+    info: dict[str, Any], edited: dict[str, Any], earlier: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Return the `edited` info.json of the `earlier` results, with gnnzoo's parts from `info`."""
-    merged = info | edited
+    """Return the `edited` info.json, with the parts that gnnzoo wrote renewed from `info`.
+
+    `earlier` is the `user_metadata` of the results that `edited` was written with.
+    """
+    merged = info | {key: value for key, value in edited.items() if value or key not in info}
     if re.fullmatch(r"gnnzoo \S+", str(merged["algorithm"])):  # ours, perhaps of another model
         merged["algorithm"] = info["algorithm"]
-    stale = earlier["user_metadata"]["notes"] if earlier else info["notes"]
-    merged["notes"] = f"{str(merged['notes']).replace(stale, '').strip()} {info['notes']}".strip()
+    if merged["algorithm_long"] == earlier.get("algorithm_long"):
+        merged["algorithm_long"] = info["algorithm_long"]
+    own_notes = str(edited.get("notes", "")).replace(earlier["notes"], "").strip()
+    merged["notes"] = f"{own_notes} {info['notes']}".strip()
     with suppress(*_MALFORMED):  # requirements in another form stay as the user wrote them
         listed = [*merged["requirements"]["python"], *info["requirements"]["python"]]
         by_package = {line.partition("==")[0]: line for line in listed}
@@ -166,13 +159,16 @@ def _with_edits(
     return merged
 
 
-def _is_complete(task: Task, summary: Summary) -> bool:
-    whole = len(summary.folds) == CV_FOLDS and summary.rows == task.rows
+def _is_complete(summary: Summary) -> bool:
+    whole = len(summary.folds) == CV_FOLDS and not is_stand_in(summary)
     return whole and summary.scored_on == "test"
 
 
 def _results(task: Task, summary: Summary, out: Path) -> dict[str, Any]:
     table = read_task_predictions(out / task.name)
+    if "low" in table and not all(entry.stretch_to_95 for entry in summary.folds):
+        log.warning("%s has no 95%% intervals, so it is submitted without any", out / task.name)
+        table = table.drop(columns=["low", "high"])
     return {
         "@module": "matbench.task",
         "@class": "MatbenchTask",
@@ -180,7 +176,7 @@ def _results(task: Task, summary: Summary, out: Path) -> dict[str, Any]:
         "dataset_name": task.full_name,
         "results": {
             f"fold_{entry.fold}": {
-                **_predictions(table[table["fold"] == entry.fold]),
+                **_predictions(table[table["fold"] == entry.fold], entry.stretch_to_95),
                 "parameters": summary.config,
                 "scores": submitted_scores(entry.scores),
             }
@@ -189,14 +185,15 @@ def _results(task: Task, summary: Summary, out: Path) -> dict[str, Any]:
     }
 
 
-def _predictions(rows: pd.DataFrame) -> dict[str, Any]:
-    found: dict[str, Any] = {"data": dict(zip(rows["id"], rows["prediction"], strict=True))}
-    if "low" in rows:
-        # Matbench wants a deviation too: that of the normal distribution with this 90% interval.
-        deviations = 2 * NormalDist().inv_cdf((1 + COVERAGE) / 2)
+def _predictions(rows: pd.DataFrame, stretch_to_95: float | None) -> dict[str, Any]:
+    """Return a fold's `data`, and its `uncertainty` if the rows have 90% intervals to widen."""
+    predicted = rows["prediction"]
+    found: dict[str, Any] = {"data": dict(zip(rows["id"], predicted, strict=True))}
+    if "low" in rows and stretch_to_95:
+        ends = (predicted + stretch_to_95 * (rows[end] - predicted) for end in ("low", "high"))
         found["uncertainty"] = {
-            name: {"ci_lower": low, "ci_upper": high, "std": (high - low) / deviations}
-            for name, low, high in zip(rows["id"], rows["low"], rows["high"], strict=True)
+            name: {"ci_lower": low, "ci_upper": high, "std": (high - low) / DEVIATIONS_IN_95}
+            for name, low, high in zip(rows["id"], *ends, strict=True)
         }
     return found
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +17,7 @@ from gnnzoo.runs.records import (
     RESULT_FORMAT,
     CvFoldSummary,
     Metrics,
+    SeedScore,
     Summary,
     cv_fold_folder,
 )
@@ -31,6 +32,8 @@ def write_summary(
     provenance: Mapping[str, Any],
     config: dict[str, Any],
     scored_on: Literal["test", "validation"],
+    seed: int = 0,
+    other_seeds: Mapping[int, Summary] | None = None,
 ) -> Summary:
     """Write the task's summary and predictions from its folds' folders, and return the summary.
 
@@ -42,6 +45,9 @@ def write_summary(
         provenance: `official_data` and `file_sha256` of that file.
         config: The folds' settings, as JSON values.
         scored_on: The part of each fold's split that is scored.
+        seed: The seed that the folds were trained with.
+        other_seeds: The summaries of the same run with other seeds. Those that have finished all
+            of `cv_folds` count towards the mean and the spread.
     """
     entries, tables = [], []
     for cv_fold in cv_folds:
@@ -58,6 +64,8 @@ def write_summary(
         if metrics.one_member_scores:
             alone = metrics.one_member_scores[scored_on][task.target.name]
             entry.one_member_score = getattr(alone, task.metric)
+        if task.target.name in metrics.stretch_to_95:
+            entry.stretch_to_95 = metrics.stretch_to_95[task.target.name]
         entries.append(entry)
         tables.append(table)
     summary = Summary(
@@ -81,10 +89,23 @@ def write_summary(
     )
     if summary.one_member_scores:
         summary.one_member_score = fmean(summary.one_member_scores)
+    if others := _seed_scores(other_seeds or {}, summary.cv_folds):
+        summary.seeds = [SeedScore(seed=seed, score=summary.score), *others]
+        by_seed = [each.score for each in summary.seeds]
+        summary.mean, summary.spread = fmean(by_seed), stdev(by_seed)
     # Intervals are kept only if every fold has them.
     write_task_predictions(folder, pd.concat(tables, join="inner"))
     summary.write(folder)
     return summary
+
+
+def _seed_scores(summaries: Mapping[int, Summary], cv_folds: list[int]) -> list[SeedScore]:
+    """Return each seed's mean score over `cv_folds`, for the seeds that have all of them."""
+    return [
+        SeedScore(seed=seed, score=fmean(e.score for e in summary.folds if e.fold in cv_folds))
+        for seed, summary in sorted(summaries.items())
+        if set(cv_folds) <= set(summary.cv_folds)
+    ]
 
 
 def _scored_rows(

@@ -5,10 +5,18 @@ from pathlib import Path
 
 import pandas as pd
 
+from gnnzoo.matbench.leaderboard import is_stand_in
 from gnnzoo.matbench.tasks import Task, get_task
 from gnnzoo.runs.migrations import has_labels
 from gnnzoo.runs.predictions import read_task_predictions
-from gnnzoo.runs.records import SUMMARY_FILE, Metrics, Summary, cv_fold_folder, naming_read_errors
+from gnnzoo.runs.records import (
+    SUMMARY_FILE,
+    Metrics,
+    Scores,
+    Summary,
+    cv_fold_folder,
+    naming_read_errors,
+)
 from gnnzoo.runs.results import RunResults, TargetResults, pooled, scores_with_mean
 from gnnzoo.runs.training_folder import read_training
 from gnnzoo.train.config_files import flatten
@@ -25,6 +33,7 @@ def read_task(folder: Path) -> RunResults:
         result = pooled(first.for_target(), summary.scored_on, held_out)
     else:
         result = _without_labels(folder, task, summary)
+    scores = result.scores | _seed_scores(task, summary)
     return RunResults(
         folder=folder,
         name=folder.resolve().name,
@@ -32,11 +41,24 @@ def read_task(folder: Path) -> RunResults:
         data_name=task.full_name,
         is_official=summary.official_data,
         settings=flatten(summary.config),
-        by_target={task.target.name: replace(result, target=task.target)},
+        by_target={task.target.name: replace(result, target=task.target, scores=scores)},
         auxiliary={},
         histories=[history for run in runs.values() for history in run.histories],
         embedding_map=first.embedding_map if first else None,
+        is_stand_in=is_stand_in(summary),
     )
+
+
+def _seed_scores(task: Task, summary: Summary) -> dict[str, Scores]:
+    """Return the task's metric for each of several seeds, and then their mean and spread."""
+    if not summary.seeds:
+        return {}
+    rows = {f"seed {entry.seed}": entry.score for entry in summary.seeds}
+    overall = {"mean of seeds": summary.mean, "spread of seeds": summary.spread}
+    return {
+        name: Scores.model_validate({task.metric: score, "unit": task.target.unit})
+        for name, score in (rows | overall).items()
+    }
 
 
 def _read_cv_folds(folder: Path, summary: Summary) -> dict[int, RunResults]:

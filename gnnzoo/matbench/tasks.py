@@ -1,16 +1,15 @@
-"""The nine structure tasks (Dunn et al., npj Comput. Mater. 6, 138, 2020), their ids and folds."""
+"""The thirteen tasks (Dunn et al., npj Comput. Mater. 6, 138, 2020), their ids and folds."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from gnnzoo.errors import GnnzooError, unknown
+from gnnzoo.errors import unknown
 from gnnzoo.targets.target import Target
 
 CV_FOLDS = 5
 CV_SEED = 18012019
 ADDRESS = "https://ml.materialsproject.org/projects"
-COMPOSITION_TASKS = ("steels", "glass", "expt_gap", "expt_is_metal")
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,7 @@ class Task:
     rows: int
     target: Target
     sha256: str  # of the official file, as matminer lists it
+    has_structures: bool = True  # otherwise each row is a formula
 
     @property
     def full_name(self) -> str:
@@ -34,7 +34,7 @@ class Task:
 
     @property
     def metric(self) -> str:
-        """The score that ranks entries: "mae", or "balanced_accuracy" (the board's "ROC-AUC")."""
+        """The score that ranks entries: "mae" or "balanced_accuracy"."""
         return self.target.kind.metric
 
     def ids(self, rows: int) -> list[str]:
@@ -108,15 +108,42 @@ TASKS = {
             Target(name="e_form", unit="eV/atom"),
             "dedcb1d4ba2e3e50dbdd45ba5bc647a00e9c2bcf8f8bf556dc8e92caa39eb21f",
         ),
+        Task(
+            "steels",
+            312,
+            Target(name="yield strength", unit="MPa"),
+            "473bc4957b2ea5e6465aef84bc29bb48ac34db27d69ea4ec5f508745c6fae252",
+            has_structures=False,
+        ),
+        Task(
+            "expt_gap",
+            4_604,
+            Target(name="gap expt", unit="eV"),
+            "783e7d1461eb83b00b2f2942da4b95fda5e58a0d1ae26b581c24cf8a82ca75b2",
+            has_structures=False,
+        ),
+        Task(
+            "glass",
+            5_680,
+            Target(name="gfa", classes=("False", "True")),
+            "36beb654e2a463ee2a6572105bea0ca2961eee7c7b26a25377bff2c3b338e53a",
+            has_structures=False,
+        ),
+        Task(
+            "expt_is_metal",
+            4_921,
+            Target(name="is_metal", classes=("False", "True")),
+            "8f2a4f9bacdcbc5c2c73615629ee7986f09d39bed40ba7db52b61b2889730887",
+            has_structures=False,
+        ),
     )
 }
+COMPOSITION_TASKS = tuple(name for name, task in TASKS.items() if not task.has_structures)
 
 
 def get_task(name: str) -> Task:
     """Return the task of this name, which may begin with "matbench_"."""
     short = name.removeprefix("matbench_")
-    if short in COMPOSITION_TASKS:
-        raise GnnzooError(f"{name} gives compositions and no structures, so it has no graphs")
     if short not in TASKS:
         raise unknown("task", short, TASKS)
     return TASKS[short]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from gnnzoo.matbench.seeds import SIGNIFICANCE, compare_seeds
 from gnnzoo.report import figures, tables
 from gnnzoo.report.blocks import PageRow, PageTable, Picture, Section
 from gnnzoo.report.figures.curves import has_curve, validation_column
@@ -73,6 +74,7 @@ def _side_by_side(target: str, task: str, runs: Sequence[RunResults]) -> Section
     found = [PageTable("Scores", ["Run", *header, "Model", "Rows"], rows, note)]
     if any(result.headline.types for result in results):
         found.append(_types(target, runs))
+    found += _seed_tables(runs)
     by_cv_folds: dict[tuple[int, ...], list[RunResults]] = defaultdict(list)
     for run in runs:
         if isinstance(run.record, Summary):
@@ -88,10 +90,43 @@ def _side_by_side(target: str, task: str, runs: Sequence[RunResults]) -> Section
         section.warnings.append(
             "These runs were scored on different rows or labels, which may explain a difference."
         )
+    if single := [r.name for r in runs if isinstance(r.record, Summary) and not r.record.seeds]:
+        section.warnings.append(
+            f"Only one seed was run for {', '.join(single)}, so a small difference may be chance. "
+            "gnnzoo bench --seeds measures the spread."
+        )
     if any(has_curve(run, validation_column(run, target)) for run in runs):
         make = partial(figures.learning_curves, *runs, target=target)
         section.pictures.append(Picture.draw("Validation score", "After each epoch.", make))
     return section
+
+
+def _seed_tables(runs: Sequence[RunResults]) -> list[PageTable]:
+    """Return the mean and spread of each run that has several seeds, and how any two differ."""
+    summaries = {run.name: run.record for run in runs if isinstance(run.record, Summary)}
+    rows = [
+        PageRow([run.name, len(summary.seeds), summary.mean, summary.spread], run.caveats)
+        for run in runs
+        if (summary := summaries.get(run.name)) and summary.seeds
+    ]
+    if not rows:
+        return []
+    result = runs[0].for_target()
+    metric = result.with_unit(tables.SCORE_NAMES[result.kind.metric])
+    note = "The spread is the standard deviation over seeds. The other tables show the first seed."
+    found = [PageTable(f"{metric}, over seeds", ["Run", "Seeds", "Mean", "Spread"], rows, note)]
+    pairs = [
+        PageRow([x.leader, x.other, x.verdict, x.difference, x.spread, f"{x.p_value:.2g}"])
+        for x in compare_seeds(summaries)
+    ]
+    if pairs:
+        header = ["Leader", "Against", "The difference is", "Difference", "Spread", "p"]
+        note = (
+            "The spread is that of the difference between one seed of each. A lead counts as sure "
+            f"if Welch's t-test gives p < {SIGNIFICANCE}. That holds for these rows only."
+        )
+        found.append(PageTable("Differences", header, pairs, note, text_columns=3))
+    return found
 
 
 def _losses(runs: Sequence[RunResults]) -> list[Picture]:

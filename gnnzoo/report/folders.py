@@ -8,7 +8,7 @@ from pathlib import Path
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import PathLike
 from gnnzoo.matbench.task_folder import read_task
-from gnnzoo.runs.records import METRICS_FILE, RUN_FILE, SUMMARY_FILE
+from gnnzoo.runs.records import METRICS_FILE, RUN_FILE, SUMMARY_FILE, Summary
 from gnnzoo.runs.results import RunResults, TargetResults
 from gnnzoo.runs.training_folder import read_training
 
@@ -35,6 +35,16 @@ def read_run(run: RunLike) -> RunResults:
 
 def read_runs(runs: Sequence[RunLike]) -> list[RunResults]:
     """Return every run and task among `runs`, each named by the part of its path that differs."""
+    return [replace(read_run(run), name=name) for name, run in _by_name(runs).items()]
+
+
+def read_summaries(folders: Sequence[PathLike]) -> dict[str, Summary]:
+    """Return the summary of each Matbench task in `folders`, by its name in a report."""
+    paths = {name: run for name, run in _by_name(folders).items() if isinstance(run, Path)}
+    return {name: Summary.read(x) for name, x in paths.items() if (x / SUMMARY_FILE).exists()}
+
+
+def _by_name(runs: Sequence[RunLike]) -> dict[str, RunLike]:
     found: dict[Path, RunLike] = {}
     for run in runs:
         if isinstance(run, RunResults):
@@ -47,10 +57,8 @@ def read_runs(runs: Sequence[RunLike]) -> list[RunResults]:
     has_one_name = len(found) > 1 and len({path.name for path in found}) == 1
     paths = [path.parent if has_one_name else path for path in found]
     shared = os.path.commonpath([path.parent for path in paths])
-    return [
-        replace(read_run(run), name=path.relative_to(shared).as_posix())
-        for path, run in zip(paths, found.values(), strict=True)
-    ]
+    names = (path.relative_to(shared).as_posix() for path in paths)
+    return dict(zip(names, found.values(), strict=True))
 
 
 def result_folders(folder: Path) -> list[Path]:

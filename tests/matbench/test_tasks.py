@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import json
 from importlib.util import find_spec
@@ -5,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pymatgen.core import Composition
 
 from gnnzoo import GnnzooError
 from gnnzoo.cli.tables import print_task_summary
 from gnnzoo.data.download import matminer_sets
 from gnnzoo.matbench.leaderboard import leaderboard
+from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.tasks import ADDRESS, TASKS, get_task
 
 DIGESTS = {
@@ -21,6 +24,8 @@ DIGESTS = {
     "perovskites": "9537e5a8e4e694d1",
     "mp_gap": "51f31a4c27f6fad8",
     "mp_e_form": "b9af295577cd26d9",
+    "steels": "fec85583ccf2b392",
+    "expt_gap": "523400593f00ccff",
 }
 
 
@@ -40,6 +45,40 @@ def fold_of_each_row(test_rows):
 @pytest.mark.parametrize("name", DIGESTS)
 def test_folds_and_ids_are_the_official_ones(name):
     assert digest(TASKS[name], np.zeros(TASKS[name].rows)) == DIGESTS[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("steels", DIGESTS["steels"]),
+        ("expt_gap", DIGESTS["expt_gap"]),
+        ("glass", "8eeeed90bd43d0cb"),
+        ("expt_is_metal", "c362aa1d2075c296"),
+    ],
+)
+def test_the_official_files_of_formulas_are_read_as_pymatgen_reads_them(
+    shared_data, name, expected
+):
+    task = TASKS[name]
+    path = shared_data / "matbench" / task.file_name
+    data = load_task(task, path)
+    assert data.provenance["official_data"]
+    assert digest(task, np.array(data.labels[task.target])) == expected
+    rows = json.loads(gzip.decompress(path.read_bytes()))["data"]
+    for material, (text, _) in zip(data.materials, rows, strict=True):
+        amounts = {element.Z: amount for element, amount in Composition(text).items()}
+        assert material.composition == pytest.approx(amounts)
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"), [("Li1-xCoO2", "it has a variable"), (None, "expected a formula")]
+)
+def test_a_row_without_a_formula_is_named(cell, cause):
+    rows = [["Fe2O3", 1.0]] * 11 + [[cell, 1.0]]
+    path = Path("matbench_steels.json")
+    path.write_text(json.dumps({"columns": ["composition", "yield strength"], "data": rows}))
+    with pytest.raises(GnnzooError, match=f"{path}: row 12 holds no composition: .*{cause}"):
+        load_task(TASKS["steels"], path)
 
 
 def test_stratified_folds_are_the_official_ones():
@@ -75,12 +114,18 @@ def test_a_task_is_as_matminer_lists_it(task):
     assert (listed["hash"], listed["num_entries"]) == (task.sha256, task.rows)
     assert listed["url"] == f"{ADDRESS}/{task.file_name}"
     assert task.target.name in listed["columns"]
-    assert "CGCNN" in leaderboard(task.name, [0])
+    assert ("structure" in listed["columns"]) == task.has_structures
+    assert ("CGCNN" if task.has_structures else "MODNet") in leaderboard(task.name, [0])
 
 
 def test_the_leaderboard_is_averaged_over_the_folds_asked_for():
     assert leaderboard("phonons", range(5))["MEGNet"] == pytest.approx(28.7606, abs=1e-4)
     assert leaderboard("log_gvrh", [0])["CGCNN"] == 0.087
+
+
+def test_an_entry_without_folds_is_compared_only_with_all_five():
+    assert leaderboard("expt_gap", range(5))["XStack"] == 0.2773
+    assert "XStack" not in leaderboard("expt_gap", range(4))
 
 
 @pytest.mark.parametrize(
@@ -97,7 +142,7 @@ def test_a_run_is_ranked_by_its_tasks_metric(capsys, name, score, place):
     assert "ours (this run)" in lines[place]
 
 
-@pytest.mark.parametrize(("name", "message"), [("phonon", "'phonons'"), ("steels", "compositions")])
+@pytest.mark.parametrize(("name", "message"), [("phonon", "'phonons'"), ("steel", "'steels'")])
 def test_other_names_are_explained(name, message):
     with pytest.raises(GnnzooError, match=message):
         get_task(name)

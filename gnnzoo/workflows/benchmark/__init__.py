@@ -1,28 +1,26 @@
 """`gnnzoo bench`: train and score on Matbench's folds."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from gnnzoo.data.labelled import LabelledData
 from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.matbench.loading import load_task, task_file
 from gnnzoo.matbench.submission import check_submission, write_submission
-from gnnzoo.matbench.summary import write_summary
-from gnnzoo.matbench.tasks import CV_FOLDS, TASKS, Task, get_task
+from gnnzoo.matbench.tasks import CV_FOLDS, Task
+from gnnzoo.models.registry import DEFAULT_ARCHITECTURE
 from gnnzoo.parallel import available_cores
 from gnnzoo.progress import log
 from gnnzoo.report.page import check_report, write_report
 from gnnzoo.runs.execute import execute
 from gnnzoo.runs.folder import FOREVER, RunFolder
 from gnnzoo.runs.parent import Parent
-from gnnzoo.runs.records import PREDICTIONS_FILE, RUN_FILE, SUMMARY_FILE, Summary
-from gnnzoo.runs.run import LearnerConfig, Run, make_learner, run_inputs
+from gnnzoo.runs.records import SUMMARY_FILE
+from gnnzoo.runs.run import LearnerConfig, make_learner
 from gnnzoo.train.configure import user_settings
 from gnnzoo.workflows.benchmark import protocol
+from gnnzoo.workflows.benchmark.task_runs import TaskRuns
 
 
 def benchmark(
@@ -31,6 +29,7 @@ def benchmark(
     *,
     parent: PathLike | None = None,
     folds: Sequence[int] | None = None,
+    seeds: int = 1,
     data_dir: PathLike | None = None,
     out: PathLike | None = None,
     config: PathLike | None = None,
@@ -44,14 +43,18 @@ def benchmark(
     """Train and score on Matbench's official folds. Calling it again resumes.
 
     Args:
-        tasks: The name of a task, such as "phonons", or several. By default, all nine.
+        tasks: The name of a task, such as "phonons", or several. By default, all thirteen; or
+            the nine with structures, for a model that cannot learn from formulas.
         model: The architecture, or "forest" for the classical baseline. By default, the one that
-            the settings or the parent name, or else gnnzoo's default.
+            the settings or the parent name, or else gnnzoo's default for each task's input:
+            "origami" for structures, and "trees" for formulas.
         parent: A model to fine-tune: a pretrained name, a model file, a run's folder or an
             address. One that has learned a task's labels is refused.
         folds: Which of the folds 0 to 4 to run. By default, all five.
+        seeds: How many times each fold is trained, with seeds from `train.seed` up.
         data_dir: A folder that holds `matbench_<task>.json.gz`. By default, the file is downloaded.
-        out: The folder for the results. By default, `runs/<model>`.
+        out: The folder for the results. By default, `runs/<model>`, or `runs/origami` for
+            the default models.
         config: A YAML file of settings.
         settings: Settings that override those of `config`, such as `{"train.epochs": 10}`.
         validate: Score on rows held out of each training fold, and never predict a test row.
@@ -64,42 +67,51 @@ def benchmark(
 
     Returns:
         The content of each task's `summary.json`, by the task's name. Its `"score"` is the mean
-        over all finished folds in the folder. Under DDP, only the first process gets them.
+        over all finished folds in the folder, for the first seed. With several seeds, `"seeds"`
+        lists each one's score, `"mean"` is their mean and `"spread"` their standard deviation.
+        Under DDP, only the first process gets them.
     """
-    names = [tasks] if isinstance(tasks, str) else tasks or list(TASKS)
-    chosen = list(dict.fromkeys(get_task(name) for name in names))
     cv_folds = protocol.checked_cv_folds(range(CV_FOLDS) if folds is None else folds)
-    parent_model = Parent.load(parent)
-    resolved = protocol.task_config(model, user_settings(config, settings), parent_model, validate)
-    for task in chosen:
+    parent_model, given = Parent.load(parent), user_settings(config, settings)
+    names = [tasks] if isinstance(tasks, str) else tasks or ()
+    configs = protocol.task_configs(names, model, given, parent_model, validate)
+    for task, resolved in configs.items():
+        protocol.check_seeds(resolved, seeds)
         protocol.refuse_known_task(task, parent_model)
-    files = {task: task_file(task, Path(data_dir) if data_dir else None) for task in chosen}
-    default_name = f"{resolved.architecture}-validation" if validate else resolved.architecture
+    files = {task: task_file(task, Path(data_dir) if data_dir else None) for task in configs}
+    # The default models share a folder, so that tasks run one by one add up to one submission.
+    name = protocol.named_model(model, given, parent_model) or DEFAULT_ARCHITECTURE
     guard = WriteGuard(overwrite, [parent, config, *files.values()])
-    root = RunFolder(Path(out or Path("runs", default_name)), guard)
+    root = RunFolder(Path(out or Path("runs", f"{name}-validation" if validate else name)), guard)
+    loaded: dict[Task, TaskRuns] = {}
 
-    @lru_cache(maxsize=1)  # one task's data are in memory at a time
-    def load(task: Task) -> _LoadedTask:
-        data, folder = load_task(task, files[task]), root.subfolder(task.name)
-        sized = resolved.sized_for(len(data.ids))
-        return _LoadedTask(task, files[task], data, sized, parent_model, validate, folder)
+    def load(task: Task) -> TaskRuns:
+        if task not in loaded:
+            loaded.clear()  # first, so that one task's data are in memory at a time
+            data, folder = load_task(task, files[task]), root.subfolder(task.name)
+            sized = configs[task].sized_for(len(data.ids))
+            loaded[task] = TaskRuns(
+                task, files[task], data, sized, parent_model, validate, folder, cv_folds, seeds
+            )
+        return loaded[task]
 
-    if not make_learner(resolved).devices.is_first_process:
-        for task in chosen:
-            execute(load(task).runs(cv_folds), root.path, jobs=jobs)
+    # Under DDP, the other processes help with the distributed runs, and do nothing else.
+    if helped := [t for t in configs if not make_learner(configs[t]).devices.is_first_process]:
+        for task in helped:
+            execute(load(task).missing_runs(), root.path, jobs=jobs)
         return {}
 
     # Every refusal comes now, and not after other tasks have trained.
-    _check_shared_files(chosen, root)
-    for task in reversed(chosen):  # which leaves the first one loaded
+    _check_shared_files(list(configs), root)
+    for task in reversed(configs):  # which leaves the first one loaded
         if parent_model or (root / task.name).exists():
-            load(task).check(cv_folds, jobs or available_cores())
+            load(task).check(jobs or available_cores())
 
     summaries = {}
-    # A cluster takes all tasks at once, and one machine takes them in turn.
-    for group in [chosen] if slurm is not None else [[task] for task in chosen]:
+    # A cluster takes many tasks at once, and one machine takes them in turn.
+    for group in _job_arrays(configs) if slurm is not None else [[task] for task in configs]:
         with ExitStack() as reserved:
-            runs = (run for task in group for run in load(task).start(cv_folds, reserved))
+            runs = (run for task in group for run in load(task).start(reserved))
             execute(runs, root.path, jobs=jobs, slurm=slurm)
         for task in group:
             summaries[task.name] = load(task).summarise().as_dict()
@@ -112,80 +124,13 @@ def benchmark(
     return summaries
 
 
-@dataclass(frozen=True)
-class _LoadedTask:
-    """A task's data and config, and its folder, which holds a run for each fold."""
-
-    task: Task
-    file: Path
-    data: LabelledData
-    config: LearnerConfig
-    parent: Parent | None
-    validate: bool
-    folder: RunFolder
-
-    def runs(self, cv_folds: Iterable[int]) -> list[Run]:
-        """Return a run for each of these folds that is not finished.
-
-        The split of a finished fold is not checked, as releases choose validation rows differently.
-        """
-        missing = [cv_fold for cv_fold in cv_folds if not self._has_finished(cv_fold)]
-        if not missing:
-            return []
-        data, config = self.data, self.config
-        splits = protocol.task_splits(self.task, data, missing, config.split, self.validate)
-        return [
-            Run(data, config, split, self.folder.cv_fold(k), self.parent, matbench_fold=k)
-            for k, split in splits.items()
-        ]
-
-    def check(self, cv_folds: Iterable[int], workers: int) -> None:
-        """Raise if the parent has learned the task, or if a folder belongs to something else."""
-        protocol.refuse_learned_rows(self.data, self.parent, workers)
-        if self.folder.path.exists():
-            self._reserve()
-            for run in self.runs(k for k in cv_folds if self.folder.cv_fold(k).path.exists()):
-                run.reserve()
-
-    def start(self, cv_folds: Sequence[int], reserved: ExitStack) -> Iterator[Run]:
-        """Take the task's folder, and yield its missing runs. A failure in `reserved` frees it."""
-        protocol.warn_if_unofficial(self.data, self.file)
-        self._reserve()
-        reserved.enter_context(self.folder.released_on_failure())
-        for cv_fold in filter(self._has_finished, cv_folds):
-            log.info("%s: finished already", self.folder.cv_fold(cv_fold))
-        yield from self.runs(cv_folds)
-
-    def summarise(self) -> Summary:
-        """Write the summary of all finished folds in the folder, and return it."""
-        with self.folder.locked(FOREVER):
-            finished = [k for k in range(CV_FOLDS) if self.folder.cv_fold(k).is_finished()]
-            for cv_fold in finished:
-                self.folder.cv_fold(cv_fold).check_owner(self.config, self._inputs)
-            return write_summary(
-                self.folder.path,
-                self.task,
-                finished,
-                labels=protocol.task_labels(self.task, self.data),
-                provenance=self.data.provenance,
-                config=self.config.model_dump(mode="json"),
-                scored_on="validation" if self.validate else "test",
-            )
-
-    @cached_property
-    def _inputs(self) -> dict[str, Any]:
-        return run_inputs(self.data, self.config, self.parent)
-
-    def _has_finished(self, cv_fold: int) -> bool:
-        folder = self.folder.cv_fold(cv_fold)
-        return folder.is_finished() and (folder / RUN_FILE).exists()  # or it is someone else's file
-
-    def _reserve(self) -> None:
-        inputs = self._inputs | {"--validate option": self.validate}
-        names = (SUMMARY_FILE, PREDICTIONS_FILE)
-        # Several commands may run different folds of the task at once, so this waits its turn.
-        with self.folder.locked(FOREVER):
-            self.folder.reserve(self.config, inputs, (*names, f"fold_*/{RUN_FILE}"), names)
+def _job_arrays(configs: Mapping[Task, LearnerConfig]) -> list[list[Task]]:
+    """Return the tasks in groups whose jobs take the same numbers of nodes and processes."""
+    groups: dict[tuple[int, int], list[Task]] = {}
+    for task, config in configs.items():
+        devices = make_learner(config).devices
+        groups.setdefault((devices.nodes, devices.per_node), []).append(task)
+    return list(groups.values())
 
 
 def _summarised_tasks(root: RunFolder) -> set[Path]:

@@ -13,8 +13,8 @@ from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import Split, SplitConfig, random_splits
 from gnnzoo.data.splits.duplicates import near_copy_groups
 from gnnzoo.errors import GnnzooError, option
-from gnnzoo.matbench.tasks import CV_FOLDS, Task
-from gnnzoo.models.registry import FOREST
+from gnnzoo.matbench.tasks import CV_FOLDS, TASKS, Task, get_task
+from gnnzoo.models.registry import FOREST, TREES, get_architecture
 from gnnzoo.progress import log
 from gnnzoo.runs.forest import ForestConfig
 from gnnzoo.runs.parent import Parent
@@ -23,6 +23,7 @@ from gnnzoo.train.configure import configure
 
 TUNING_SHARE = 0.2  # of a training fold, to score on with `validate`
 BEST_EPOCH_SHARE = 0.1  # of a training fold, to choose the epoch on with train.keep=best
+LARGEST_SEED = 2**32 - 1
 
 
 def checked_cv_folds(cv_folds: Iterable[int]) -> list[int]:
@@ -33,10 +34,74 @@ def checked_cv_folds(cv_folds: Iterable[int]) -> list[int]:
     return chosen
 
 
+def named_model(
+    model: str | None, settings: Mapping[str, Any], parent: Parent | None
+) -> str | None:
+    """Return the model that the user chose in any of these ways, or None for the defaults."""
+    named = model or settings.get("model.name") or settings.get("model")
+    return parent.model.card.architecture if parent else named
+
+
+def task_configs(
+    names: Iterable[str],
+    model: str | None,
+    settings: Mapping[str, Any],
+    parent: Parent | None,
+    validate: bool,
+) -> dict[Task, LearnerConfig]:
+    """Return the config of each named task; without names, of each that the model can learn."""
+    named = named_model(model, settings, parent)
+    tasks = [get_task(name) for name in names] or [
+        task
+        for task in TASKS.values()
+        if task.has_structures or (named and _reads_formulas(named, parent))
+    ]
+    by_input = {}
+    if any(task.has_structures for task in tasks):
+        by_input[True] = task_config(model, settings, parent, validate)
+    if formula_task := next((task for task in tasks if not task.has_structures), None):
+        if by_input and not named:
+            settings = _for_default_trees(settings)
+        by_input[False] = task_config(model, settings, parent, validate, formula_task)
+    return {task: by_input[task.has_structures] for task in tasks}
+
+
+def _reads_formulas(model: str | None, parent: Parent | None) -> bool:
+    """Return whether a model can learn from formulas. None stands for the defaults, which can."""
+    if parent:
+        return parent.model.card.graph.composition
+    if model in (None, TREES):
+        return True
+    return model != FOREST and get_architecture(str(model)).default_graph.composition
+
+
+def _for_default_trees(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the part of the default network's settings that holds for the default trees too."""
+    shared = {k: v for k, v in settings.items() if k == "train.seed" or k.startswith("split.")}
+    if left_out := [key for key in settings if key not in shared]:
+        log.info("The tasks of formulas are run by %s, without %s", TREES, ", ".join(left_out))
+    return shared
+
+
 def task_config(
-    model: str | None, settings: Mapping[str, Any], parent: Parent | None, validate: bool
+    model: str | None,
+    settings: Mapping[str, Any],
+    parent: Parent | None,
+    validate: bool,
+    task: Task | None = None,
 ) -> LearnerConfig:
-    """Return the config of a task's runs, which is not yet sized for the task."""
+    """Return the config of a task's runs, which is not yet sized for the task.
+
+    Without `task`, it is that of any task with structures.
+    """
+    named = named_model(model, settings, parent)
+    if task and not task.has_structures and not _reads_formulas(named, parent):
+        raise GnnzooError(
+            f"{task.name} gives only formulas, and {parent.name if parent else named} needs "
+            f"structures; {TREES}, roost and crabnet learn from formulas"
+        )
+    if task and not task.has_structures:
+        model = model or named or TREES
     config: LearnerConfig
     if model == FOREST and not parent:
         config = ForestConfig.from_settings(settings)
@@ -58,6 +123,26 @@ def task_config(
             f"{option('validate')} and train.keep=best need a split.validation above 0"
         )
     return config.model_copy(update={"split": split})
+
+
+def seed_of(config: LearnerConfig) -> int:
+    """Return the seed that a config trains with."""
+    return config.model.seed if isinstance(config, ForestConfig) else config.train.seed
+
+
+def with_seed(config: LearnerConfig, seed: int) -> LearnerConfig:
+    """Return the config with another seed for training. Its split stays the same."""
+    section = "model" if isinstance(config, ForestConfig) else "train"
+    changed = getattr(config, section).model_copy(update={"seed": seed})
+    return config.model_copy(update={section: changed})
+
+
+def check_seeds(config: LearnerConfig, seeds: int) -> None:
+    """Raise unless `seeds` is a number of seeds that can follow on from the config's."""
+    if not isinstance(seeds, int) or seeds < 1:
+        raise GnnzooError(f"{option('seeds')} must be a whole number from 1 up, not {seeds!r}")
+    if seed_of(config) + seeds - 1 > LARGEST_SEED:
+        raise GnnzooError(f"seeds count up from train.seed, and must stay below {LARGEST_SEED + 1}")
 
 
 def task_labels(task: Task, data: LabelledData) -> np.ndarray:
@@ -87,7 +172,16 @@ def task_splits(
 
 def warn_if_unofficial(data: LabelledData, file: Path) -> None:
     """Log a warning if a task's `data` were read from another file than Matbench's own."""
-    if not data.provenance["official_data"]:
+    rows, official_rows = len(data.ids), TASKS[str(data.matbench_task)].rows
+    if rows != official_rows:
+        log.warning(
+            "%s has %d rows, and the official file %d. It is run as an UNOFFICIAL stand-in with "
+            "other folds, which is neither ranked nor submitted",
+            file,
+            rows,
+            official_rows,
+        )
+    elif not data.provenance["official_data"]:
         log.warning("%s is not the official file, so its scores are UNOFFICIAL", file)
 
 
