@@ -11,6 +11,8 @@ from gnnzoo.targets.target import Target
 SCORE_HEADINGS = {
     "count": "Values",
     "mae": "MAE",
+    "isotropic_mae": "MAE of a third of the trace",
+    "traceless_ratio": "Traceless error, against an isotropic guess's",
     "unit": "Unit",
     "mae_log10": "MAE of log10",
     "log_mae": "Mean ln(MAE)",

@@ -46,7 +46,7 @@ def infer(
         for target, parts in zip(network.card.targets, by_target, strict=True):
             kind = target.kind
             sites = [structures.graph_sites[index] for index in indices]
-            mean = kind.level.mean_of_orderings(parts, sites, structures.materials[row])
+            mean = kind.mean_of_orderings(parts, sites, structures.materials[row])
             if count > 1 and not kind.level.has_many:
                 spreads[target.name] = float(np.std(parts, axis=0, ddof=1)[..., 0].max())
             values[target.name] = mean[..., 0]
@@ -120,9 +120,10 @@ def _by_graph(
             ends = [outputs.heads[index].cpu().double()]
             if interval := intervals.get(head.target.name):
                 types, spreads = head.row_types(batch), outputs.spreads[index]
-                half = interval(outputs.hidden[index], types, spreads).cpu()
                 # Around an output far below the minimum, both ends would be cut back to it.
                 centre = head.clamped(ends[0], batch)
+                hints = head.error_hints(centre, batch)
+                half = interval(outputs.hidden[index], types, spreads, hints).cpu()
                 ends += [centre - half, centre + half]
             values = [head.decode(end, batch) for end in ends]
             columns[1 + index].append(np.stack(values, axis=-1))

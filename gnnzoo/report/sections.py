@@ -13,6 +13,10 @@ from gnnzoo.runs.results import RunResults, TargetResults
 from gnnzoo.targets.kind import COVERAGE
 
 MOST_DRAWN_TARGETS = 12  # each takes about a second
+TILE_SCORES = (
+    *("log_mae", "mae", "isotropic_mae", "traceless_error", "rmse", "r2"),
+    *("balanced_accuracy", "accuracy", "roc_auc"),
+)
 
 
 def run_sections(run: RunResults) -> list[Section]:
@@ -96,8 +100,8 @@ def _curves(run: RunResults) -> list[Picture]:
 
 def _tiles(run: RunResults, result: TargetResults) -> list[Tile]:
     scores, tiles = result.headline, []
-    for key in ("log_mae", "mae", "rmse", "r2", "balanced_accuracy", "accuracy", "roc_auc"):
-        if (value := getattr(scores, key)) is not None:
+    for key in TILE_SCORES:
+        if (value := getattr(scores, key, None)) is not None:
             baseline = getattr(scores.baseline, key, None)
             remark = "" if baseline is None else f"baseline {number(baseline)}"
             unit = result.unit if key in tables.WITH_UNIT else ""

@@ -15,6 +15,9 @@ SCORE_NAMES = {
     "count": "Values",
     "log_mae": "Log MAE",
     "mae": "MAE",
+    "isotropic_mae": "Isotropic MAE",
+    "traceless_error": "Traceless error",
+    "traceless_ratio": "Traceless ratio",
     "rmse": "RMSE",
     "max_error": "Largest error",
     "r2": "R²",
@@ -25,8 +28,8 @@ SCORE_NAMES = {
     "roc_auc": "ROC-AUC",
     "f1": "F1",
 }
-WITH_UNIT = ("mae", "rmse", "max_error", "interval_width")
-WITH_BASELINE = ("log_mae", "mae", "balanced_accuracy", "accuracy")
+WITH_UNIT = ("mae", "isotropic_mae", "traceless_error", "rmse", "max_error", "interval_width")
+WITH_BASELINE = ("log_mae", "mae", "isotropic_mae", "balanced_accuracy", "accuracy")
 
 
 def score_columns(scores: Sequence[Scores]) -> tuple[list[str], list[list]]:
@@ -34,6 +37,7 @@ def score_columns(scores: Sequence[Scores]) -> tuple[list[str], list[list]]:
     unit, columns = max(found.unit for found in scores), {}
     # A kind of target may have scores of its own.
     own = {k: k.replace("_", " ").capitalize() for s in scores for k in s.model_extra or ()}
+    own = {key: name for key, name in own.items() if key not in SCORE_NAMES}
     for key, name in (SCORE_NAMES | own).items():
         suffix = f" ({unit})" if unit and key in WITH_UNIT else ""
         cells = [getattr(found, key, None) for found in scores]
@@ -70,6 +74,8 @@ def score_note(result: TargetResults) -> str:
         notes.append("Log MAE is the CHAMPS score: the mean over types of ln(MAE).")
     if result.kind.components:
         notes.append("Each component counts as a value.")
+    if result.kind.score_note:
+        notes.append(result.kind.score_note)
     if result.headline.coverage is not None:
         notes.append(
             f"Coverage is the share of labels inside the {COVERAGE:.0%} interval. Validation rows "

@@ -30,7 +30,8 @@ SCHEMAS: dict[str, type[Settings]] = {
 }
 # Fine-tuning's shares of the architecture's learning rate. A new target needs the features to move.
 NEW_TARGET_RATE, SAME_TARGET_RATE = 0.7, 0.1
-FREE_OF_PARENT = ("fold", "vectors", "differentiable")  # graph settings that no weight depends on
+# The graph settings that no weight of an encoder depends on.
+FREE_OF_PARENT = ("fold", "vectors", "differentiable", "dyads")
 
 DEFAULT_ARCHITECTURES: dict[Purpose, str] = {
     "properties": DEFAULT_ARCHITECTURE,
