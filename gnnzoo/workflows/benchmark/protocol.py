@@ -172,6 +172,8 @@ def task_splits(
 
 def warn_if_unofficial(data: LabelledData, file: Path) -> None:
     """Log a warning if a task's `data` were read from another file than Matbench's own."""
+    if data.provenance["official_data"]:
+        return
     rows, official_rows = len(data.ids), TASKS[str(data.matbench_task)].rows
     if rows != official_rows:
         log.warning(
@@ -181,7 +183,7 @@ def warn_if_unofficial(data: LabelledData, file: Path) -> None:
             rows,
             official_rows,
         )
-    elif not data.provenance["official_data"]:
+    else:
         log.warning("%s is not the official file, so its scores are UNOFFICIAL", file)
 
 
