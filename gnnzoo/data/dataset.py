@@ -13,6 +13,7 @@ from torch_geometric.data import Batch, InMemoryDataset
 from gnnzoo.data.base_graph import Origin
 from gnnzoo.data.graph import Graph, as_graph
 from gnnzoo.data.graphed import graph_geometries, make_graphs
+from gnnzoo.data.sources.formulas import check_fit_formulas
 from gnnzoo.data.splits.fingerprints import Fingerprints, fingerprints
 from gnnzoo.data.store import GraphStore
 from gnnzoo.errors import GnnzooError, StructureError, prefixed
@@ -43,7 +44,8 @@ class StructureDataset(InMemoryDataset):
     split by structure with `rows`.
 
     Args:
-        structures: pymatgen or ASE objects, or paths.
+        structures: pymatgen or ASE objects, or paths. For the graph of a composition, also
+            formulas, as text or as pymatgen's `Composition`.
         graph: Which atoms are joined, such as `config.graph` or `model.card.graph`.
         labels: For each `Target`, or just the name of a number, a label for each structure; for a
             target of atoms or pairs, an array for each. None and NaN are masked. The labels
@@ -71,7 +73,9 @@ class StructureDataset(InMemoryDataset):
     ) -> None:
         self.graph, self.cache, self.workers = graph, cache, workers
         targets = [Target(name=key) if isinstance(key, str) else key for key in labels or {}]
-        materials = list(map(one_material, structures))
+        if graph.composition:
+            check_fit_formulas(targets)
+        materials = [one_material(structure, graph.composition) for structure in structures]
         if not materials:
             raise GnnzooError("a dataset needs at least one structure")
         try:

@@ -1,13 +1,15 @@
 """Make a row's entry from a file or an object. A bad structure becomes the entry's problem."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from gnnzoo.errors import StructureError
+from gnnzoo.formats.formula import parse_formula
 from gnnzoo.formats.objects import as_material
 from gnnzoo.formats.paths import read_entries
 from gnnzoo.structures.material import Entry, Material
+from gnnzoo.tables.cells import cell_text
 
 
 def entry_of_file(name: str, path: str) -> Entry:
@@ -26,6 +28,24 @@ def entry_of_object(name: str, structure: Any) -> Entry:
         material = as_material(structure)
     except StructureError as error:
         return Entry(name, None, str(error), error.formula)
+    return Entry(name, material, formula=material.formula)
+
+
+def entry_of_formula(name: str, formula: Any) -> Entry:
+    """Return the entry of a formula, under the id `name`.
+
+    It is text, a pymatgen `Composition`, or amounts by symbol, as JSON stores a `Composition`.
+    """
+    if isinstance(formula, dict) and "sites" not in formula:
+        formula = " ".join(
+            f"{key}{x}" for key, x in formula.items() if not str(key).startswith("@")
+        )
+    if isinstance(formula, Mapping | Material):
+        return entry_of_object(name, formula)
+    try:
+        material = parse_formula(cell_text(formula))
+    except StructureError as error:
+        return Entry(name, None, str(error))
     return Entry(name, material, formula=material.formula)
 
 

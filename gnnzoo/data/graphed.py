@@ -26,7 +26,7 @@ NEEDS_STRUCTURE = (
 class GraphedStructures:
     """Materials with their graphs. A row is one material, and has a graph for each ordering."""
 
-    materials: Sequence[Material]  # [rows], with their pairs
+    materials: Sequence[Material]  # [rows], with their pairs; formulas for a composition's graph
     graph_rows: np.ndarray  # [graphs]: the row of each graph, ascending
     graph_sites: Sequence[np.ndarray]  # [graphs][atoms]: the site that each atom stems from
     geometries: Sequence[Geometry]  # [graphs]: what each graph was built from
@@ -52,7 +52,10 @@ def make_graphs(
     Raises:
         StructureError: If one of the materials cannot have such a graph.
     """
-    paired = [with_pairs(material, pair_types) for material in materials]
+    if spec.composition:
+        paired = [material.as_formula() for material in materials]
+    else:
+        paired = [with_pairs(material, pair_types) for material in materials]
     by_row = [graph_geometries(material, spec) for material in paired]
     rows = np.repeat(np.arange(len(paired)), [len(row) for row in by_row])
     geometries = [ordering.geometry for row in by_row for ordering in row]
@@ -61,7 +64,7 @@ def make_graphs(
     packed["cell_size"] = np.array([material.atom_count for material in paired], np.float64)[rows]
     if spec.differentiable:
         packed["cell_volume"] = np.array([geometry.volume for geometry in geometries])
-    if pair_types:
+    if pair_types and not spec.composition:
         packed |= pair_fields(paired, pair_types)
     sites = [ordering.sites for row in by_row for ordering in row]
     return GraphedStructures(paired, rows, sites, geometries, packed)

@@ -22,6 +22,7 @@ class LabelledData:
     matbench_task: str | None = None  # the task whose labels these are
     provenance: Mapping[str, Any] = field(default_factory=dict)
     fields: Sequence[str] = ()  # the plug-in fields that the model reads from the materials
+    by_formula: bool = False  # whether a model is to see only the formula of each structure
 
     def sha256(self) -> str:
         """Return a hash of the content, which does not depend on where it is stored."""

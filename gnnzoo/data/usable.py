@@ -10,12 +10,13 @@ import numpy as np
 from gnnzoo.data.graphed import graph_geometries
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.repeats import refuse_further_input, repeated_rows
+from gnnzoo.data.sources.formulas import check_fit_formulas
 from gnnzoo.data.splits import PART_NAMES
 from gnnzoo.errors import GnnzooError, StructureError, option
 from gnnzoo.graph.bonds import find_bonds
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.progress import log
-from gnnzoo.structures.material import Material
+from gnnzoo.structures.material import Material, are_formulas
 from gnnzoo.tables.source import Source
 from gnnzoo.targets.reading import Labels
 
@@ -47,6 +48,14 @@ def usable_rows(
     A bad row is an error unless `skip_invalid`. But a molecule whose bonds cannot be assigned is no
     mistake of the user's, and is always skipped. `checks` are further tests of each structure.
     """
+    if any(graph.composition for graph in graphs):
+        check_fit_formulas(column.target for column in columns)
+    if are_formulas(source.entries) and not all(graph.composition for graph in graphs):
+        raise GnnzooError(
+            f"{source.table.source}: its rows are only formulas, and this model needs structures. "
+            f"Give the folder that holds them with {option('structures')}, or take a model of "
+            "formulas: trees, roost or crabnet"
+        )
     problems: dict[int, list[str]] = defaultdict(list)
     for column in columns:
         for row, problem in column.problems.items():
@@ -91,6 +100,7 @@ def usable_rows(
         labels={column.target: [column.values[row] for row in usable] for column in columns},
         parts=[parts[row] for row in usable] if parts else None,
         provenance={"source": source.provenance} if source.provenance else {},
+        by_formula=any(graph.composition for graph in graphs),
     )
     _report_kept(data)
     return data, bad
@@ -152,6 +162,8 @@ def _report_kept(data: LabelledData) -> None:
     if noted := [row for row, material in enumerate(data.materials) if material.notes]:
         first = f"{data.ids[noted[0]]}: {'; '.join(data.materials[noted[0]].notes)}"
         log.info("%d structures were read with a note, the first being %s", len(noted), first)
+    if all(material.is_formula for material in data.materials):
+        return  # a formula is its row's id, and the split reports those that are repeated
     if repeated := [name for name, count in Counter(data.ids).items() if count > 1]:
         examples = ", ".join(repeated[:5])
         log.warning(

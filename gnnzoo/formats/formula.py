@@ -48,6 +48,7 @@ _REFUSED = {
         "it is ambiguous: its point may be a decimal point, or the dot of a hydrate or an adduct; "
         "write that dot as · or *, or put the decimal amount in brackets"
     ),
+    r"^NaN$": "it may stand for a missing value; if the nitride is meant, write Na1N1",
     r"[A-Za-z)]0\d|^[A-Z][a-z]?\d0\d$": "it seems to have the digit 0 in place of the letter O",
 }
 

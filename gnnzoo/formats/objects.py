@@ -4,6 +4,7 @@ Objects are recognised by their attributes, so that none of these libraries has 
 """
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,12 +12,16 @@ import numpy as np
 
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.formats.ase_atoms import PER_ATOM_RESULTS, material_from_arrays
-from gnnzoo.formats.formula import is_composition, material_from_composition
+from gnnzoo.formats.formula import is_composition, material_from_composition, parse_formula
 from gnnzoo.formats.paths import read_entries
 from gnnzoo.formats.pymatgen_json import material_from_dict, material_from_record
+from gnnzoo.formats.registry import has_structure_suffix
 from gnnzoo.structures.checks import check_site_count, checked
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Material
+
+# A suffix, a frame's index, a folder's separator that is in no fraction, or a pattern.
+_PATH_MARKS = re.compile(r"\.[a-z]{2,}\w*$|@-?\d+$|\\|(?<!\d)/|/(?!\d)|\?|^\*|\*$|^~")
 
 
 def read_structures(path: str | os.PathLike[str]) -> list[Material]:
@@ -59,10 +64,22 @@ def is_single(given: Any) -> bool:
     )
 
 
-def one_material(structure: Any) -> Material:
-    """Return the material of an object, or of a path that names exactly one structure."""
+def is_formula_text(given: Any) -> bool:
+    """Return whether `given` is text that can only be meant as a formula, and not as a path."""
+    if not isinstance(given, str) or os.path.lexists(given) or has_structure_suffix(given):
+        return False
+    return not _PATH_MARKS.search(given)
+
+
+def one_material(structure: Any, formulas: bool = False) -> Material:
+    """Return the material of an object, or of a path that names exactly one structure.
+
+    With `formulas`, text that names no file is read as a formula.
+    """
     if isinstance(structure, Material):
         return structure
+    if formulas and is_formula_text(structure):
+        return parse_formula(structure)
     if not isinstance(structure, str | os.PathLike):
         return as_material(structure)
     materials = read_structures(structure)

@@ -11,7 +11,7 @@ from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.splits.learned import LearnedRows
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Readout
-from gnnzoo.predictor.domain import Domain, Measures, unseen_elements
+from gnnzoo.predictor.domain import Domain, Measures, unseen_elements, unseen_fractions
 from gnnzoo.settings import Settings
 from gnnzoo.targets.record import Scaling
 from gnnzoo.targets.target import Target, check_together, outputs_of, pair_types, purpose_of
@@ -56,6 +56,7 @@ class Card(Settings):
     members: int = Field(default=1, ge=1, le=MAX_MEMBERS)  # networks whose outputs are averaged
     elements: tuple[str, ...]  # those of its own training rows
     domain: Domain | None = None  # what else those rows covered; files before format 4 lack it
+    fractions: dict[str, tuple[float, float]] = {}  # for formulas: each element's least and most
     fingerprint: list[float] = []  # of an outside encoder, to tell if its code has changed
     intervals: dict[str, Calibration] = {}  # by target
     # A number is at its minimum where its gate, a target of False and True, is more likely True.
@@ -91,9 +92,12 @@ class Card(Settings):
         reasons = [unseen_elements(material, seen) for material in structures.materials]
         if purpose_of(self.targets) == "potential":
             reasons = [f"{reason} ({UNIVERSAL_POTENTIAL})" if reason else "" for reason in reasons]
-        if self.domain is None:
+        if self.graph.composition:
+            further = [unseen_fractions(each, self.fractions) for each in structures.materials]
+        elif self.domain:
+            further = self.domain.reasons_outside(Measures.of(structures))
+        else:
             return reasons
-        further = self.domain.reasons_outside(Measures.of(structures))
         return [first or second for first, second in zip(reasons, further, strict=True)]
 
     @property

@@ -5,7 +5,7 @@ serves all elements. Contacts come from the graphs, which are built anyway.
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -28,6 +28,7 @@ FIRST_SHELL = 1.3  # times an atom's nearest distance
 LONE = 3.0  # the contact of an atom that has no neighbour within this many bond lengths
 OUTLIERS = 0.001  # of the rows, at each end: large databases hold oddities that teach nothing
 FEWEST_OF_A_SHAPE = 50  # rows; a dozen slabs among thousands of crystals do not teach slabs
+FRACTION_MARGIN = 0.05  # of a formula's atoms, beyond the factor that widens each element's range
 GRAPHS_AT_ONCE = 512
 
 _RADII = np.nan_to_num(element_property("covalent_radius"), nan=1.7).astype(np.float32)
@@ -165,6 +166,44 @@ def unseen_elements(material: Material, seen: Collection[str]) -> str:
     """Return a message that names the material's elements outside `seen`, or "" if none is."""
     unseen = [SYMBOLS[number] for number in material.composition if SYMBOLS[number] not in seen]
     return f"the model never saw {', '.join(unseen)} in training" if unseen else ""
+
+
+def fraction_limits(formulas: Sequence[Material]) -> dict[str, tuple[float, float]]:
+    """Return the least and the most of each element that a model of these formulas answers for.
+
+    The margin is wider for an element in few rows. Only one that is in every row has a least.
+    """
+    numbers = np.concatenate([formula.sites.numbers for formula in formulas])
+    fractions = np.concatenate([list(_fractions(formula).values()) for formula in formulas])
+    limits = {}
+    for number in np.unique(numbers).tolist():
+        seen = fractions[numbers == number]
+        margin = 1.5 + 30 / len(seen)
+        least = seen.min() / margin - FRACTION_MARGIN if len(seen) == len(formulas) else 0
+        most = seen.max() * margin + FRACTION_MARGIN
+        if least > 0 or most < 1:
+            limits[SYMBOLS[number]] = round(max(float(least), 0), 3), round(min(float(most), 1), 3)
+    return limits
+
+
+def unseen_fractions(formula: Material, limits: Mapping[str, tuple[float, float]]) -> str:
+    """Return a message on the first element whose fraction is outside `limits`, or ""."""
+    fractions = _fractions(formula)
+    for symbol, (least, most) in limits.items():
+        fraction = fractions.get(symbol, 0)
+        if not least <= fraction <= most:
+            side, limit = ("less", least) if fraction < least else ("more", most)
+            return (
+                f"it has far {side} {symbol} than the training formulas: {fraction:.1%} of its "
+                f"atoms, and the limit is {limit:.1%}"
+            )
+    return ""
+
+
+def _fractions(formula: Material) -> dict[str, float]:
+    amounts = formula.composition
+    total = sum(amounts.values())
+    return {SYMBOLS[number]: amount / total for number, amount in amounts.items()}
 
 
 def _limits(values: np.ndarray, margin: float, outliers: float) -> tuple[float, float]:

@@ -50,7 +50,8 @@ class Predictor(Network):
         """Predict every target.
 
         Args:
-            structures: A pymatgen or ASE object or the path of a file, or a list of them.
+            structures: A pymatgen or ASE object or the path of a file, or a list of them. A model
+                of formulas also takes those, as text or as pymatgen's `Composition`.
             allow_unseen: Also answer for a structure outside the model's domain, such as one with
                 an element that it was not trained on.
 
@@ -76,7 +77,7 @@ class Predictor(Network):
         """Predict a 90% interval for every target that is no class.
 
         Args:
-            structures: A pymatgen or ASE object or the path of a file, or a list of them.
+            structures: One structure or formula, or a list of them, as for `predict`.
             allow_unseen: Also answer for a structure outside the model's domain, such as one with
                 an element that it was not trained on.
 
@@ -109,7 +110,7 @@ class Predictor(Network):
         """Predict the probability of each class.
 
         Args:
-            structures: A pymatgen or ASE object or the path of a file, or a list of them.
+            structures: One structure or formula, or a list of them, as for `predict`.
             allow_unseen: Also answer for a structure outside the model's domain, such as one with
                 an element that it was not trained on.
 
@@ -133,7 +134,7 @@ class Predictor(Network):
         """Compute the learned vector of a structure, from which its properties are predicted.
 
         Args:
-            structures: A pymatgen or ASE object or the path of a file, or a list of them.
+            structures: One structure or formula, or a list of them, as for `predict`.
             allow_unseen: Also answer for a structure outside the model's domain, such as one with
                 an element that it was not trained on.
 
@@ -217,7 +218,7 @@ class Predictor(Network):
 
     def _material(self, index: int, structure: Any) -> Material:
         if isinstance(structure, str | os.PathLike):
-            material = one_material(structure)  # its errors name the file already
+            material = one_material(structure, self.card.graph.composition)  # its errors name it
         else:
             with prefixed(_name(index, structure)):
                 material = one_material(structure)

@@ -1,12 +1,12 @@
 """`Material`: a structure as its author meant it, whatever it was read from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gnnzoo.elements import format_formula
+from gnnzoo.elements import SYMBOLS, format_formula
 from gnnzoo.errors import StructureError
 from gnnzoo.structures.geometry import Geometry, Stoichiometry
 
@@ -104,6 +104,17 @@ class Material:
         """The formula of the whole cell, such as `Na4 Cl4`."""
         return format_formula(self.composition)
 
+    @property
+    def reduced_formula(self) -> str:
+        """Each element's fraction to three digits, such as `Fe0.4 O0.6`.
+
+        A formula's multiples share it, and so do `Fe2O3` and `Fe0.667O`.
+        """
+        # The odd factor keeps simple fractions, such as 3/16, off the steps of the rounding.
+        factor = 1.0000137 / self.atom_count
+        shares = sorted(self.composition.items(), key=lambda item: SYMBOLS[item[0]])
+        return " ".join(f"{SYMBOLS[number]}{amount * factor:.3g}" for number, amount in shares)
+
     def fixed_atoms(self) -> np.ndarray:
         """Return whether each atom is held in place: [atoms] of bool.
 
@@ -142,3 +153,8 @@ class Entry:
     material: Material | None  # None if it cannot be used
     problem: str = ""  # why it cannot be used
     formula: str = ""  # filled whenever the atoms could be read
+
+
+def are_formulas(entries: Iterable[Entry]) -> bool:
+    """Return whether the entries that could be read are all bare formulas, and there are any."""
+    return {entry.material.is_formula for entry in entries if entry.material} == {True}

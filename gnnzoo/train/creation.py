@@ -10,7 +10,7 @@ from gnnzoo.data.splits.learned import remember
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
 from gnnzoo.predictor.card import Card
-from gnnzoo.predictor.domain import Domain
+from gnnzoo.predictor.domain import Domain, fraction_limits
 from gnnzoo.predictor.inference import infer
 from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.structures.material import Material
@@ -68,15 +68,18 @@ def create(
 
 
 def covered_by(train_set: StructureDataset) -> dict[str, Any]:
-    """Return the card's `elements` and `domain`.
+    """Return the card's `elements`, and its `domain` or, for formulas, its `fractions`.
 
     A parent's do not count, since fine-tuning forgets what it does not see.
     """
     structures, rows = train_set.structures, train_set.row_indices
     numbers = np.unique(np.concatenate([m.sites.numbers for m in _materials(train_set)]))
     names = [target.name for target in train_set.targets if not target.kind.level.has_many]
+    elements = tuple(SYMBOLS[number] for number in numbers)
+    if train_set.graph.composition:
+        return {"elements": elements, "fractions": fraction_limits(_materials(train_set))}
     return {
-        "elements": tuple(SYMBOLS[number] for number in numbers),
+        "elements": elements,
         "domain": Domain.fit(structures, rows, train_set.graph.differentiable, names),
     }
 

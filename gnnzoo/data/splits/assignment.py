@@ -61,11 +61,17 @@ def split_rows(
 
 def row_groups(data: LabelledData, config: SplitConfig, workers: int = 1) -> Sequence[Hashable]:
     """Return a key for each row. A random split keeps the rows of one key together."""
+    if config.group != "system" and _sees_only_formulas(data):
+        return [material.reduced_formula for material in data.materials]
     if config.group == "formula":
         return [formula_key(material) for material in data.materials]
     if config.group == "system":
         return [tuple(material.composition) for material in data.materials]
     return near_copy_groups(data.materials, config, workers, tightening_for(data.labels)).tolist()
+
+
+def _sees_only_formulas(data: LabelledData) -> bool:
+    return data.by_formula or any(material.is_formula for material in data.materials)
 
 
 def _split_with_all_elements(
@@ -92,7 +98,11 @@ def _report_copies(
     data: LabelledData, split: Split, workers: int
 ) -> tuple[list[list[str]], list[dict[str, list[str]]]]:
     """Log and return the structures in several rows, and those on both sides of the split."""
-    copies = structure_groups(data.materials, workers)
+    if _sees_only_formulas(data):
+        noun, formulas = "formulas", [material.reduced_formula for material in data.materials]
+        copies = np.unique(formulas, return_inverse=True)[1]
+    else:
+        noun, copies = "structures", structure_groups(data.materials, workers)
     counts = Counter(copies.tolist())
     sides: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, rows in split._asdict().items():
@@ -103,11 +113,11 @@ def _report_copies(
     if leaked:
         example = " and ".join(f"{ids[0]} ({name})" for name, ids in leaked[0].items())
         log.warning(
-            "%d structures occur on both sides of the split, which flatters the scores: the first "
-            "is %s. metrics.json lists them all", len(leaked), example,
+            "%d %s occur on both sides of the split, which flatters the scores: the first "
+            "is %s. metrics.json lists them all", len(leaked), noun, example,
         )  # fmt: skip
     elif sides:
-        log.info("%d structures have duplicate rows; the split keeps each on one side", len(sides))
+        log.info("%d %s have duplicate rows; the split keeps each on one side", len(sides), noun)
     return [[key for ids in found.values() for key in ids] for found in sides.values()], leaked
 
 

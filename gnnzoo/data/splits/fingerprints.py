@@ -45,7 +45,9 @@ class Fingerprints(NamedTuple):
 def fingerprints(
     materials: Sequence[Material], workers: int = 1, cache: bool = True
 ) -> Fingerprints:
-    """Return the fingerprint of each material."""
+    """Return the fingerprint of each material, or of each one's formula if any is only that."""
+    if any(material.is_formula for material in materials):
+        return formula_fingerprints(materials)
     chunks = partial(_fingerprint_chunks, materials, workers)
     if cache:
         key = hashlib.sha256(b"fingerprints")
@@ -56,6 +58,18 @@ def fingerprints(
     else:
         found = join(chunks())
     return Fingerprints._make(found[name] for name in Fingerprints._fields)
+
+
+def formula_fingerprints(materials: Sequence[Material]) -> Fingerprints:
+    """Return fingerprints that are equal for equal reduced formulas, and otherwise far apart.
+
+    A formula has no shape, so that holds nine more bits of its hash.
+    """
+    digests = [hashlib.sha256(m.reduced_formula.encode()).digest()[:6] for m in materials]
+    table = np.frombuffer(b"".join(digests), np.uint8).reshape(-1, 6).astype(np.int64)
+    shapes = (80 * (table[:, 3:] % 8) - 320).repeat(3, axis=1).astype(np.float32)
+    stretches = np.zeros((len(table), 2, 9), np.float32)
+    return Fingerprints(table[:, :3] @ [1, 1 << 8, 1 << 16], shapes, stretches)
 
 
 def search_points(formulas: np.ndarray, shapes: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from gnnzoo.data.splits.fingerprints import (
     Fingerprints,
     are_near,
     fingerprints,
+    formula_fingerprints,
     search_points,
     tightening_for,
 )
@@ -64,6 +65,7 @@ class LearnedRows(Settings):
     count: int = Field(ge=1, le=10**8)
     quantiles: dict[str, tuple[float, ...]]  # by target: the least label of each bin
     packed: str = Field(repr=False)
+    of_formulas: bool = False  # whether the model saw only each row's formula
 
     @classmethod
     def of(cls, prints: Fingerprints, labels: Mapping[str, np.ndarray]) -> Self:
@@ -118,6 +120,7 @@ def remember(
         if target.kind.is_output
     }
     record = LearnedRows.of(train_set.fingerprints().select(rows), numbers)
+    record = record.model_copy(update={"of_formulas": train_set.graph.composition})
     return tuple(earlier) if record in earlier else (*earlier, record)
 
 
@@ -142,10 +145,16 @@ def seen_labels(
         )
         for target in targets
     }
-    prints, sizes = fingerprints(data.materials, workers), atom_counts(data.materials)
+    materials, sizes = data.materials, atom_counts(data.materials)
+    prints = {
+        of_formulas: formula_fingerprints(materials)
+        if of_formulas
+        else fingerprints(materials, workers)
+        for of_formulas in {record.of_formulas for record in records}
+    }
     for record in records:
         learned = record.unpacked()
-        matches = _near_copies(learned, prints, tightening_for(targets))
+        matches = _near_copies(learned, prints[record.of_formulas], tightening_for(targets))
         for (name, quantiles), bins in zip(record.quantiles.items(), learned.bins, strict=True):
             for target, values in numbers.items():
                 labelled = (bins[matches.learned_rows] > 0) & ~np.isnan(values[matches.rows])
