@@ -162,7 +162,7 @@ MD = ["md", "silicon-potential", "data/si.cif", "--steps=1"]
 @pytest.mark.parametrize(
     ("command", "name"),
     [
-        *((BENCH, name) for name in ("results.json.gz", "info.json")),
+        *((BENCH, name) for name in ("results.json.gz", "info.json", "reproduce.py")),
         ([*BENCH, "dielectric"], "report.html"),
         *((BENCH, f"phonons/{name}") for name in ("report.html", "fold_4/predictions.csv")),
         *((TRAIN, name) for name in ("config.yaml", "run.json", "report.html", "metrics.json")),
