@@ -176,7 +176,7 @@ def _results(task: Task, summary: Summary, out: Path) -> dict[str, Any]:
         "dataset_name": task.full_name,
         "results": {
             f"fold_{entry.fold}": {
-                **_predictions(table[table["fold"] == entry.fold], entry.stretch_to_95),
+                **_predictions(task, table[table["fold"] == entry.fold], entry.stretch_to_95),
                 "parameters": summary.config,
                 "scores": submitted_scores(entry.scores),
             }
@@ -185,12 +185,13 @@ def _results(task: Task, summary: Summary, out: Path) -> dict[str, Any]:
     }
 
 
-def _predictions(rows: pd.DataFrame, stretch_to_95: float | None) -> dict[str, Any]:
+def _predictions(task: Task, rows: pd.DataFrame, stretch_to_95: float | None) -> dict[str, Any]:
     """Return a fold's `data`, and its `uncertainty` if the rows have 90% intervals to widen."""
     predicted = rows["prediction"]
     found: dict[str, Any] = {"data": dict(zip(rows["id"], predicted, strict=True))}
     if "low" in rows and stretch_to_95:
-        ends = (predicted + stretch_to_95 * (rows[end] - predicted) for end in ("low", "high"))
+        widened = (predicted + stretch_to_95 * (rows[end] - predicted) for end in ("low", "high"))
+        ends = (end.clip(lower=task.target.minimum) for end in widened)
         found["uncertainty"] = {
             name: {"ci_lower": low, "ci_upper": high, "std": (high - low) / DEVIATIONS_IN_95}
             for name, low, high in zip(rows["id"], *ends, strict=True)

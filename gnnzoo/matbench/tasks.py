@@ -118,7 +118,7 @@ TASKS = {
         Task(
             "expt_gap",
             4_604,
-            Target(name="gap expt", unit="eV"),
+            Target(name="gap expt", unit="eV", minimum=0),
             "783e7d1461eb83b00b2f2942da4b95fda5e58a0d1ae26b581c24cf8a82ca75b2",
             has_structures=False,
         ),
