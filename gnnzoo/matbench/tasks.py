@@ -93,7 +93,7 @@ TASKS = {
         Task(
             "mp_gap",
             106_113,
-            Target(name="gap pbe", unit="eV"),
+            Target(name="gap pbe", unit="eV", minimum=0),
             "58b65746bd88329986ed66031a2ac1369c7c522f7bc9f9081528e07097c2c057",
         ),
         Task(
