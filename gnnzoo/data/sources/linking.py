@@ -31,6 +31,10 @@ _SUFFIX = re.compile(
 _VASP_NAME = re.compile(r"^(poscar|contcar)[._-]|[/._-](poscar|contcar)$", re.I)
 
 
+class NoStructuresError(GnnzooError):
+    """No column of a table names a structure that can be found."""
+
+
 class FileLink(NamedTuple):
     """A row's id, and the file that holds its structure."""
 
@@ -110,7 +114,7 @@ def _naming_column(table: Table, find: Finder, skip: Collection[str], place: Pat
         if column not in skip
     }
     # File names settle it, found or not: falling back on another column could pair up wrongly.
-    candidates = [column for column, cells in samples.items() if _are_file_names(cells)] or [
+    candidates = [column for column, cells in samples.items() if are_file_names(cells)] or [
         column
         for column in samples
         if ID_NAME.fullmatch(column) or _could_be_ids(table.text(column))
@@ -118,7 +122,7 @@ def _naming_column(table: Table, find: Finder, skip: Collection[str], place: Pat
     found = {c: [[link.id for link in find(cell)] for cell in samples[c]] for c in candidates}
     hits = {column: sum(map(bool, rows)) for column, rows in found.items()}
     if not any(hits.values()):
-        raise GnnzooError(
+        raise NoStructuresError(
             f"{table.source}: no column names a structure in {place}. Give the folder that holds "
             f"them with {option('structures')}, and the column, if it holds plain numbers, with "
             f"{option('id_column')}"
@@ -134,7 +138,8 @@ def _naming_column(table: Table, find: Finder, skip: Collection[str], place: Pat
     return best
 
 
-def _are_file_names(cells: list[str]) -> bool:
+def are_file_names(cells: list[str]) -> bool:
+    """Return whether most of a column's cells are the names of structure files."""
     names = [_split_frame(cell)[0] for cell in cells if cell]
     return 2 * sum(map(is_structure_file, names)) > len(names)
 

@@ -41,7 +41,8 @@ def potential_keys(
     if takes_all and (forces := _usual(table, "forces") if "forces" not in keys else None):
         keys["forces"] = forces[1]
     # Programs write a stress of zero for a molecule, which has none.
-    has_cells = any(e.material and np.isfinite(e.material.sites.volume) for e in source.entries)
+    placed = (e.material for e in source.entries if e.material and not e.material.is_formula)
+    has_cells = any(np.isfinite(material.sites.volume) for material in placed)
     if takes_all and has_cells and "forces" in keys and not keys.keys() & {"stress", "virial"}:
         keys |= filter(None, [_usual(table, "stress")])
     if keys and "energy" not in keys:
