@@ -7,7 +7,11 @@ import torch
 from safetensors.torch import load_file
 
 import gnnzoo
+from gnnzoo.data.labelled import LabelledData
+from gnnzoo.data.splits import SplitConfig
+from gnnzoo.formats.formula import parse_formula
 from gnnzoo.matbench.tasks import TASKS
+from gnnzoo.workflows.benchmark.protocol import task_configs, task_splits
 from tests.samples import TINY, TINY_ARGUMENTS, label, read_csv, salts, write_task
 
 LABELS = np.array([label(atoms) for atoms in salts(30)])
@@ -54,6 +58,20 @@ def test_validate_never_touches_a_test_row():
     assert bench("run", validate=True)["scored_on"] == "validation"
     used = {row["id"] for row in read_csv("run/phonons/fold_0/predictions.csv")}
     assert {int(name[-2:]) - 1 for name in used} == set(range(30)) - set(TEST_ROWS[0])
+
+
+def test_the_validation_rows_of_formulas_have_no_multiple_in_training():
+    task = TASKS["steels"]
+    formulas = [parse_formula(f"Fe{(k // 2 + 1) * (1 + k % 2)}C{1 + k % 2}") for k in range(60)]
+    data = LabelledData("steels", task.ids(60), formulas, {task.target: list(range(60))})
+    split = task_splits(task, data, [0], SplitConfig(validation=0.3, test=0), validate=True)[0]
+    assert len(split.validation) > 10 and not set(split.validation // 2) & set(split.train // 2)
+
+
+def test_a_model_of_structures_refuses_a_task_of_formulas():
+    with pytest.raises(gnnzoo.GnnzooError, match="steels gives only formulas, and cgcnn needs"):
+        gnnzoo.benchmark(["phonons", "steels"], "cgcnn", data_dir=".")
+    assert len(task_configs([], "cgcnn", {}, None, validate=False)) == 9
 
 
 def test_folds_of_different_configs_are_never_mixed():

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gnnzoo.files import PathLike, WriteGuard
-from gnnzoo.matbench.loading import load_task, task_file
+from gnnzoo.matbench.loading import task_file
 from gnnzoo.matbench.submission import check_submission, write_submission
 from gnnzoo.matbench.tasks import CV_FOLDS, Task
 from gnnzoo.models.registry import DEFAULT_ARCHITECTURE
@@ -88,8 +88,8 @@ def benchmark(
     def load(task: Task) -> TaskRuns:
         if task not in loaded:
             loaded.clear()  # first, so that one task's data are in memory at a time
-            data, folder = load_task(task, files[task]), root.subfolder(task.name)
-            sized = configs[task].sized_for(len(data.ids))
+            data = protocol.task_data(task, files[task], configs[task])
+            sized, folder = configs[task].sized_for(len(data.ids)), root.subfolder(task.name)
             loaded[task] = TaskRuns(
                 task, files[task], data, sized, parent_model, validate, folder, cv_folds, seeds
             )

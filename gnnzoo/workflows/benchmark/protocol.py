@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ import numpy as np
 
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.splits import Split, SplitConfig, random_splits
+from gnnzoo.data.splits.assignment import row_groups
 from gnnzoo.data.splits.duplicates import near_copy_groups
 from gnnzoo.errors import GnnzooError, option
+from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.tasks import CV_FOLDS, TASKS, Task, get_task
 from gnnzoo.models.registry import FOREST, TREES, get_architecture
 from gnnzoo.progress import log
@@ -145,6 +148,12 @@ def check_seeds(config: LearnerConfig, seeds: int) -> None:
         raise GnnzooError(f"seeds count up from train.seed, and must stay below {LARGEST_SEED + 1}")
 
 
+def task_data(task: Task, file: Path, config: LearnerConfig) -> LabelledData:
+    """Return the rows of a task's file, marked if the config's model sees only their formulas."""
+    by_formula = not isinstance(config, ForestConfig) and config.graph.composition
+    return replace(load_task(task, file), by_formula=by_formula)
+
+
 def task_labels(task: Task, data: LabelledData) -> np.ndarray:
     """Return the label of each of the task's rows, as a number."""
     return task.target.kind.encode(data.labels[task.target])
@@ -158,7 +167,12 @@ def task_splits(
     With `validate`, a split has no test rows, so that they are never predicted.
     """
     rows, test_rows = np.arange(len(data.ids)), task.test_rows(task_labels(task, data))
-    groups = near_copy_groups(data.materials, config) if config.validation else rows
+    if not config.validation:
+        groups = rows
+    elif data.by_formula or not task.has_structures:
+        groups = np.array(row_groups(data, config))
+    else:
+        groups = near_copy_groups(data.materials, config)
     splits = {}
     for cv_fold in cv_folds:
         test = test_rows[cv_fold]
