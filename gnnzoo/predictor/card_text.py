@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from gnnzoo.elements import SYMBOLS
+from gnnzoo.models.registry import TREES
 from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.domain import PLURALS, Domain
 from gnnzoo.targets.target import Target
@@ -28,15 +29,17 @@ def card_text(card: Card) -> str:
     about = dict(card.about)
     summary = about.pop("summary", None)
     arguments = ", ".join(f"{key} {value}" for key, value in card.arguments.items())
-    rows = card.split.get("rows", {})
+    rows, has_trees = card.split.get("rows", {}), card.architecture == TREES
+    counts = ", ".join(f"{count:,} {part}" for part, count in rows.items() if count)
     facts = {
         "predicts": "; ".join(map(_target_text, card.outputs)),
-        "network": f"{card.architecture} ({arguments})",
+        "network": "" if has_trees else f"{card.architecture} ({arguments})",
+        "trees": f"extra and boosted, on descriptors ({arguments})" if has_trees else "",
         "members": f"the mean of {card.members} networks" if card.members > 1 else "",
         "fine-tuned from": card.parent,
         "elements": _elements_text(card.elements),
         "domain": _domain_text(card.domain) if card.domain else "",
-        "structures": ", ".join(f"{count:,} {part}" for part, count in rows.items() if count),
+        "formulas" if card.graph.composition else "structures": counts,
         "data": card.data.get("name"),
         **about,
     }

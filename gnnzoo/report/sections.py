@@ -39,6 +39,8 @@ def run_warnings(run: RunResults) -> list[str]:
     record, warnings = run.record, []
     if not run.is_official:
         warnings.append("The data are not Matbench's official file, so all scores are unofficial.")
+    if run.is_stand_in:
+        warnings.append("This stand-in has other rows and folds, so the board cannot be compared.")
     if record.pretrained:
         warnings.append(f"Fine-tuned from {record.pretrained}, and not trained from scratch.")
     if isinstance(record, Metrics) and (count := len(record.on_both_sides)):

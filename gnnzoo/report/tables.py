@@ -130,8 +130,6 @@ def leaderboard_table(runs: Sequence[RunResults], by_name: bool = False) -> Page
     ]
     metric = SCORE_NAMES[task.metric] + (f" ({task.target.unit})" if task.target.unit else "")
     note = "Published scores of Matbench v0.1, on the same folds."
-    if task.target.kind.is_categorical:
-        note += ' What the board calls "ROC-AUC" is balanced accuracy.'
     if any(not run.is_official for run, _ in comparable):
         note += " A score on unofficial data claims no place on the board."
     title = "Leaderboard" if columns else f"Leaderboard, on fold {cv_folds[0]}"

@@ -1,7 +1,7 @@
-"""What a run needs from a way of learning. A network is one, and a forest of trees another."""
+"""What a run needs from a way of learning. Networks, trees and the forest are the three."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from gnnzoo.data.splits import Split
 from gnnzoo.predictor.card import library_versions
 from gnnzoo.runs.records import Metrics
 from gnnzoo.targets.scores import Prediction
+from gnnzoo.targets.target import Target
 from gnnzoo.train.recorder import EpochHook
 from gnnzoo.train.trainer import Devices
 
@@ -41,6 +42,9 @@ class Learner(ABC):
     def inputs(self) -> dict[str, Any]:
         """Return what decides the result besides the config and the data, such as its own code."""
         return {}
+
+    def check_targets(self, targets: Iterable[Target]) -> None:  # noqa: B027
+        """Raise if it cannot learn one of `targets`."""
 
     def check_installed(self) -> None:  # noqa: B027
         """Raise if training needs a package that is missing."""

@@ -65,13 +65,20 @@ class NetworkLearner(Learner):
         self.dataset = StructureDataset(data.materials, config.graph, data.labels, workers=workers)
         train_set, validation_set = map(self.dataset.rows, (split.train, split.validation))
         self.model = create(config, train_set, self.parent.model if self.parent else None)
-        hooks = partial(write_history, folder), on_epoch
-        history = train_model(self.model, train_set, validation_set, config.train, folder, *hooks)
+        seconds = self._train(train_set, validation_set, folder, on_epoch)
         start = time.perf_counter()
         if self.devices.is_first_process:
             calibrate(self.model, train_set, validation_set, unrelaxed=config.train.unrelaxed)
+        return seconds + time.perf_counter() - start
+
+    def _train(
+        self, train_set: StructureDataset, held_out: StructureDataset, folder: Path, hook: EpochHook
+    ) -> float:
+        """Train the model in place, and return the seconds that this took."""
+        hooks = partial(write_history, folder), hook
+        history = train_model(self.model, train_set, held_out, self.config.train, folder, *hooks)
         # The history also has the epochs from before the run was last resumed.
-        return sum(epoch["seconds"] for epoch in history) + time.perf_counter() - start
+        return sum(epoch["seconds"] for epoch in history)
 
     def predict(self, rows: Sequence[int], first_member: bool = False) -> list[Prediction]:
         model = self.model.first_member() if first_member else self.model
@@ -100,7 +107,7 @@ class NetworkLearner(Learner):
             update={
                 "data": record["data"],
                 "split": split,
-                "recipe": self.config.train.model_dump(),
+                "recipe": self.config.model_dump()["train"],
                 "scores": record["scores"],
                 "parent": metrics.pretrained,
                 "matbench_tasks": tuple(sorted(filter(None, tasks))),

@@ -42,9 +42,10 @@ class Parent:
 
     def knows_task(self, name: str | None) -> bool:
         """Return whether its card says that it, or an ancestor, learned this Matbench task."""
-        # A metal is a structure without a gap, so either task gives away the other's labels.
-        gaps = {"mp_gap", "mp_is_metal"}
-        return bool((gaps if name in gaps else {name}) & set(self.model.card.matbench_tasks))
+        # A metal is a material without a gap, so either task gives away the other's labels.
+        twins = ({"mp_gap", "mp_is_metal"}, {"expt_gap", "expt_is_metal"})
+        alike = next((pair for pair in twins if name in pair), {name})
+        return bool(alike & set(self.model.card.matbench_tasks))
 
     def learned_rows(
         self, data: LabelledData, workers: int = 1, *, relabelled: bool = True

@@ -37,11 +37,13 @@ from gnnzoo.runs.records import (
     Scores,
     ScoresByPart,
 )
+from gnnzoo.runs.trees import TreesLearner
 from gnnzoo.tables.writing import check_unique
 from gnnzoo.targets.scores import Prediction, score_rows
 from gnnzoo.targets.target import Target, outputs_of
 from gnnzoo.train import CHECKPOINT_FILE
 from gnnzoo.train.config import RunConfig
+from gnnzoo.train.trees.config import TreesConfig
 
 LearnerConfig = RunConfig | ForestConfig
 Predictions = dict[str, dict[int, Prediction]]  # by part of the split, then by row
@@ -51,6 +53,8 @@ def make_learner(config: LearnerConfig, parent: Parent | None = None) -> Learner
     """Return the untrained learner that a config describes."""
     if isinstance(config, ForestConfig):
         return ForestLearner(config)
+    if isinstance(config, TreesConfig):
+        return TreesLearner(config)
     return NetworkLearner(config, parent)
 
 
@@ -135,6 +139,7 @@ class Run:
 
     def _check(self) -> None:
         learner = self.learner()
+        learner.check_targets(self.data.labels)
         if learner.needs_validation and not len(self.split.validation):
             raise GnnzooError("train.keep=best needs validation rows; set split.validation")
         if not len(self.split.train):

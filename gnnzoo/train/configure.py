@@ -11,7 +11,7 @@ from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.arguments import build_encoder, resolve_arguments
 from gnnzoo.models.encoder import Readout
-from gnnzoo.models.registry import BUILT_IN, DEFAULT_ARCHITECTURE, get_architecture
+from gnnzoo.models.registry import BUILT_IN, DEFAULT_ARCHITECTURE, TREES, get_architecture
 from gnnzoo.models.trial import trial_run
 from gnnzoo.predictor.card import Card
 from gnnzoo.settings import Settings
@@ -19,6 +19,12 @@ from gnnzoo.targets.kind import Purpose
 from gnnzoo.targets.target import PURPOSE_SETTINGS, TargetConfig
 from gnnzoo.train.config import RunConfig, TrainConfig
 from gnnzoo.train.config_files import flatten, read_config_file
+from gnnzoo.train.trees.config import (
+    FORMULA_GRAPH,
+    STRUCTURE_GRAPH,
+    TreesConfig,
+    refuse_network_settings,
+)
 
 Sections = dict[str, dict[str, Any]]  # settings by section, and then by key
 
@@ -55,6 +61,7 @@ def configure(
     parent: Card | None = None,
     purpose: Purpose = "properties",
     same_targets: bool = False,
+    formulas: bool = False,
 ) -> RunConfig:
     """Return every setting of a run: the user's, laid over the architecture's defaults.
 
@@ -70,6 +77,8 @@ def configure(
             "properties" for anything else.
         same_targets: Whether the parent already predicts all that is to be learned, which lowers
             the learning rate further, and keeps the parent's `train.unrelaxed`.
+        formulas: Whether the data are formulas without structures. The default model is then
+            `trees`, which reads only compositions.
 
     Returns:
         The config, with the sections `model`, `graph`, `readout`, `train`, `split` and `targets`.
@@ -78,7 +87,8 @@ def configure(
         GnnzooError: If a key is unknown, a value is not allowed, or the encoder fails on a small
             trial graph.
     """
-    resolved = resolve_config(model, user_settings(config, settings), parent, purpose, same_targets)
+    given = user_settings(config, settings)
+    resolved = resolve_config(model, given, parent, purpose, same_targets, formulas)
     check_encoder(resolved, purpose)
     return resolved
 
@@ -104,9 +114,12 @@ def check_settings(model: str | None, settings: Mapping[str, Any], parent: Card 
     _check_spelling("graph", sections["graph"], GraphSpec.model_fields)
     if name is None:
         if sections["model"]:
-            encoders = map(get_architecture, DEFAULT_ARCHITECTURES.values())
+            encoders = map(get_architecture, [*DEFAULT_ARCHITECTURES.values(), TREES])
             arguments = [key for e in encoders for key in inspect.signature(e.__init__).parameters]
             _check_spelling("model", sections["model"], [key for key in arguments if key != "self"])
+    elif name == TREES:
+        refuse_network_settings(sections)
+        resolve_arguments(name, sections["model"])
     elif parent or name in BUILT_IN:
         resolve_arguments(name, (parent.arguments if parent else {}) | sections["model"])
     else:  # a user's own encoder is the likeliest thing to fail, and any can take a whole graph
@@ -129,18 +142,26 @@ def resolve_config(
     parent: Card | None = None,
     purpose: Purpose = "properties",
     same_targets: bool = False,
+    formulas: bool = False,
 ) -> RunConfig:
     """Return what `configure` does for dotted `settings`, without building the encoder."""
     given = _sections(settings)
     given["graph"] |= PURPOSE_SETTINGS[purpose]
     name = _named_architecture(model, given["model"].pop("name", None), parent)
-    name = name or DEFAULT_ARCHITECTURES[purpose]
-    if parent:
+    name = name or (TREES if formulas else DEFAULT_ARCHITECTURES[purpose])
+    if name == TREES:
+        if purpose != "properties":
+            what = "a potential" if purpose == "potential" else "values of pairs"
+            raise GnnzooError(f"trees cannot learn {what}; choose a network")
+        refuse_network_settings(given)
+        by_formula = given["graph"].get("composition", formulas)
+        defaults: Sections = {"graph": FORMULA_GRAPH if by_formula else STRUCTURE_GRAPH}
+    elif parent:
         defaults = _parent_defaults(parent, purpose, same_targets)
     else:
         defaults = _architecture_defaults(name, purpose, given["graph"])
     values = {section: defaults.get(section, {}) | ours for section, ours in given.items()}
-    config = RunConfig(
+    config = (TreesConfig if name == TREES else RunConfig)(
         model={"name": name, **resolve_arguments(name, values["model"])},
         graph=GraphSpec.parse(values["graph"], "graph"),
         readout=Readout.parse(values["readout"], "readout"),
@@ -204,6 +225,8 @@ def _named_architecture(model: str | None, setting: str | None, parent: Card | N
     if model and setting and model != setting:
         raise GnnzooError(f"the model is {model!r}, but the settings say model.name={setting!r}")
     name = model or setting
+    if parent and parent.architecture == TREES:
+        raise GnnzooError("trees cannot be fine-tuned; train new ones on the old and the new rows")
     if parent and name and name != parent.architecture:
         raise GnnzooError(f"the parent is a {parent.architecture}, so the model cannot be {name}")
     return parent.architecture if parent else name
@@ -258,4 +281,6 @@ def _why_not_unrelaxed(graph: GraphSpec, purpose: Purpose) -> str | None:
         return "a potential's energy and forces belong to the geometry as given"
     if purpose == "pairs":
         return "the values of pairs belong to the geometry as given"
+    if graph.composition:
+        return "a formula has no geometry"
     return "a distorted molecule would get other bonds (graph.bonds)" if graph.bonds else None

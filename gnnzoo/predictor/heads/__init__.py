@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
+from gnnzoo.models.registry import TREES
 from gnnzoo.predictor.heads.classes import ClassesHead
 from gnnzoo.predictor.heads.head import Encoded, Head, HeadOutput, HeadSetup
 from gnnzoo.predictor.heads.number import DenseHead, auxiliary_head
 from gnnzoo.predictor.heads.pair import PairHead, SumHead
 from gnnzoo.predictor.heads.potential import EnergyHead, ForcesHead, StressHead
+from gnnzoo.predictor.heads.trees import tree_head
 from gnnzoo.targets.classes import Classes
 from gnnzoo.targets.kind import Kind
 from gnnzoo.targets.number import AuxiliaryAtomNumber
@@ -40,5 +42,7 @@ def register_head(kind: type[Kind], head: Callable[[HeadSetup], Head]) -> None:
 
 def make_head(setup: HeadSetup) -> Head:
     """Return a new head for `setup.target`."""
+    if setup.card.architecture == TREES:
+        return tree_head(setup)
     build = next(HEADS[base] for base in type(setup.target.kind).__mro__ if base in HEADS)
     return build(setup)

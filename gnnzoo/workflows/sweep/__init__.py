@@ -7,7 +7,7 @@ from typing import Any
 from gnnzoo.data.sources.reading import DataOptions
 from gnnzoo.errors import GnnzooError, option, prefixed
 from gnnzoo.files import PathLike, WriteGuard
-from gnnzoo.matbench.tasks import COMPOSITION_TASKS, TASKS, get_task
+from gnnzoo.matbench.tasks import TASKS, get_task
 from gnnzoo.parallel import available_cores
 from gnnzoo.progress import counted, log
 from gnnzoo.runs.execute import Runnable, execute
@@ -165,7 +165,7 @@ def _check_counts(space: Space, seeds: int, trials: int | None) -> None:
 
 
 def _names_task(data: Any) -> bool:
-    return isinstance(data, str) and data.removeprefix("matbench_") in (*TASKS, *COMPOSITION_TASKS)
+    return isinstance(data, str) and data.removeprefix("matbench_") in TASKS
 
 
 def _checked_points(

@@ -32,6 +32,7 @@ from gnnzoo.workflows.training_data import Point, TargetNames, TrainingData, rea
 class TaskData:
     """A Matbench task's rows and settings, with the methods that a user's `TrainingData` has."""
 
+    task: Task
     data: LabelledData
     model: str | None
     settings: dict[str, Any]
@@ -40,7 +41,7 @@ class TaskData:
 
     def configure(self, point: Point) -> RunConfig:
         """Return the config at a point."""
-        return _network_config(self.model, self.settings | point, self.parent)
+        return _network_config(self.task, self.model, self.settings | point, self.parent)
 
     def labelled(self, config: RunConfig) -> LabelledData:
         """Return the rows, whose targets no config changes."""
@@ -120,14 +121,14 @@ def task_problem(
 ) -> Problem:
     """Return the problem of a Matbench task, whose rows are those of `bench --validate`."""
     cv_folds = protocol.checked_cv_folds([0] if cv_folds is None else cv_folds)
-    config = _network_config(model, settings | points[0], parent)
+    config = _network_config(task, model, settings | points[0], parent)
     protocol.refuse_known_task(task, parent)
     file = task_file(task, Path(data_dir) if data_dir else None)
     data = load_task(task, file)
     protocol.refuse_learned_rows(data, parent)
     protocol.warn_if_unofficial(data, file)
     splits = protocol.task_splits(task, data, cv_folds, config.split, validate=True)
-    return Problem(TaskData(data, model, settings, parent), dict(splits.items()), parent)
+    return Problem(TaskData(task, data, model, settings, parent), dict(splits.items()), parent)
 
 
 def data_problem(
@@ -153,9 +154,9 @@ def data_problem(
 
 
 def _network_config(
-    model: str | None, settings: dict[str, Any], parent: Parent | None
+    task: Task, model: str | None, settings: dict[str, Any], parent: Parent | None
 ) -> RunConfig:
-    config = protocol.task_config(model, settings, parent, validate=True)
+    config = protocol.task_config(model, settings, parent, validate=True, task=task)
     if not isinstance(config, RunConfig):
         raise GnnzooError(f"{model} is a baseline for `bench`, and a sweep trains networks")
     return config
