@@ -34,6 +34,7 @@ class TrainConfig(Settings):
     keep: Literal["last", "best"] = "last"  # "best" is the epoch of least validation loss
     freeze_norm: bool = False  # keep the batch norms' running statistics as they are
     unrelaxed: bool = False  # labels are of relaxed structures, and inputs will be rough ones
+    learn_error_size: bool = False  # train the features that intervals read; unrelaxed implies it
     auxiliary_weight: float = Field(default=0.2, ge=0)  # of each file beside a table of pairs
     logger: Literal["csv", "tensorboard", "wandb", "mlflow", "comet"] | None = "csv"
 
