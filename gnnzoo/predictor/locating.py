@@ -21,6 +21,11 @@ PRETRAINED = Path(__file__).parent / "pretrained"
 MODEL_FILE = "model.safetensors"  # of a run
 _HUB_NAME = re.compile(r"hf:([\w.-]+/[\w.-]+)(?:/([^@]+))?(?:@(.+))?")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+_HOW_TO_LOG_IN = "run `hf auth login`, or set HF_TOKEN"
+_GATED = (
+    "the repository is gated: accept its terms on its page at the hub, and then " + _HOW_TO_LOG_IN
+)
 
 
 class _HubFile(NamedTuple):
@@ -83,7 +88,7 @@ def _downloaded(name: str) -> Path:
         endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or None
         file = _HubFile(match[1], match[2] or MODEL_FILE, match[3], endpoint)
         address, transfer = _hub_url(name, file), partial(_download_from_hub, file)
-        sha256 = sha256 or _hash_on_hub(name, address)
+        sha256 = sha256 or _hash_on_hub(name, address, file.revision)
     return download(address, sha256, cache_folder("models") / f"{sha256}.safetensors", transfer)
 
 
@@ -96,19 +101,23 @@ def _hub_url(name: str, file: _HubFile) -> str:
         raise GnnzooError(f"{name}: {error}") from None
 
 
-def _hash_on_hub(name: str, url: str) -> str:
+def _hash_on_hub(name: str, url: str, revision: str | None) -> str:
     """Return the hash that the hub gives for a file; if it cannot be reached, the last it gave."""
     from huggingface_hub import get_hf_file_metadata
 
     last_hash = cache_folder("models") / f"{hashlib.sha256(url.encode()).hexdigest()}.txt"
+    if _COMMIT.fullmatch(revision or "") and last_hash.exists():  # a commit never changes
+        return last_hash.read_text()
     try:
         sha256 = get_hf_file_metadata(url, timeout=TIMEOUT).etag or ""
     except Exception as error:  # the library lets its HTTP client's errors through
+        if _is_gated(error):
+            raise GnnzooError(f"{name}: {_GATED}") from None
         failure = TransferError(error)
         if failure.status in (401, 403, 404):
             raise GnnzooError(
                 f"{name}: the hub answered {failure.status}: there is no such repository or "
-                "file, or it is private and needs HF_TOKEN"
+                f"file; if it is private, {_HOW_TO_LOG_IN}"
             ) from None
         if not last_hash.exists():
             raise GnnzooError(f"{name}: cannot reach the hub ({failure})") from None
@@ -131,5 +140,14 @@ def _download_from_hub(file: _HubFile, path: Path) -> None:
         except Exception as error:
             if getattr(error, "errno", None) in NO_ROOM:
                 raise
-            raise TransferError(error.__cause__ or error) from None  # it wraps the hub's answer
+            failure = TransferError(error.__cause__ or error)  # it wraps the hub's answer
+            if _is_gated(error):
+                failure.args = (_GATED,)
+            raise failure from None
         Path(saved).replace(path)
+
+
+def _is_gated(error: Exception) -> bool:
+    from huggingface_hub.errors import GatedRepoError
+
+    return any(isinstance(each, GatedRepoError) for each in (error, error.__cause__))

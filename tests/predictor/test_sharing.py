@@ -29,6 +29,8 @@ def hub(trained, tmp_path, monkeypatch):
                 self.send_header("Location", "/store")
                 self.send_header("X-Linked-Etag", f'"{mock.sha256}"')
                 self.send_header("X-Repo-Commit", mock.sha256[:40])
+            if mock.error_code:
+                self.send_header("X-Error-Code", mock.error_code)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body if self.command == "GET" else b"")
@@ -49,6 +51,7 @@ def hub(trained, tmp_path, monkeypatch):
         [ON_HUB],
         None,
     )
+    mock.error_code = None
     threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
     keep_to(mock, tmp_path / "hf", monkeypatch)
     monkeypatch.setenv("GNNZOO_CACHE", str(tmp_path / "cache"))
@@ -163,6 +166,29 @@ def test_a_file_a_revision_and_a_token_reach_the_hub(hub, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "secret")
     gnnzoo.load("hf:lab/gaps/small/gap.safetensors@v2")
     assert hub.requests[0] == ("HEAD", hub.paths[-1], "Bearer secret")
+
+
+def test_the_token_of_a_login_reaches_the_hub(hub, tmp_path):
+    (tmp_path / "hf").mkdir(exist_ok=True)
+    (tmp_path / "hf" / "token").write_text("saved")
+    gnnzoo.load("hf:lab/gaps")
+    assert hub.requests[0] == ("HEAD", ON_HUB, "Bearer saved")
+
+
+def test_the_hub_is_asked_about_a_commit_only_once(hub):
+    commit = hub.sha256[:40]
+    hub.paths.append(ON_HUB.replace("main", commit))
+    card = gnnzoo.load(f"hf:lab/gaps@{commit}").card
+    hub.requests.clear()
+    assert gnnzoo.load(f"hf:lab/gaps@{commit}").card == card and not hub.requests
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_a_gated_repository_is_called_gated(hub, status):
+    hub.status, hub.error_code = status, "GatedRepo"
+    for name in ("hf:lab/gaps", f"hf:lab/gaps#sha256={hub.sha256}"):
+        with pytest.raises(gnnzoo.GnnzooError, match="gated: accept its terms"):
+            gnnzoo.load(name)
 
 
 def test_an_address_with_a_hash_is_verified_cached_and_can_be_a_parent(hub, cli, monkeypatch):
