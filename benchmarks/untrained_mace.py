@@ -15,6 +15,7 @@ def untrained_mace(
     degree: int = 3,
     correlation: int = 3,
     dtype: torch.dtype = torch.float32,
+    heads: Sequence[str] = ("Default",),
 ) -> torch.nn.Module:
     """The defaults are those of `mace_run_train`, but for its float64."""
     modules, irreps = import_mace("mace.modules"), import_mace("e3nn.o3").Irreps
@@ -37,8 +38,9 @@ def untrained_mace(
             use_reduced_cg=False,
             gate=torch.nn.functional.silu,
             atomic_numbers=list(numbers),
-            atomic_energies=np.zeros(len(numbers)),
+            atomic_energies=np.zeros((len(heads), len(numbers))),
             avg_num_neighbors=28.0,
-            atomic_inter_scale=1.0,
-            atomic_inter_shift=0.0,
+            atomic_inter_scale=[1.0] * len(heads),
+            atomic_inter_shift=[0.0] * len(heads),
+            heads=list(heads),
         )

@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 import torch
 from ase.build import bulk
+from ase.io import read
 
 import gnnzoo
 from benchmarks.untrained_mace import untrained_mace
+from gnnzoo.workflows.potentials import load_potential
 from gnnzoo.workflows.potentials.universal import import_mace
 from tests.samples import read_csv
 
@@ -99,6 +101,23 @@ def test_a_name_is_fetched_once_and_the_csv_stays_clean(cli, trained, mace_file,
         assert result.out.startswith("id,formula,y,") and len(result.rows) == 1
         assert result.status == 0 and "relaxed in" in result.rows[0]["note"]
     assert asked == [foundations.mace_mp_urls["medium"]]
+
+
+@needs_mace
+def test_one_of_several_heads_is_chosen_by_name_and_never_guessed(cli):
+    size = {"hidden": "4x0e", "degree": 1, "correlation": 1, "dtype": torch.float64}
+    model = untrained_mace([11, 17], 4.0, heads=["pbe", "r2scan"], **size)
+    torch.save(model, "two@lab.model")
+    for head, reason in [("", "one of: pbe, r2scan"), ("@pbee", "did you mean 'pbe'")]:
+        result = cli("relax", f"mace:two@lab.model{head}", "NaCl.cif")
+        assert (result.status, reason in result.err) == (2, True), result.err
+
+    pbe, r2scan = (load_potential(f"mace:two@lab.model@{head}") for head in ("pbe", "r2scan"))
+    calculators, atoms = import_mace("mace.calculators"), read("NaCl.cif")
+    theirs = calculators.MACECalculator(models=model, default_dtype="float64", head="pbe")
+    assert pbe.energy_and_forces(atoms)[0] == pytest.approx(theirs.get_potential_energy(atoms))
+    assert pbe.energy_and_forces(atoms)[0] != pytest.approx(r2scan.energy_and_forces(atoms)[0])
+    assert pbe.identity != r2scan.identity  # so dynamics does not resume with the other
 
 
 @needs_mace

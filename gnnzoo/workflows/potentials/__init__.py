@@ -66,9 +66,11 @@ def load_potential(model: Any, device: str | None = None, allow_unseen: bool = F
         chgnet = universal.CHGNetCalculator(device or "cpu")
         return Potential(chgnet, _weights_hash(chgnet.network), universal.CHGNET_ELEMENTS)
     if isinstance(model, str) and universal.is_mace(model):
-        file = universal.find_mace_file(model)
-        mace = universal.mace_calculator(file, device or "cpu")
-        return Potential(mace, file_sha256(file), [SYMBOLS[z] for z in mace.z_table.zs])
+        name, head = universal.split_mace_head(model)
+        file = universal.find_mace_file(name)
+        mace = universal.mace_calculator(file, device or "cpu", head)
+        identity = f"{file_sha256(file)}@{head}" if head else file_sha256(file)
+        return Potential(mace, identity, [SYMBOLS[z] for z in mace.z_table.zs])
     if isinstance(model, str | os.PathLike):
         loaded = _load(model)
         with prefixed(model):

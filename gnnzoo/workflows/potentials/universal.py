@@ -71,7 +71,14 @@ class CHGNetCalculator(Calculator):
 
 def is_mace(model: str) -> bool:
     """Return whether `model` names a MACE model."""
-    return model.startswith(MACE_PREFIX) or model in MACE_ALIASES
+    return model.startswith(MACE_PREFIX) or model.partition("@")[0] in MACE_ALIASES
+
+
+def split_mace_head(model: str) -> tuple[str, str | None]:
+    """Return a MACE model's name without its `@HEAD`, and that head if it has one."""
+    name, at, head = model.rpartition("@")
+    is_file = Path(model.removeprefix(MACE_PREFIX)).expanduser().is_file()
+    return (name, head) if at and not is_file else (model, None)
 
 
 def find_mace_file(model: str) -> Path:
@@ -95,7 +102,7 @@ def find_mace_file(model: str) -> Path:
     raise GnnzooError(f"{model}: no such file")
 
 
-def mace_calculator(file: Path, device: str) -> Any:
+def mace_calculator(file: Path, device: str, head: str | None = None) -> Any:
     """Return the calculator of a MACE model file, in the precision that it was saved in."""
     calculators = import_mace("mace.calculators")
     with contained():
@@ -103,12 +110,26 @@ def mace_calculator(file: Path, device: str) -> Any:
             model = torch.load(file, map_location="cpu", weights_only=False)
             if not (hasattr(model, "r_max") and hasattr(model, "atomic_energies_fn")):
                 raise ValueError(f"it holds a {type(model).__name__}")
+            _check_head(head, getattr(model, "heads", ["Default"]))
             precision = str(next(model.parameters()).dtype).removeprefix("torch.")
             return calculators.MACECalculator(
-                models=[model], device=device, default_dtype=precision
+                models=[model], device=device, default_dtype=precision, head=head
             )
+        except GnnzooError:
+            raise
         except Exception as error:  # unpickling can raise anything
             raise GnnzooError(f"{file}: not a MACE potential that can be used ({error})") from None
+
+
+def _check_head(head: str | None, heads: Sequence[str]) -> None:
+    """Raise unless it is clear which head is meant. For a mistyped one, MACE takes its last."""
+    if head is not None and head not in heads:
+        raise unknown("MACE head", head, heads)
+    if head is None and len(heads) > 1 and "default" not in map(str.lower, heads):
+        raise GnnzooError(
+            "this MACE model has several heads, each fitted to other data; add @HEAD to its name, "
+            f"where HEAD is one of: {', '.join(heads)}"
+        )
 
 
 def import_mace(module: str) -> ModuleType:
