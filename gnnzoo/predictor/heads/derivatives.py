@@ -15,12 +15,16 @@ def differentiable(graph: BaseGraph, spec: GraphSpec, nearest: Tensor | None) ->
     assert graph.edge_vector is not None
     vectors = graph.edge_vector.detach().requires_grad_()
     graph = graph.replace(edge_vector=vectors, edge_length=vectors.norm(dim=1))
-    if spec.harmonics:
-        graph = graph.replace(edge_harmonics=edge_harmonics(vectors, spec.harmonics))
-    if nearest is None:
+    if nearest is not None:
+        graph = graph.replace(edge_fade=_fades(graph, spec, nearest))
+    if not (spec.harmonics or spec.angles):
         return graph
-    graph = graph.replace(edge_fade=_fades(graph, spec, nearest))
-    return graph.replace(edge_angles=_angle_summary(graph, spec.angles)) if spec.angles else graph
+    harmonics = edge_harmonics(vectors, max(spec.harmonics, spec.angles))
+    if spec.harmonics:
+        graph = graph.replace(edge_harmonics=harmonics[:, : (spec.harmonics + 1) ** 2 - 1])
+    if spec.angles:
+        graph = graph.replace(edge_angles=_angle_summary(graph, harmonics, spec.angles))
+    return graph
 
 
 def forces(graph: BaseGraph, gradient: Tensor) -> Tensor:
@@ -49,25 +53,20 @@ def _fades(graph: BaseGraph, spec: GraphSpec, nearest: Tensor) -> Tensor:
     return torch.sin(torch.pi / 2 * depth.clamp(0, 1)) ** 2
 
 
-def _angle_summary(graph: BaseGraph, orders: int) -> Tensor:
-    """Return what `graph.attributes.angle_summary` does, padding each atom's edges to a row."""
-    assert graph.edge_fade is not None and graph.edge_vector is not None
-    receivers = graph.receivers.contiguous()
-    slots = torch.arange(len(receivers), device=receivers.device)
-    place = receivers, slots - torch.searchsorted(receivers, receivers)
-    degree = int(place[1].max()) + 1 if len(receivers) else 0
+def _angle_summary(graph: BaseGraph, harmonics: Tensor, orders: int) -> Tensor:
+    """Return what `graph.attributes.angle_summary` does, from the edges' `harmonics`.
 
-    def padded(values: Tensor) -> Tensor:
-        return values.new_zeros(len(graph.z), degree, values.shape[1]).index_put(place, values)
-
+    As P_l(a . b) = Y_l(a) . Y_l(b), an edge needs only its receiver's sums of weighted harmonics.
+    Pairs of edges would need the largest number of neighbours, which a GPU must be waited for.
+    """
+    assert graph.edge_fade is not None
     bonds = graph.edge_fade * (graph.edge_length / 10) ** -BOND_POWER
-    weights = padded(torch.stack([bonds, graph.edge_fade], dim=1))
-    weights = weights / (weights.sum(dim=1, keepdim=True) + 1)
-    directions = padded(graph.edge_vector / graph.edge_length[:, None])
-    cosines = directions @ directions.mT
-    moments, previous, legendre = [], torch.ones_like(cosines), cosines
-    for order in range(1, orders + 1):
-        moments.append((legendre @ weights - weights)[place])
-        following = ((2 * order + 1) * cosines * legendre - order * previous) / (order + 1)
-        previous, legendre = legendre, following
-    return torch.cat([weights[place][:, :1], torch.stack(moments, dim=2).flatten(1)], dim=1)
+    weights = torch.stack([bonds, graph.edge_fade], dim=1)
+    weights = weights / (graph.sum_messages(weights) + 1).index_select(0, graph.receivers)
+    harmonics = harmonics[:, None, : (orders + 1) ** 2 - 1].contiguous()
+    sums = graph.sum_messages(weights[:, :, None] * harmonics)  # [atoms, 2, harmonics]
+    products = sums.index_select(0, graph.receivers) * harmonics
+    by_order = products.split([2 * order + 1 for order in range(1, orders + 1)], dim=2)
+    moments = torch.stack([terms.sum(dim=2) for terms in by_order], dim=2)
+    without_itself = moments - weights[:, :, None]  # an edge's angle to itself has P_l = 1
+    return torch.cat([weights[:, :1], without_itself.flatten(1)], dim=1)
