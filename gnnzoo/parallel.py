@@ -9,12 +9,15 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from multiprocessing.queues import SimpleQueue
 from typing import TypeVar
 
 from gnnzoo.errors import GnnzooError, option
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+WINDOWS_WORKERS = 61  # the most that its pool can wait for
 
 
 def available_cores() -> int:
@@ -25,15 +28,24 @@ def available_cores() -> int:
 
 
 @contextmanager
-def process_pool(workers: int, runs_torch: bool) -> Iterator[ProcessPoolExecutor]:
+def process_pool(
+    workers: int, runs_torch: bool, on_start: Callable[[int], None] | None = None
+) -> Iterator[ProcessPoolExecutor]:
     """Yield a pool of `workers` processes, which are killed if the block raises.
 
     Set `runs_torch` if their work uses torch: they are then started afresh, and not forked.
+    Each worker first calls `on_start` with its own number, counted from 0.
     """
+    if sys.platform == "win32":
+        workers = min(workers, WINDOWS_WORKERS)
     # Forking saves seconds of imports, but is unsafe for torch's threads, and outside Linux.
     method = "fork" if sys.platform == "linux" and not runs_torch else "spawn"
     others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context(method), _die_with_parent)
+    context = multiprocessing.get_context(method)
+    numbers = context.SimpleQueue()
+    for number in range(workers if on_start else 0):
+        numbers.put(number)
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (on_start, numbers))
     try:
         yield pool
     except BrokenProcessPool:
@@ -66,6 +78,12 @@ def map_in_order(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def _start_worker(on_start: Callable[[int], None] | None, numbers: SimpleQueue) -> None:
+    _die_with_parent()
+    if on_start:
+        on_start(numbers.get())
 
 
 def _die_with_parent() -> None:

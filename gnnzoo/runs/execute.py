@@ -7,7 +7,7 @@ which therefore holds the data once. Each worker reads that file once.
 import os
 import pickle
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import as_completed
 from contextlib import ExitStack
 from functools import lru_cache, partial
@@ -28,6 +28,7 @@ from gnnzoo.parallel import available_cores, process_pool
 from gnnzoo.progress import log, progress_bar
 from gnnzoo.runs.folder import remove_leftovers
 from gnnzoo.runs.learner import Learner
+from gnnzoo.train.devices import Devices, visible_gpus
 
 PARALLEL_ROWS = 50_000  # past this, a copy of the data for each core would fill a laptop's memory
 SLURM_FOLDER = "slurm"
@@ -66,8 +67,8 @@ def execute(
         runs: Runs that all ask for the same devices. For Slurm they may come from a generator
             that loads one data set after another, as none is kept in memory.
         out: A folder that holds all their folders. Slurm's logs go there too.
-        jobs: How many run at once. None means one a core, or just one where they use a GPU or
-            have over 50,000 rows.
+        jobs: How many run at once. None means one for each GPU if they use one. Otherwise it
+            means one a core, or just one where they have over 50,000 rows.
         slurm: submitit's parameters. If given, each run is a job of the cluster.
     """
     unfinished = (run for run in runs if run.prepare())
@@ -75,6 +76,8 @@ def execute(
         _on_cluster(unfinished, slurm, out / SLURM_FOLDER)
         return
     pending, workers = list(unfinished), jobs or available_cores()
+    for devices in _devices_of(pending):
+        devices.check()
     if len(pending) > 1:
         _warm_cache(pending, workers)
     at_once = runs_at_once(pending, jobs)
@@ -87,15 +90,21 @@ def execute(
 
 def runs_at_once(runs: Sequence[Runnable], jobs: int | None) -> int:
     """Return how many of these runs one machine should train at a time."""
-    devices = [run.learner().devices for run in runs]
+    devices = _devices_of(runs)
     if any(each.is_distributed for each in devices):
         return 1
+    if jobs is None and any(each.takes_any_gpu for each in devices):
+        jobs = max(1, visible_gpus())
     if jobs is None:
         on_cpu = all(each.accelerator == "cpu" for each in devices)
         is_small = all(len(run.data.ids) <= PARALLEL_ROWS for run in runs)
         # Batches are too small for threads to pay as well as processes do.
         jobs = available_cores() if on_cpu and is_small else 1
     return min(jobs, len(runs))
+
+
+def _devices_of(runs: Sequence[Runnable]) -> set[Devices]:
+    return {run.learner().devices for run in runs}
 
 
 def _warm_cache(runs: Sequence[Runnable], workers: int) -> None:
@@ -107,10 +116,11 @@ def _warm_cache(runs: Sequence[Runnable], workers: int) -> None:
 def _in_processes(runs: Sequence[Runnable], at_once: int, out: Path) -> None:
     # Threads that the user asked for are shared out among the workers.
     threads = max(1, available_cores() // at_once) if operation_threads() > 1 else None
+    on_start = _take_gpu if any(each.takes_any_gpu for each in _devices_of(runs)) else None
     try:
         with (
             TemporaryDirectory() as scratch,
-            process_pool(at_once, runs_torch=True) as pool,
+            process_pool(at_once, runs_torch=True, on_start=on_start) as pool,
             progress_bar("Runs", len(runs)) as advance,
         ):
             calls = _pack(runs, Path(scratch, "runs.pickle"), threads)
@@ -120,6 +130,11 @@ def _in_processes(runs: Sequence[Runnable], at_once: int, out: Path) -> None:
     except BaseException:
         remove_leftovers(out)  # of the workers that were killed
         raise
+
+
+def _take_gpu(worker: int) -> None:
+    """Give a worker a GPU of its own. More workers than GPUs share them evenly."""
+    torch.cuda.set_device(worker % visible_gpus())
 
 
 def _on_cluster(runs: Iterable[Runnable], given: Mapping[str, Any], logs: Path) -> None:
@@ -133,14 +148,14 @@ def _on_cluster(runs: Iterable[Runnable], given: Mapping[str, Any], logs: Path) 
     with ExitStack() as unless_submitted:
         unless_submitted.callback(shutil.rmtree, scratch, ignore_errors=True)
         calls: list[Callable[[], None]] = []
+        asked: set[Devices] = set()
         for number, (_, group) in enumerate(groupby(runs, lambda run: run.data.name)):
             sharing = list(group)
             calls += _pack(sharing, scratch / f"{number}.pickle")
-            devices = sharing[0].learner().devices
+            asked |= _devices_of(sharing)
         if not calls:
             return
-        tasks = {"nodes": devices.nodes, "tasks_per_node": devices.per_node}
-        parameters = {**SLURM_DEFAULTS, **tasks, **given}
+        parameters = job_parameters(asked, given)
         try:
             executor = submitit.AutoExecutor(logs, cluster=parameters.pop("cluster"))
             executor.update_parameters(**parameters)
@@ -156,6 +171,21 @@ def _on_cluster(runs: Iterable[Runnable], given: Mapping[str, Any], logs: Path) 
             f"{len(failed)} of {len(submitted)} jobs failed; see {failed[0].paths.stderr}. "
             "The same command resumes them"
         )
+
+
+def job_parameters(asked: Collection[Devices], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return submitit's parameters for runs on these devices, overridden by the user's `given`."""
+    largest = max(asked, key=lambda devices: devices.per_node * devices.nodes)
+    parameters = SLURM_DEFAULTS | {"nodes": largest.nodes, "tasks_per_node": largest.per_node}
+    if largest.is_distributed:  # or the other tasks would wait for one that has failed
+        parameters["slurm_srun_args"] = ["--kill-on-bad-exit=1"]
+    # Under "auto", the GPUs of the machine that submits say nothing about the job.
+    needs_gpus = any(each.accelerator == "cuda" and not each.is_automatic for each in asked)
+    names = [*given, *given.get("slurm_additional_parameters", ())]
+    names_gpus = any("gpu" in name or "gres" in name for name in names)
+    if needs_gpus and not names_gpus:
+        parameters["gpus_per_node"] = largest.per_node
+    return parameters | dict(given)
 
 
 def _pack(

@@ -4,27 +4,25 @@ import logging
 import signal
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Self
 
 import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import Logger
-from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lightning.pytorch.utilities.rank_zero import rank_zero_only
 
 from gnnzoo.data.dataset import StructureDataset
-from gnnzoo.errors import GnnzooError, Stopped
+from gnnzoo.errors import GnnzooError, Stopped, option
 from gnnzoo.files import NO_ROOM, naming_write_errors
 from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.progress import log, progress_bar
 from gnnzoo.train.config import TrainConfig
 from gnnzoo.train.datamodule import GraphDataModule
-from gnnzoo.train.loggers import LOG_FOLDER, make_logger
+from gnnzoo.train.devices import Devices
+from gnnzoo.train.loggers import LOG_FOLDER, open_logger
 from gnnzoo.train.module import PropertyModule
 from gnnzoo.train.recorder import (
     AtomicCheckpointIO,
@@ -33,35 +31,6 @@ from gnnzoo.train.recorder import (
     Recorder,
     usable_checkpoint,
 )
-
-
-@dataclass(frozen=True)
-class Devices:
-    """Where one run trains. With more than one device, it uses DDP: a process for each."""
-
-    accelerator: str = "cpu"
-    per_node: int = 1
-    nodes: int = 1
-
-    @classmethod
-    def of(cls, recipe: TrainConfig) -> Self:
-        """Return the devices that a recipe asks for, with "auto" decided."""
-        automatic = "cuda" if recipe.accelerator == "auto" and torch.cuda.is_available() else "cpu"
-        return cls(
-            automatic if recipe.accelerator == "auto" else recipe.accelerator,
-            recipe.devices if isinstance(recipe.devices, int) else len(recipe.devices),
-            recipe.nodes,
-        )
-
-    @property
-    def is_distributed(self) -> bool:
-        """Whether the run takes several processes."""
-        return self.per_node * self.nodes > 1
-
-    @property
-    def is_first_process(self) -> bool:
-        """Whether this process writes files. Under DDP, every process runs the whole command."""
-        return not self.is_distributed or rank_zero_only.rank == 0  # type: ignore[attr-defined]
 
 
 def train_model(
@@ -83,15 +52,30 @@ def train_model(
         seed=recipe.seed,
         unrelaxed=recipe.unrelaxed,
     )
-    shows_bar = Devices.of(recipe).is_first_process
-    with lightning_quiet(), progress_bar(f"Training {folder}", recipe.epochs, shows_bar) as advance:
+    devices = Devices.of(recipe)
+    is_first = devices.is_first_process
+    if is_first:
+        # Lightning takes any Slurm task's number for a rank, and its loggers obey only rank 0.
+        rank_zero_only.rank = 0  # type: ignore[attr-defined]
+        if devices.is_automatic and devices.is_distributed and devices.accelerator == "cpu":
+            log.warning("torch sees no GPU, so each of train.devices is a process on the CPU")
+    with (
+        lightning_quiet(),
+        naming_write_errors(folder / LOG_FOLDER, NO_ROOM),
+        open_logger(recipe, folder) if is_first else nullcontext() as logger,
+        progress_bar(f"Training {folder}", recipe.epochs, is_first) as advance,
+    ):
         recorder = Recorder(folder, recipe, advance, write_history, on_epoch)
-        trainer = make_trainer(
-            recipe, [recorder], len(validation_set) > 0, make_logger(recipe, folder)
-        )
+        trainer = make_trainer(recipe, [recorder], len(validation_set) > 0, logger or False)
         resume_from = usable_checkpoint(folder)
-        with _signals_raised(trainer), naming_write_errors(folder / LOG_FOLDER, NO_ROOM):
-            trainer.fit(module, datamodule=data, ckpt_path=resume_from, weights_only=True)
+        try:
+            with _signals_raised(trainer):
+                trainer.fit(module, datamodule=data, ckpt_path=resume_from, weights_only=True)
+        except torch.OutOfMemoryError:
+            raise GnnzooError(
+                f"the GPU ran out of memory; set train.batch_size below {recipe.batch_size} or "
+                f"train.precision=bf16-mixed, or lower {option('jobs')} if runs share it"
+            ) from None
     if recorder.best_weights:
         module.load_state_dict(recorder.best_weights)
     model.to(trainer.strategy.root_device).eval()
@@ -103,18 +87,18 @@ def make_trainer(
 ) -> Trainer:
     """Return a Lightning Trainer for the recipe's devices, precision and epochs."""
     devices = Devices.of(recipe)
-    alone = not devices.is_distributed
+    devices.check()
     try:
         return Trainer(
             accelerator=devices.accelerator,
-            devices=recipe.devices,
+            # A worker's current GPU is the one that it was given.
+            devices=[torch.cuda.current_device()] if devices.takes_any_gpu else recipe.devices,
             num_nodes=recipe.nodes,
-            strategy="auto" if alone else "ddp_find_unused_parameters_true",
+            strategy="ddp_find_unused_parameters_true" if devices.is_distributed else "auto",
             precision=recipe.precision,
             max_epochs=recipe.epochs,
             callbacks=callbacks,
-            # A lone process must not take a Slurm job's other tasks for its peers.
-            plugins=[AtomicCheckpointIO(), *([LightningEnvironment()] if alone else [])],
+            plugins=[AtomicCheckpointIO(), devices.environment()],
             limit_val_batches=None if validates else 0,
             num_sanity_val_steps=0,
             use_distributed_sampler=False,

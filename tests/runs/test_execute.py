@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from gnnzoo.data.labelled import LabelledData
 from gnnzoo.runs import execute
 from gnnzoo.runs.folder import RunFolder
 from gnnzoo.runs.run import Run
+from gnnzoo.train.devices import Devices
 from tests.samples import TINY, TINY_ARGUMENTS, read_csv, salt_table, write_salt_folder, write_task
 
 LOCAL = {"cluster": "local"}  # submitit's stand-in for a cluster: a process for each job
@@ -117,3 +119,39 @@ def test_runs_take_turns_on_a_gpu_under_ddp_and_with_many_rows(monkeypatch):
     groups = [small, small[:2], large, on_gpu, distributed]
     assert [execute.runs_at_once(runs, None) for runs in groups] == [4, 2, 1, 1, 1]
     assert [execute.runs_at_once(runs, 3) for runs in groups] == [3, 2, 3, 3, 1]
+
+
+def test_parallel_runs_take_a_gpu_each_unless_one_is_named(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 3)
+    any_gpu = made_up_runs(5, **{"train.accelerator": "auto"})
+    named = made_up_runs(5, **{"train.accelerator": "auto", "train.devices": [2]})
+    assert [execute.runs_at_once(runs, None) for runs in (any_gpu, any_gpu[:2], named)] == [3, 2, 1]
+
+    class Started(Exception):
+        pass
+
+    @contextmanager
+    def pool(workers, runs_torch, on_start):
+        for worker in range(workers):
+            on_start(worker)
+        raise Started
+        yield
+
+    taken = []
+    monkeypatch.setattr("torch.cuda.set_device", taken.append)
+    monkeypatch.setattr(execute, "process_pool", pool)
+    with pytest.raises(Started):
+        execute._in_processes(any_gpu, 4, Path("out"))
+    assert taken == [0, 1, 2, 0]
+
+
+def test_a_job_asks_for_the_gpus_that_its_run_needs():
+    def gpus(devices, **given):
+        return execute.job_parameters({devices}, given).get("gpus_per_node")
+
+    assert gpus(Devices("cuda", 4, 2)) == 4
+    assert gpus(Devices("cuda", 4, 2), gpus_per_node=8) == 8
+    assert gpus(Devices("cuda"), slurm_gres="gpu:a100:1") is None
+    assert gpus(Devices("cuda"), slurm_additional_parameters={"gpus": 1}) is None
+    assert gpus(Devices("cuda", is_automatic=True)) is gpus(Devices("cpu", 4)) is None
