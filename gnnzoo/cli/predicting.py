@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, BadParameter, Exit, Option
 
 from gnnzoo.cli import options
 from gnnzoo.cli.tables import print_scores
@@ -12,8 +12,12 @@ from gnnzoo.cli.tables import print_scores
 def predict(
     model: options.Model,
     inputs: Annotated[
-        list[str], Argument(metavar="INPUT...", help="Files, folders, patterns or tables.")
-    ],
+        list[str] | None, Argument(metavar="INPUT...", help="Files, folders, patterns or tables.")
+    ] = None,
+    formulas: Annotated[
+        list[str] | None,
+        Option("--formula", metavar="FORMULA", help="A formula, for a model of compositions."),
+    ] = None,
     others: Annotated[
         list[str] | None,
         Option(
@@ -42,12 +46,15 @@ def predict(
     plugin: options.Plugins = None,
 ) -> None:
     """Print a CSV with one row for each structure. The exit status is 1 if any failed."""
+    if not inputs and not formulas:
+        raise BadParameter("give a file, a folder, a table or --formula", param_hint="INPUT")
     from gnnzoo.workflows.predict import predict
 
     failures = predict(
         [model, *(others or ())],
-        inputs,
+        inputs or [],
         out,
+        formulas=formulas or [],
         structures=structures,
         id_column=id_column,
         allow_unseen=allow_unseen,

@@ -10,18 +10,19 @@ from pathlib import Path
 from typing import Any
 
 from gnnzoo.data.champs import Submission
-from gnnzoo.data.entries import entry_of_object
+from gnnzoo.data.entries import entry_of_formula, entry_of_object
 from gnnzoo.data.graphed import GraphedStructures, make_graphs
 from gnnzoo.data.sources.linking import FileLink, read_links
 from gnnzoo.data.sources.reading import DataOptions, list_table, read_source
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike
 from gnnzoo.formats.json_table import is_json_table
-from gnnzoo.formats.objects import is_single
+from gnnzoo.formats.objects import is_formula_text, is_single
 from gnnzoo.formats.paths import find_structure_files, read_entries
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.parallel import map_in_order
-from gnnzoo.structures.material import Entry
+from gnnzoo.structures.material import Entry, Material
+from gnnzoo.tables.cells import cell_text, is_missing
 from gnnzoo.tables.reading import is_table_file
 
 Input = Path | FileLink | Entry  # a file of any number of structures, a file of one, or one as read
@@ -35,7 +36,7 @@ class Chunk:
     """Some consecutive structures, with their graphs."""
 
     entries: list[Entry]
-    graphs: dict[GraphSpec, GraphedStructures]  # of the entries that have a material
+    graphs: dict[GraphSpec, GraphedStructures]  # of the entries that `has_graph` accepts, if any
     finished_inputs: int  # how many inputs end in this chunk, for a progress bar
 
 
@@ -45,12 +46,16 @@ def as_list(given: Any) -> list[Any]:
 
 
 def list_inputs(
-    given: Any, structures: PathLike | None = None, id_column: str | None = None
+    given: Any,
+    structures: PathLike | None = None,
+    id_column: str | None = None,
+    formulas: bool = False,
 ) -> tuple[list[Input], Submission | None]:
     """Expand folders and patterns into files, tables into their rows, and objects into entries.
 
     `given` is one of these or several. `structures` and `id_column` say where a table's structures
-    are. Returns the inputs, and the form of the answers if `given` is one table that asks for one.
+    are. With `formulas`, a table without structures and text that names no file give formulas.
+    Returns the inputs, and the form of the answers if `given` is one table that asks for one.
     """
     items = as_list(given)
     labels = given.index if hasattr(given, "iloc") else range(len(items))  # a pandas Series has ids
@@ -59,10 +64,17 @@ def list_inputs(
         raise GnnzooError(
             f"{option('structures')} goes with a table whose rows name them; none was given"
         )
-    options = DataOptions(Path(structures) if structures else None, id_column)
+    options = DataOptions(Path(structures) if structures else None, id_column, formulas=formulas)
     inputs: list[Input] = []
     submission = None
     for label, item in zip(labels, items, strict=True):
+        if isinstance(item, Entry):
+            inputs.append(item)
+            continue
+        if formulas and (is_formula_text(item) or is_missing(item)):
+            name = str(label) if hasattr(given, "iloc") else cell_text(item)
+            inputs.append(entry_of_formula(name, item))
+            continue
         if not isinstance(item, str | os.PathLike):
             inputs.append(entry_of_object(str(label), item))
             continue
@@ -72,7 +84,7 @@ def list_inputs(
                 links, submission = list_table(path, options)
                 inputs += links
             elif is_json_table(path):
-                inputs += read_source(path, DataOptions(id_column=id_column)).entries
+                inputs += read_source(path, replace(options, structures=None)).entries
             else:
                 inputs += find_structure_files([path])
         except GnnzooError as error:
@@ -117,6 +129,11 @@ def graph_chunk(
         entries = [_tried_alone(entry, specs, pair_types) for entry in entries]
         graphs = _graphs(entries, specs, pair_types)
     return Chunk(entries, graphs, len(entries))
+
+
+def has_graph(material: Material, spec: GraphSpec) -> bool:
+    """Return False for a bare formula, if `spec` is the graph of a structure."""
+    return spec.composition or not material.is_formula
 
 
 def reason_for(error: Exception) -> str:
@@ -168,7 +185,8 @@ def _graphs(
     entries: list[Entry], specs: Collection[GraphSpec], pair_types: Sequence[str]
 ) -> dict[GraphSpec, GraphedStructures]:
     materials = [entry.material for entry in entries if entry.material]
-    return {spec: make_graphs(materials, spec, pair_types) for spec in specs if materials}
+    by_spec = {spec: [each for each in materials if has_graph(each, spec)] for spec in specs}
+    return {spec: make_graphs(x, spec, pair_types) for spec, x in by_spec.items() if x}
 
 
 def _tried_alone(entry: Entry, specs: Collection[GraphSpec], pair_types: Sequence[str]) -> Entry:

@@ -61,7 +61,7 @@ def evaluate(
     card, workers = predictor.card, jobs or available_cores()
     names, own_names = column_names(targets), [target.name for target in card.outputs]
     asked = TargetRequest(names, _label_settings(settings or {}, [*own_names, *names]))
-    options = DataOptions(structures, id_column, skip_invalid, workers)
+    options = DataOptions(structures, id_column, skip_invalid, workers, card.graph.composition)
     source = read_source(data, options, names or own_names)
     source, columns = match_targets(source, asked, card.outputs, card.data.get("keys", {}))
 

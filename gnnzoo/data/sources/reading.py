@@ -9,8 +9,17 @@ from typing import Any, NamedTuple
 
 from gnnzoo.data import champs
 from gnnzoo.data.download import matminer_file, matminer_sets
-from gnnzoo.data.entries import entry_of_file, entry_of_object, property_columns
-from gnnzoo.data.sources.linking import ID_NAMES, Link, compare_formulas, link_rows, read_links
+from gnnzoo.data.entries import entry_of_file, entry_of_formula, entry_of_object, property_columns
+from gnnzoo.data.sources.formulas import formula_column
+from gnnzoo.data.sources.linking import (
+    ID_NAMES,
+    Link,
+    NoStructuresError,
+    are_file_names,
+    compare_formulas,
+    link_rows,
+    read_links,
+)
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike
 from gnnzoo.formats.json_table import is_json_table, read_json_table
@@ -18,13 +27,14 @@ from gnnzoo.formats.objects import is_structure_object
 from gnnzoo.formats.paths import find_structure_files, read_entries
 from gnnzoo.formats.registry import is_structure_file
 from gnnzoo.parallel import map_in_order
-from gnnzoo.progress import progress_bar
-from gnnzoo.structures.material import Entry
+from gnnzoo.progress import log, progress_bar
+from gnnzoo.structures.material import Entry, are_formulas
 from gnnzoo.tables.reading import is_table_file, read_table
 from gnnzoo.tables.source import Source
 from gnnzoo.tables.table import Table
 
 FILES_PER_CHUNK = 128
+STRAY_FILES = 0.1  # if files bear the names of fewer of a table's formulas, they do so by chance
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,9 @@ class DataOptions:
     id_column: str | None = None  # the column that names them; by default it is found
     skip_invalid: bool = False  # leave bad rows out, where they would be an error
     workers: int = 1  # processes
+    # Whether the model reads formulas, which rows without structures then give. None if the data
+    # are to choose the model.
+    formulas: bool | None = None
 
 
 class Listing(NamedTuple):
@@ -48,6 +61,8 @@ def read_source(
     data: Any, options: DataOptions | None = None, label_columns: Collection[str] = ()
 ) -> Source:
     """Read a path, a matminer name, a DataFrame, a dict of columns or a list of structures.
+
+    The rows of a table without structures are its formulas.
 
     `label_columns` are those that are known to hold labels. They never name structures, and where
     a table lacks one, it is taken from the structures' own files.
@@ -83,7 +98,7 @@ def list_table(path: Path, options: DataOptions) -> Listing:
     if champs.is_pair_table(table):
         source = _from_pairs("", table, path.parent, options)
         return Listing(source.entries, champs.Submission.of(source.pairs))
-    return Listing(link_rows(table, path.parent, options.structures, options.id_column)[1])
+    return Listing(_rows_of(table, path.parent, options)[1])
 
 
 def _from_linked_table(
@@ -93,14 +108,52 @@ def _from_linked_table(
     if champs.is_pair_table(table):
         return _from_pairs(name, table, home, options)
     skip = [table.find(column) for column in label_columns if table.has(column)]
-    column, links = link_rows(table, home or Path(), options.structures, options.id_column, skip)
+    used, links = _rows_of(table, home or Path(), options, skip)
     entries = _read_in_parallel(links, options.workers)
-    compare_formulas(table, entries)
+    compare_formulas(_without(table, used) if are_formulas(entries) else table, entries)
     # A label that the table lacks may be stored with the structures, as per-atom values are.
     stored = Table("", property_columns(entries), table.lines)
     wanted = [stored.find(c) for c in label_columns if stored.has(c) and not table.has(c)]
-    columns = _without(table, [column]).columns | {key: stored.columns[key] for key in wanted}
+    columns = _without(table, used).columns | {key: stored.columns[key] for key in wanted}
     return Source(name, entries, replace(table, columns=columns))
+
+
+def _rows_of(
+    table: Table, home: Path, options: DataOptions, skip: Collection[str] = ()
+) -> tuple[list[str], list[Link]]:
+    """Return the columns that say what the rows are of, and each row's structure or formula.
+
+    Structures come first. Rows are formulas only if no structures were given or can be found.
+    """
+    may_be_formulas = options.formulas is not False and not options.structures
+    try:
+        column, links = link_rows(table, home, options.structures, options.id_column, skip)
+    except NoStructuresError as error:
+        formulas = formula_column(table, options.id_column, skip)
+        names_files = any(are_file_names(table.text(name)[:200]) for name in table.columns)
+        if formulas and may_be_formulas and (options.formulas or not names_files):
+            return _formula_rows(table, formulas, options.id_column)
+        if formulas and options.formulas is False:
+            raise GnnzooError(f"{error}. This needs structures, and not only formulas") from None
+        raise
+    found = sum(not isinstance(link, Entry) or link.material is not None for link in links)
+    if may_be_formulas and found <= STRAY_FILES * len(links):
+        formulas = formula_column(table, options.id_column, skip)
+        if formulas == column or (formulas and not found):
+            return _formula_rows(table, formulas, options.id_column)
+    return [column], links
+
+
+def _formula_rows(table: Table, column: str, id_column: str | None) -> tuple[list[str], list[Link]]:
+    """Return the columns of the formulas and of any ids, and each row's entry."""
+    log.info("%s: the rows have no structures, so %r gives their formulas", table.source, column)
+    cells = table.columns[column]
+    entries = [entry_of_formula("", cell) for cell in cells]
+    typed = (
+        c.strip() if isinstance(c, str) else e.formula for c, e in zip(cells, entries, strict=True)
+    )
+    ids, used = _ids(table, id_column, typed)
+    return [column, *used], [replace(e, id=key) for e, key in zip(entries, ids, strict=True)]
 
 
 def _from_pairs(name: str, table: Table, home: Path | None, options: DataOptions) -> Source:
@@ -158,7 +211,12 @@ def _from_path(
     if is_json_table(path):
         stored = read_json_table(path)
         table = _table(str(path), stored.columns.items())
-        source = _from_structure_column(name, table, options.id_column, stored.index or table.lines)
+        skip = [table.find(column) for column in label_columns if table.has(column)]
+        if not _structure_columns(table) and formula_column(table, options.id_column, skip):
+            source = _from_linked_table(name, table, path.parent, options, label_columns)
+        else:
+            index = stored.index or table.lines
+            source = _from_structure_column(name, table, options.id_column, index)
         return replace(source, provenance=stored.source)
     entries = [entry for file in find_structure_files([path]) for entry in read_entries(file)]
     return _from_labelled_structures(name, str(path), entries, options.id_column)

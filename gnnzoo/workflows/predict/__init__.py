@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from gnnzoo.data.entries import entry_of_formula
 from gnnzoo.data.stream import (
     Input,
     as_list,
@@ -32,6 +33,7 @@ def predict(
     inputs: Any,
     out: PathLike | None = None,
     *,
+    formulas: str | Sequence[str] = (),
     structures: PathLike | None = None,
     id_column: str | None = None,
     allow_unseen: bool = False,
@@ -47,8 +49,10 @@ def predict(
     Args:
         models: A model, its name or its path, or a list of them. Each adds its targets as
             columns, and those that share a target are averaged as an ensemble.
-        inputs: Files, folders, patterns, tables, or pymatgen or ASE objects; one or a list.
+        inputs: Files, folders, patterns, tables, or pymatgen or ASE objects; one or a list. A
+            model of formulas also takes those, as text or as pymatgen's `Composition`.
         out: The CSV file. The default is standard output.
+        formulas: Formulas to predict after `inputs`. They are never taken for the names of files.
         structures: The folder or file that a table's rows name.
         id_column: The column of a table that names each row's structure.
         allow_unseen: Also give a number for a structure outside a model's domain.
@@ -67,7 +71,10 @@ def predict(
     guard = WriteGuard(overwrite, [*inputs, *models, structures, relax_with])
     output = CsvOutput(out, "predict", guard)
     predictor = RowPredictor(models, device, allow_unseen, embeddings)
-    items, submission = list_inputs(inputs, structures, id_column)
+    typed = [entry_of_formula(text, text) for text in as_list(formulas)]
+    items, submission = list_inputs(
+        [*inputs, *typed], structures, id_column, predictor.reads_formulas
+    )
     columns: Sequence[str] = predictor.columns
     rows: Iterable[Row] = predicted_rows(
         predictor, items, relax_with, jobs, output.leaves_room_for_a_bar
@@ -103,7 +110,8 @@ def predict_table(
         models: A model, its name or its path, or a list of them. Each adds its targets as
             columns, and those that share a target are averaged as an ensemble.
         inputs: Files, folders, patterns, tables, or pymatgen or ASE objects; one, a list, or a
-            DataFrame's column. An object's `id` is its place in the list, or its index label.
+            DataFrame's column. An object's `id` is its place in the list, or its index label. A
+            model of formulas also takes those, as text or as pymatgen's `Composition`.
         structures: The folder or file that a table's rows name.
         id_column: The column of a table that names each row's structure.
         allow_unseen: Also give a number for a structure outside a model's domain.
@@ -118,7 +126,7 @@ def predict_table(
         column's index, if there is one row for each of its cells.
     """
     predictor = RowPredictor(as_list(models), device, allow_unseen, embeddings)
-    items, _ = list_inputs(inputs, structures, id_column)
+    items, _ = list_inputs(inputs, structures, id_column, predictor.reads_formulas)
     table = as_data_frame(predictor.columns, predicted_rows(predictor, items, relax_with, jobs))
     return with_index_of(inputs, table)
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.data.stream import Chunk, reason_for
+from gnnzoo.data.graphed import NEEDS_STRUCTURE, GraphedStructures
+from gnnzoo.data.stream import Chunk, has_graph, reason_for
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike
 from gnnzoo.predictor.inference import NOT_FINITE, check_device, infer
@@ -82,6 +82,7 @@ class RowPredictor:
         self.ensembles = _ensembles(self.models)
         self.targets = [target for ensemble in self.ensembles for target in ensemble.targets]
         self.specs = {model.card.graph for model in self.models}  # each is built only once
+        self.reads_formulas = any(spec.composition for spec in self.specs)
         self.pair_types = max(model.card.pair_types for model in self.models)
         width = self.models[0].embedding_width if embeddings else 0
         self.embedding_columns = [f"embedding_{index}" for index in range(width)]
@@ -92,18 +93,32 @@ class RowPredictor:
 
     def rows(self, chunk: Chunk) -> Iterator[Row]:
         """Yield a row for each entry of the chunk, in order."""
-        graphed = [chunk.graphs[model.card.graph] for model in self.models] if chunk.graphs else []
-        answers = zip(*map(self._answers, self.models, graphed), strict=True)
-        materials = iter(graphed[0].materials if graphed else ())  # these have their pairs
+        answers = zip(*(self._answers(model, chunk) for model in self.models), strict=True)
+        # Unlike those of the entries, these materials have their pairs.
+        paired = next((x.materials for spec, x in chunk.graphs.items() if not spec.composition), [])
+        structures = iter(paired)
         for entry in chunk.entries:
             if entry.material is None:
                 self.failures += 1
                 cells = {"note": entry.problem}
             else:
-                cells = self._cells(next(materials), next(answers))
+                is_paired = paired and not entry.material.is_formula
+                cells = self._cells(
+                    next(structures) if is_paired else entry.material, next(answers)
+                )
             yield {"id": entry.id, "formula": entry.formula, **cells}
 
-    def _answers(self, model: Predictor, structures: GraphedStructures) -> list[Answer]:
+    def _answers(self, model: Predictor, chunk: Chunk) -> list[Answer]:
+        """Return the model's answer for each entry of the chunk that has a material."""
+        spec = model.card.graph
+        found = iter(self._graph_answers(model, chunk.graphs[spec]) if spec in chunk.graphs else ())
+        return [
+            next(found) if has_graph(entry.material, spec) else Answer(None, NEEDS_STRUCTURE)
+            for entry in chunk.entries
+            if entry.material
+        ]
+
+    def _graph_answers(self, model: Predictor, structures: GraphedStructures) -> list[Answer]:
         """Return the model's answer for each of the structures."""
         unseen = model.card.why_unseen(structures)
         wanted = [row for row, reason in enumerate(unseen) if self.allow_unseen or not reason]
@@ -136,7 +151,8 @@ class RowPredictor:
             cells |= zip(self.embedding_columns, answered[0].embedding, strict=True)
         notes = [f"no {' or '.join(names)}: {reason}" for reason, names in missing.items()]
         unseen = next(filter(None, (answers[index].note for index in answered)), "")
-        notes += [*material.notes, unseen, _disorder_note(material, list(answered.values()))]
+        of_orderings = [p for i, p in answered.items() if not self.models[i].card.graph.composition]
+        notes += [*material.notes, unseen, _disorder_note(material, of_orderings)]
         if material.charge and "charge" not in unseen:
             notes.append(f"it has a charge of {material.charge:+g}, which no model sees")
         return cells | {"note": "; ".join(filter(None, notes))}
@@ -194,7 +210,7 @@ def _ensembles(models: Sequence[Predictor]) -> list[Ensemble]:
 
 
 def _disorder_note(material: Material, predictions: Sequence[Prediction]) -> str:
-    if material.occupancies is None:
+    if material.occupancies is None or not predictions:
         return ""
     spreads = defaultdict(list)
     for prediction in predictions:
