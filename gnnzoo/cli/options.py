@@ -29,6 +29,22 @@ def cv_fold_numbers(text: str | None) -> list[int] | None:
         raise GnnzooError(f"--folds takes numbers such as 0,1, not {text!r}") from None
 
 
+def input_values(assignments: list[str] | None) -> dict[str, str]:
+    """Return the values of `--input NAME=VALUE` by name."""
+    values: dict[str, str] = {}
+    for assignment in assignments or ():
+        name, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise GnnzooError(
+                f"--input takes a value for all rows, as in {name}=300; without it, a table's "
+                "column of that name is read"
+            )
+        if name in values:
+            raise GnnzooError(f"--input gives {name} twice; for several values, write a table")
+        values[name] = value
+    return values
+
+
 Plugins = Annotated[
     list[Path] | None,
     Option("--plugin", metavar="FILE.py", callback=_load_plugins, help="Load architectures."),
@@ -78,6 +94,14 @@ Data = Annotated[
 ]
 Targets = Annotated[
     list[str] | None, Option("--target", metavar="COLUMN", help="A column of labels.")
+]
+InputColumns = Annotated[
+    list[str] | None,
+    Option("--input", metavar="COLUMN", help="A further input, such as a temperature."),
+]
+InputValues = Annotated[
+    list[str] | None,
+    Option("--input", metavar="NAME=VALUE", help="A further input's value for all rows."),
 ]
 Structures = Annotated[
     Path | None,

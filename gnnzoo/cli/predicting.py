@@ -18,6 +18,7 @@ def predict(
         list[str] | None,
         Option("--formula", metavar="FORMULA", help="A formula, for a model of compositions."),
     ] = None,
+    further_inputs: options.InputValues = None,
     others: Annotated[
         list[str] | None,
         Option(
@@ -55,6 +56,7 @@ def predict(
         inputs or [],
         out,
         formulas=formulas or [],
+        further_inputs=options.input_values(further_inputs),
         structures=structures,
         id_column=id_column,
         allow_unseen=allow_unseen,
@@ -72,6 +74,7 @@ def evaluate(
     model: options.Model,
     data: options.Data,
     targets: options.Targets = None,
+    inputs: options.InputValues = None,
     structures: options.Structures = None,
     id_column: options.IdColumn = None,
     assignments: options.Assignments = None,
@@ -91,6 +94,7 @@ def evaluate(
         model,
         data,
         targets,
+        inputs=options.input_values(inputs),
         structures=structures,
         id_column=id_column,
         settings=parse_assignments(assignments or ()),

@@ -25,6 +25,7 @@ class Origin:
 
     graph: GraphSpec = field(repr=False)  # it would fill the screen whenever a graph is printed
     targets: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()  # the names of the further inputs
 
 
 class BaseGraph:
@@ -37,8 +38,8 @@ class BaseGraph:
     z: Tensor  # [atoms]: atomic numbers
     batch: Tensor  # [atoms]: the structure of each atom, ascending
     edge_index: Tensor  # [2, edges]: sender, receiver
-    edge_length: Tensor  # [edges]
-    atom_weight: Tensor  # [atoms]: how many atoms of the cell each stands for
+    edge_length: Tensor  # [edges]; None for a composition
+    atom_weight: Tensor  # [atoms]: how many atoms of the cell each stands for, or its fraction
     edge_weight: Tensor  # [edges]: how many edges into its receiver each stands for
     edge_vector: Tensor | None  # [edges, 3]: from the receiver to the sender
     edge_fade: Tensor | None  # [edges], of a soft graph: from 1 to 0 at the radius

@@ -13,6 +13,7 @@ from torch_geometric.data import Batch, InMemoryDataset
 from gnnzoo.data.base_graph import Origin
 from gnnzoo.data.graph import Graph, as_graph
 from gnnzoo.data.graphed import graph_geometries, make_graphs
+from gnnzoo.data.inputs import FurtherInput, InputConfig, choose_input, input_table, with_values
 from gnnzoo.data.sources.formulas import check_fit_formulas
 from gnnzoo.data.splits.fingerprints import Fingerprints, fingerprints
 from gnnzoo.data.store import GraphStore
@@ -20,6 +21,7 @@ from gnnzoo.errors import GnnzooError, StructureError, prefixed
 from gnnzoo.formats.objects import one_material
 from gnnzoo.graph.fields import LABEL_FIELDS, Packed
 from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.structures.material import Material
 from gnnzoo.targets.target import Target, pair_types
 
 
@@ -50,6 +52,10 @@ class StructureDataset(InMemoryDataset):
         labels: For each `Target`, or just the name of a number, a label for each structure; for a
             target of atoms or pairs, an array for each. None and NaN are masked. The labels
             become the columns of `y`, `atom_y` and `pair_y`.
+        inputs: Further inputs, such as `{"T_K": [300, 400]}`, with a value for each structure. Or
+            only their names, or a model's `card.inputs`, if the structures hold the values among
+            their properties. They become the columns of `inputs`. Equal structures then share one
+            stored graph.
         transform: Changes a graph each time that it is loaded.
         pre_transform: Changes each graph once.
         pre_filter: Returns whether to keep a graph. It runs before `pre_transform`. A disordered
@@ -65,6 +71,7 @@ class StructureDataset(InMemoryDataset):
         graph: GraphSpec,
         labels: Mapping[Any, Sequence[Any]] | None = None,
         *,
+        inputs: Mapping[Any, Sequence[Any]] | Sequence[str | FurtherInput] = (),
         transform: Callable[[Graph], Any] | None = None,
         pre_transform: Callable[[Graph], Any] | None = None,
         pre_filter: Callable[[Graph], bool] | None = None,
@@ -78,20 +85,29 @@ class StructureDataset(InMemoryDataset):
         materials = [one_material(structure, graph.composition) for structure in structures]
         if not materials:
             raise GnnzooError("a dataset needs at least one structure")
+        materials, self.inputs = _with_inputs(materials, inputs)
+        # The labels of atoms are stored with the atoms, so those cannot be shared.
+        share = bool(self.inputs) and not any(target.kind.level.has_many for target in targets)
         try:
-            self.structures = make_graphs(materials, graph, pair_types(targets), cache, workers)
+            types = pair_types(targets)
+            self.structures = make_graphs(materials, graph, types, cache, workers, share)
+            of_inputs = input_table(self.inputs, materials)[self.structures.graph_rows]
         except StructureError:
             for row, material in enumerate(materials):  # to name the one at fault, if that is cheap
                 with prefixed(f"structure {row}"):
                     graph_geometries(material, graph)
+                    input_table(self.inputs, [material])
             raise
         self.labels: dict[Target, Any] = {
             target: target.kind.encode_rows(list(values), self.structures.materials)
             for target, values in zip(targets, (labels or {}).values(), strict=True)
         }
         packed = self.structures.packed | self._label_fields() | self._position_fields()
+        if self.inputs:
+            packed["inputs"] = of_inputs
+        names = (tuple(each.name for each in part) for part in (targets, self.inputs))
         # The graphs as built, on the CPU. It is for gnnzoo's own use, and may change.
-        self.store = GraphStore(packed, Origin(graph, tuple(target.name for target in targets)))
+        self.store = GraphStore(packed, Origin(graph, *names))
         self._contents = _Contents(self.store, np.arange(len(self.store)))
         super().__init__(None, transform, pre_transform, pre_filter)
         if pre_filter is not None:
@@ -235,11 +251,28 @@ class StructureDataset(InMemoryDataset):
         if self.graph.fold or self.graph.composition:  # such a node stands for several atoms
             return {}
         geometries = self.structures.geometries
+        stored = (self.structures.distinct or self.structures).geometries
         return {
-            "pos": np.concatenate([x.positions for x in geometries], dtype=np.float32),
+            "pos": np.concatenate([x.positions for x in stored], dtype=np.float32),
             "cell": np.array([x.cell for x in geometries], np.float32),
             "pbc": np.array([x.periodic for x in geometries]),
         }
+
+
+def _with_inputs(
+    materials: list[Material], inputs: Mapping[Any, Sequence[Any]] | Sequence[str | FurtherInput]
+) -> tuple[list[Material], tuple[FurtherInput, ...]]:
+    """Return the materials with any values that `inputs` holds, and a record of each input."""
+    given: list[Any] = [inputs] if isinstance(inputs, str) else list(inputs)
+    for key in given if isinstance(inputs, Mapping) else ():
+        name, values = getattr(key, "name", key), inputs[key]
+        if np.shape(values) != (len(materials),):
+            raise GnnzooError(f"the input {name} needs a value for each of {len(materials)} rows")
+        materials = [with_values(m, {name: x}) for m, x in zip(materials, values, strict=True)]
+    return materials, tuple(
+        key if isinstance(key, FurtherInput) else choose_input(key, materials, InputConfig())
+        for key in given
+    )
 
 
 def check_is_dataset(*datasets: object) -> None:

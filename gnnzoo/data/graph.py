@@ -9,14 +9,15 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.utils import cumsum
 
 from gnnzoo.data.base_graph import BaseGraph
-from gnnzoo.graph.fields import FIELDS
+from gnnzoo.graph.fields import FIELDS, ROW_FIELDS
 
 
 class Graph(BaseGraph, Data):
     """One structure's graph as a PyG `Data`. A `Batch` of them is a `Graph` too.
 
     Beside the fields of `BaseGraph`, a dataset's graphs hold their labels (`y`, `atom_y`,
-    `pair_y`) and, unless they are folded, `pos`, `cell` and `pbc`. An encoder gets none of those.
+    `pair_y`), any further `inputs` and, unless they are folded, `pos`, `cell` and `pbc`. An encoder
+    gets none of those.
     """
 
     @property
@@ -51,7 +52,7 @@ class Graph(BaseGraph, Data):
         if key not in FIELDS or key == "batch":
             return super().__inc__(key, value, *args, **kwargs)
         if FIELDS[key].points_to is None:
-            return 0
+            return 1 if key == "row_graph" else 0
         return len(self.z) if FIELDS[key].points_to == "atom" else self.edge_index.shape[1]
 
     def _note_slices(self) -> None:
@@ -71,6 +72,10 @@ class Graph(BaseGraph, Data):
             if name in self and name != "batch":
                 slices[name] = ptr[field.item]
                 increments[name] = ptr[field.points_to][:-1] if field.points_to else None
+        if "row_graph" in self:
+            rows = cumsum(self.row_graph.cpu().bincount())
+            slices |= {name: rows for name in ROW_FIELDS if name in self}
+            increments["row_graph"] = ptr["graph"][:-1]
         self._slice_dict, self._inc_dict = slices, increments
         self._num_nodes = ptr["atom"].diff().tolist()
 

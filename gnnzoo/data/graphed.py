@@ -9,7 +9,7 @@ from gnnzoo.data.cache import cached_graphs
 from gnnzoo.data.pairs import pair_fields, with_pairs
 from gnnzoo.errors import StructureError
 from gnnzoo.graph.building import build_graphs
-from gnnzoo.graph.fields import Packed
+from gnnzoo.graph.fields import FIELDS, Packed
 from gnnzoo.graph.plugin_fields import read_fields, with_fields
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.structures.disorder import Ordering, orderings
@@ -31,6 +31,14 @@ class GraphedStructures:
     graph_sites: Sequence[np.ndarray]  # [graphs][atoms]: the site that each atom stems from
     geometries: Sequence[Geometry]  # [graphs]: what each graph was built from
     packed: Packed
+    # Where rows share graphs: the different structures alone, and which of them each row is.
+    distinct: "GraphedStructures | None" = None
+    distinct_row: np.ndarray | None = None
+
+    @property
+    def graph_structures(self) -> np.ndarray:
+        """[graphs]: a number that is equal for the graphs of one structure, under any inputs."""
+        return self.graph_rows if self.distinct_row is None else self.distinct_row[self.graph_rows]
 
 
 def make_graphs(
@@ -39,6 +47,7 @@ def make_graphs(
     pair_types: Sequence[str] = (),
     cache: bool = False,
     workers: int = 1,
+    share: bool = False,
 ) -> GraphedStructures:
     """Return the graphs of materials as they were read.
 
@@ -48,6 +57,8 @@ def make_graphs(
         pair_types: The types of a pair target. A molecule that lists no pairs gets all of these.
         cache: Whether to look the graphs up in the cache, and keep them there.
         workers: The most processes to build with.
+        share: Whether to build and store the graphs of equal structures only once, as for rows
+            that differ in a further input.
 
     Raises:
         StructureError: If one of the materials cannot have such a graph.
@@ -56,6 +67,11 @@ def make_graphs(
         paired = [material.as_formula() for material in materials]
     else:
         paired = [with_pairs(material, pair_types) for material in materials]
+    if share and not pair_types:
+        firsts, which = distinct_rows(paired, spec.fields)
+        if len(firsts) < len(paired):
+            distinct = make_graphs([paired[row] for row in firsts], spec, (), cache, workers)
+            return _repeated(distinct, which, paired)
     by_row = [graph_geometries(material, spec) for material in paired]
     rows = np.repeat(np.arange(len(paired)), [len(row) for row in by_row])
     geometries = [ordering.geometry for row in by_row for ordering in row]
@@ -68,6 +84,47 @@ def make_graphs(
         packed |= pair_fields(paired, pair_types)
     sites = [ordering.sites for row in by_row for ordering in row]
     return GraphedStructures(paired, rows, sites, geometries, packed)
+
+
+def distinct_rows(
+    materials: Sequence[Material], fields: Sequence[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first row of each different structure, and for each row which of those it is."""
+    numbers: dict[tuple[bytes, float], int] = {}
+    keys = ((structure_bytes(material, fields), material.charge) for material in materials)
+    which = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+    return np.unique(which, return_index=True)[1], which
+
+
+def structure_bytes(material: Material, fields: Sequence[str]) -> bytes:
+    """Return all that a model sees of a structure, with the plug-in `fields`, for hashing."""
+    arrays = [] if material.occupancies is None else [material.occupancies]
+    arrays += [*(material.pairs or ()), *read_fields(material, fields).values()]
+    return b"".join([material.sites.to_bytes(), *(array.tobytes() for array in arrays)])
+
+
+def _repeated(
+    distinct: GraphedStructures, which: np.ndarray, materials: Sequence[Material]
+) -> GraphedStructures:
+    """Return the graphs of `materials`, whose structures are the rows `which` of `distinct`."""
+    own = np.bincount(distinct.graph_rows)
+    counts = own[which]
+    rows = np.repeat(np.arange(len(which)), counts)
+    stored = np.arange(len(rows)) + ((own.cumsum() - own)[which] - (counts.cumsum() - counts))[rows]
+    of_graphs = {
+        name: values[stored]
+        for name, values in distinct.packed.items()
+        if name.endswith("_counts") or FIELDS[name].item == "graph"
+    }
+    return GraphedStructures(
+        materials,
+        rows,
+        [distinct.graph_sites[index] for index in stored],
+        [distinct.geometries[index] for index in stored],
+        distinct.packed | of_graphs | {"stored_graph": stored},
+        distinct,
+        which,
+    )
 
 
 def graph_geometries(material: Material, spec: GraphSpec) -> list[Ordering]:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gnnzoo.data.labelled import input_bytes
+from gnnzoo.data.graphed import structure_bytes
+from gnnzoo.data.inputs import INPUT_OPTION, FurtherInput
 from gnnzoo.errors import GnnzooError
 from gnnzoo.structures.material import Material
 from gnnzoo.tables.cells import cell_text
@@ -26,14 +27,17 @@ class _Fit(NamedTuple):
     p_value: float
 
 
-def repeated_rows(materials: Mapping[int, Material], fields: Sequence[str]) -> list[list[int]]:
+def repeated_rows(
+    materials: Mapping[int, Material], fields: Sequence[str], inputs: Sequence[FurtherInput] = ()
+) -> list[list[int]]:
     """Return the rows of each structure that stands, atom for atom, in more than one.
 
-    Rows that differ in a plug-in field of `fields`, such as their magnetic moments, are no repeats.
+    Rows that differ in one of `inputs`, or in a plug-in field of `fields`, are no repeats.
     """
     rows = defaultdict(list)
     for row, material in materials.items():
-        rows[hash(input_bytes(material, fields))].append(row)
+        values = (each.value_of(material) for each in inputs)
+        rows[hash(structure_bytes(material, fields)), *values].append(row)
     return [found for found in rows.values() if len(found) > 1]
 
 
@@ -75,9 +79,9 @@ def refuse_further_input(
     raise GnnzooError(
         f"{source.table.source}: {source.entries[example[0]].id} has several values of "
         f"{target.name!r}, and the column {column!r} explains {fits[column].share:.0%} of such "
-        f"differences. A model sees only the structure. Keep the rows of one {column}, or make a "
-        f"column of labels for each {column} and give each as a target. If the rows are repeats "
-        f"of one measurement, set targets.{target.name}.check=false"
+        f"differences. The model would not see it. Name it as a further input with {INPUT_OPTION}, "
+        f"or keep the rows of one {column}. If the rows are repeats of one measurement, "
+        f"set targets.{target.name}.check=false"
     )
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gnnzoo.data.base_graph import Origin, PlainGraph
 from gnnzoo.data.cache import release_pages
-from gnnzoo.graph.fields import FIELDS, Packed
+from gnnzoo.graph.fields import FIELDS, ROW_FIELDS, Packed
 from gnnzoo.graph.spec import GraphSpec
 
 BLOCK_GRAPHS = 512
@@ -50,7 +50,9 @@ class GraphStore:
         }
         self.items = sorted({FIELDS[name].item for name in self.tensors} - {"graph"})
         self.counts = np.stack([packed[f"{item}_counts"] for item in self.items])  # [items, graphs]
-        self.starts = np.cumsum(self.counts, axis=1) - self.counts
+        self.stored = packed.get("stored_graph", np.arange(len(self)))
+        own = self.counts[:, np.unique(self.stored, return_index=True)[1]]
+        self.starts = (np.cumsum(own, axis=1) - own)[:, self.stored]
 
     def __len__(self) -> int:
         return self.counts.shape[1]
@@ -68,8 +70,15 @@ class GraphStore:
         """Return one batch of the graphs with these indices."""
         return next(self.batches([graphs]))
 
-    def batches(self, plan: Sequence[np.ndarray]) -> Iterator[PlainGraph]:
-        """Yield a batch for each array of graph indices."""
+    def batches(self, plan: Sequence[np.ndarray], share: bool = False) -> Iterator[PlainGraph]:
+        """Yield a batch for each array of graph indices.
+
+        With `share`, a batch holds equal graphs once. Its `ROW_FIELDS` still have an entry for each
+        index, and `row_graph` says which graph of the batch that belongs to.
+        """
+        if share and "stored_graph" in self.packed:
+            yield from self._shared_batches(plan)
+            return
         # Gathering many batches at once and slicing them apart shares the overhead among them.
         per_block = max(1, BLOCK_GRAPHS // len(plan[0]))
         for first in range(0, len(plan), per_block):
@@ -82,6 +91,17 @@ class GraphStore:
             for index, graphs in enumerate(block):
                 batch = {name: parts[index].contiguous() for name, parts in pieces.items()}
                 yield PlainGraph(batch, origin=[self.origin] * len(graphs))
+
+    def _shared_batches(self, plan: Sequence[np.ndarray]) -> Iterator[PlainGraph]:
+        found = [np.unique(self.stored[x], return_index=True, return_inverse=True) for x in plan]
+        distinct = [graphs[firsts] for graphs, (_, firsts, _) in zip(plan, found, strict=True)]
+        for graphs, (*_, which), batch in zip(plan, found, self.batches(distinct), strict=True):
+            rows = self._moved(graphs)
+            fields = {n: self.tensors[n].index_select(0, rows) for n in ROW_FIELDS if n in batch}
+            fields["row_graph"] = self._moved(which)
+            if self._home != self.device:
+                fields = {name: _sent(values, self.device) for name, values in fields.items()}
+            yield batch.replace(**fields)
 
     def _gather(
         self, block: Sequence[np.ndarray]
@@ -114,11 +134,16 @@ class GraphStore:
             fields = {name: _sent(values, self.device) for name, values in fields.items()}
         return fields, sizes
 
-    def batches_of_bounded_size(self, graphs: np.ndarray, size: int) -> Iterator[PlainGraph]:
+    def batches_of_bounded_size(
+        self, graphs: np.ndarray, size: int, share: bool = False
+    ) -> Iterator[PlainGraph]:
         """Yield batches in the given order, of about `size` atoms, edges and triplets together."""
-        groups = np.cumsum(self.counts[:, graphs].sum(axis=0)) // size
+        items = self.counts[:, graphs].sum(axis=0)
+        if share:  # a row that follows one with the same graph adds next to nothing
+            items[1:][np.diff(self.stored[graphs]) == 0] = 1
+        groups = np.cumsum(items) // size
         for chunk in np.split(graphs, np.flatnonzero(np.diff(groups)) + 1):
-            yield self.batch(chunk)
+            yield from self.batches([chunk], share)
 
     def _moved(self, array: np.ndarray) -> Tensor:
         return _sent(torch.from_numpy(array), self._home)

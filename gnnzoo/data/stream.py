@@ -3,16 +3,18 @@
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gnnzoo.data.champs import Submission
 from gnnzoo.data.entries import entry_of_formula, entry_of_object
 from gnnzoo.data.graphed import GraphedStructures, make_graphs
-from gnnzoo.data.sources.linking import FileLink, read_links
+from gnnzoo.data.inputs import InputKind, table_values
+from gnnzoo.data.sources.inputs import entry_with_values, with_table_values
+from gnnzoo.data.sources.linking import FileLink, Link, read_links
 from gnnzoo.data.sources.reading import DataOptions, list_table, read_source
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike
@@ -25,7 +27,16 @@ from gnnzoo.structures.material import Entry, Material
 from gnnzoo.tables.cells import cell_text, is_missing
 from gnnzoo.tables.reading import is_table_file
 
-Input = Path | FileLink | Entry  # a file of any number of structures, a file of one, or one as read
+
+class TableRow(NamedTuple):
+    """The structure that a table's row names, with the row's values of the further inputs."""
+
+    link: Link
+    values: Mapping[str, Any]
+
+
+# A file of any number of structures, a file of one, one as it was read, or a table's row.
+Input = Path | FileLink | Entry | TableRow
 CHUNK_ITEMS = 256
 CHUNK_BYTES = 500_000  # of files; a larger file may hold any number of frames, so it is streamed
 BYTES_PER_ATOM = 50
@@ -41,8 +52,8 @@ class Chunk:
 
 
 def as_list(given: Any) -> list[Any]:
-    """Return the items of a collection, or a list of just one path, model or structure."""
-    return [given] if is_single(given) else list(given)
+    """Return the items of a collection, or a list of just one path, model, structure or table."""
+    return [given] if _is_data_frame(given) or is_single(given) else list(given)
 
 
 def list_inputs(
@@ -50,17 +61,20 @@ def list_inputs(
     structures: PathLike | None = None,
     id_column: str | None = None,
     formulas: bool = False,
+    further: Mapping[str, InputKind] = {},
 ) -> tuple[list[Input], Submission | None]:
     """Expand folders and patterns into files, tables into their rows, and objects into entries.
 
     `given` is one of these or several. `structures` and `id_column` say where a table's structures
     are. With `formulas`, a table without structures and text that names no file give formulas.
+    A table's columns of the `further` inputs go into the properties of its rows' materials.
     Returns the inputs, and the form of the answers if `given` is one table that asks for one.
     """
     items = as_list(given)
-    labels = given.index if hasattr(given, "iloc") else range(len(items))  # a pandas Series has ids
+    is_series = hasattr(given, "iloc") and not _is_data_frame(given)
+    labels = given.index if is_series else range(len(items))
     paths = [Path(item) for item in items if isinstance(item, str | os.PathLike)]
-    if structures and not any(map(is_table_file, paths)):
+    if structures and not any([*map(is_table_file, paths), *map(_is_data_frame, items)]):
         raise GnnzooError(
             f"{option('structures')} goes with a table whose rows name them; none was given"
         )
@@ -71,8 +85,11 @@ def list_inputs(
         if isinstance(item, Entry):
             inputs.append(item)
             continue
+        if _is_data_frame(item):
+            inputs += with_table_values(read_source(item, options, further), further).entries
+            continue
         if formulas and (is_formula_text(item) or is_missing(item)):
-            name = str(label) if hasattr(given, "iloc") else cell_text(item)
+            name = str(label) if is_series else cell_text(item)
             inputs.append(entry_of_formula(name, item))
             continue
         if not isinstance(item, str | os.PathLike):
@@ -81,10 +98,14 @@ def list_inputs(
         path = Path(item)
         try:
             if is_table_file(path) and path.is_file():
-                links, submission = list_table(path, options)
-                inputs += links
+                links, submission, table = list_table(path, options, further)
+                if further and table:
+                    inputs += map(TableRow, links, table_values(table, further))
+                else:
+                    inputs += links
             elif is_json_table(path):
-                inputs += read_source(path, replace(options, structures=None)).entries
+                source = read_source(path, replace(options, structures=None), further)
+                inputs += with_table_values(source, further).entries
             else:
                 inputs += find_structure_files([path])
         except GnnzooError as error:
@@ -97,8 +118,12 @@ def list_inputs(
 def read_inputs(inputs: Iterable[Input]) -> list[Entry]:
     """Return an entry for each structure of the inputs, in order."""
     entries: list[Entry] = []
+    read_once = cache(lambda link: read_links([link])[0])
     for item in inputs:
-        entries += read_entries(item) if isinstance(item, Path) else read_links([item])
+        if isinstance(item, TableRow):
+            entries.append(entry_with_values(read_once(item.link), item.values))
+        else:
+            entries += read_entries(item) if isinstance(item, Path) else read_links([item])
     return entries
 
 
@@ -112,19 +137,26 @@ def stream_graphs(
     specs: Collection[GraphSpec],
     workers: int,
     pair_types: Sequence[str] = (),
+    share: bool = False,
 ) -> Iterator[Chunk]:
-    """Yield the inputs as chunks, in order. Only a few chunks are held at once."""
+    """Yield the inputs as chunks, in order. Only a few chunks are held at once.
+
+    With `share`, the equal structures of a chunk get their graphs only once.
+    """
     if sys.platform != "linux" and any(spec.fields for spec in specs):
         workers = 1  # workers are not forked there, so they would not know a plug-in's fields
-    return map_in_order(partial(_read_chunk, specs, pair_types), _groups(inputs), workers)
+    return map_in_order(partial(_read_chunk, specs, pair_types, share), _groups(inputs), workers)
 
 
 def graph_chunk(
-    entries: list[Entry], specs: Collection[GraphSpec], pair_types: Sequence[str] = ()
+    entries: list[Entry],
+    specs: Collection[GraphSpec],
+    pair_types: Sequence[str] = (),
+    share: bool = False,
 ) -> Chunk:
     """Return the entries with a graph for each spec. One that has none gets the reason instead."""
     try:
-        graphs = _graphs(entries, specs, pair_types)
+        graphs = _graphs(entries, specs, pair_types, share)
     except Exception:  # whatever one structure does, the others still get their graphs
         entries = [_tried_alone(entry, specs, pair_types) for entry in entries]
         graphs = _graphs(entries, specs, pair_types)
@@ -146,6 +178,10 @@ def reason_for(error: Exception) -> str:
     return f"it failed with {type(error).__name__}: {' '.join(str(error).split())[:200]}"
 
 
+def _is_data_frame(given: Any) -> bool:
+    return hasattr(given, "columns") and hasattr(given, "iloc")
+
+
 def _groups(inputs: Sequence[Input]) -> Iterator[tuple[list[Input], int]]:
     """Yield the items of each chunk, with the number of inputs that end in it."""
     group: list[Input] = []
@@ -165,6 +201,8 @@ def _groups(inputs: Sequence[Input]) -> Iterator[tuple[list[Input], int]]:
 
 def _size(item: Input) -> int:
     """Return roughly how many bytes an input takes as text."""
+    if isinstance(item, TableRow):
+        item = item.link
     if isinstance(item, Entry):
         return BYTES_PER_ATOM * len(item.material.sites) if item.material else 0
     path = item if isinstance(item, Path) else Path(item.path)
@@ -175,18 +213,25 @@ def _size(item: Input) -> int:
 
 
 def _read_chunk(
-    specs: Collection[GraphSpec], pair_types: Sequence[str], group: tuple[list[Input], int]
+    specs: Collection[GraphSpec],
+    pair_types: Sequence[str],
+    share: bool,
+    group: tuple[list[Input], int],
 ) -> Chunk:
     items, finished = group
-    return replace(graph_chunk(read_inputs(items), specs, pair_types), finished_inputs=finished)
+    chunk = graph_chunk(read_inputs(items), specs, pair_types, share)
+    return replace(chunk, finished_inputs=finished)
 
 
 def _graphs(
-    entries: list[Entry], specs: Collection[GraphSpec], pair_types: Sequence[str]
+    entries: list[Entry],
+    specs: Collection[GraphSpec],
+    pair_types: Sequence[str],
+    share: bool = False,
 ) -> dict[GraphSpec, GraphedStructures]:
     materials = [entry.material for entry in entries if entry.material]
     by_spec = {spec: [each for each in materials if has_graph(each, spec)] for spec in specs}
-    return {spec: make_graphs(x, spec, pair_types) for spec, x in by_spec.items() if x}
+    return {spec: make_graphs(x, spec, pair_types, share=share) for spec, x in by_spec.items() if x}
 
 
 def _tried_alone(entry: Entry, specs: Collection[GraphSpec], pair_types: Sequence[str]) -> Entry:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gnnzoo.data.graphed import graph_geometries
+from gnnzoo.data.inputs import FurtherInput
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.repeats import refuse_further_input, repeated_rows
 from gnnzoo.data.sources.formulas import check_fit_formulas
@@ -42,11 +43,13 @@ def usable_rows(
     split_column: str | None = None,
     skip_invalid: bool = False,
     checks: Sequence[Check] = (),
+    inputs: Sequence[FurtherInput] = (),
 ) -> tuple[LabelledData, list[BadRow]]:
     """Return the rows that have a sound label and suit all `graphs`, and those that were skipped.
 
     A bad row is an error unless `skip_invalid`. But a molecule whose bonds cannot be assigned is no
     mistake of the user's, and is always skipped. `checks` are further tests of each structure.
+    A row with a label must have a value for each of `inputs`.
     """
     if any(graph.composition for graph in graphs):
         check_fit_formulas(column.target for column in columns)
@@ -76,6 +79,8 @@ def usable_rows(
             problems[row].insert(0, reason)
         elif row not in problems and all(column.values[row] is None for column in columns):
             unlabelled += 1
+        elif reason := _first_failure([each.value_of for each in inputs], entry.material):
+            problems[row].append(reason)
         elif parts and not parts[row]:
             problems[row].append(f"{given_parts[row]!r} is not train, validation or test")
         elif row not in problems and (reason := _first_failure(bond_checks, entry.material)):
@@ -92,7 +97,7 @@ def usable_rows(
     ]
     _report_left_out(source, bad, len(usable), unlabelled, skip_invalid or len(bad) == unbonded)
     fields = sorted({name for graph in graphs for name in graph.fields})
-    _check_repeats(source, columns, repeated_rows(usable, fields), split_column)
+    _check_repeats(source, columns, repeated_rows(usable, fields, inputs), split_column)
     data = LabelledData(
         name=source.name,
         ids=[source.entries[row].id for row in usable],
@@ -101,6 +106,7 @@ def usable_rows(
         parts=[parts[row] for row in usable] if parts else None,
         provenance={"source": source.provenance} if source.provenance else {},
         by_formula=any(graph.composition for graph in graphs),
+        inputs=tuple(inputs),
     )
     _report_kept(data)
     return data, bad
@@ -162,8 +168,8 @@ def _report_kept(data: LabelledData) -> None:
     if noted := [row for row, material in enumerate(data.materials) if material.notes]:
         first = f"{data.ids[noted[0]]}: {'; '.join(data.materials[noted[0]].notes)}"
         log.info("%d structures were read with a note, the first being %s", len(noted), first)
-    if all(material.is_formula for material in data.materials):
-        return  # a formula is its row's id, and the split reports those that are repeated
+    if data.inputs or all(material.is_formula for material in data.materials):
+        return  # such rows often share an id, and the split reports those that are duplicates
     if repeated := [name for name, count in Counter(data.ids).items() if count > 1]:
         examples = ", ".join(repeated[:5])
         log.warning(

@@ -2,6 +2,9 @@
 
 Packed graphs are a dict of flat arrays: each field of all graphs joined along its item axis, with
 indices local to each graph, and `<item>_counts` [graphs] for each kind of item.
+
+Rows that differ only in a further input have equal graphs, whose atoms and edges are stored once.
+`stored_graph` [graphs] then numbers those that are stored, in the order of their first use.
 """
 
 from collections import defaultdict
@@ -54,10 +57,20 @@ FIELDS = {
     "y": Field("graph", hidden=True),
     "atom_y": Field("cell_atom", hidden=True),
     "pair_y": Field("pair", hidden=True),
+    "inputs": Field("graph", hidden=True),  # [graphs, inputs]: see `gnnzoo.data.inputs`
     "pos": Field("atom", hidden=True),
     "cell": Field("graph", hidden=True),
     "pbc": Field("graph", hidden=True),
+    # Only in a batch whose rows share graphs: the graph of each row. See `GraphStore.batches`.
+    "row_graph": Field("graph", hidden=True),
 }
+ROW_FIELDS = (
+    "y",
+    "inputs",
+    "row_weight",
+    "cell_size",
+    "row_graph",
+)  # there, one entry for each row
 BUILT_IN_FIELDS = frozenset(FIELDS)
 LABEL_FIELDS = {"structure": "y", "atom": "atom_y", "pair": "pair_y"}
 

@@ -1,5 +1,6 @@
 """The card: everything about a model except its weights."""
 
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from platform import python_version
 from typing import Any, Self
@@ -8,11 +9,14 @@ from pydantic import Field, model_validator
 
 from gnnzoo import __version__
 from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.data.inputs import FurtherInput
 from gnnzoo.data.splits.learned import LearnedRows
+from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Readout
 from gnnzoo.predictor.domain import Domain, Measures, unseen_elements, unseen_fractions
 from gnnzoo.settings import Settings
+from gnnzoo.structures.material import Material
 from gnnzoo.targets.record import Scaling
 from gnnzoo.targets.target import Target, check_together, outputs_of, pair_types, purpose_of
 
@@ -29,6 +33,16 @@ def library_versions() -> dict[str, str]:
     return {"gnnzoo": __version__, "python": python_version(), **libraries}
 
 
+def check_takes_inputs(targets: Iterable[Target], inputs: Sequence[FurtherInput]) -> None:
+    """Raise a GnnzooError if a model of these targets cannot have these further inputs."""
+    if inputs and (purpose := purpose_of(targets)) != "properties":
+        model = "a potential" if purpose == "potential" else "a model of pairs"
+        raise GnnzooError(
+            f"{model} takes no further inputs, so it cannot read {inputs[0].name}; train one for "
+            "each value, or give it to the encoder with gnnzoo.register_field"
+        )
+
+
 class Calibration(Settings):
     """The shape of one target's interval, whose values are among the weights."""
 
@@ -42,8 +56,9 @@ class Calibration(Settings):
 class Card(Settings):
     """Everything about a model except its weights. A loaded model has it as `model.card`.
 
-    `targets` says what it predicts, `graph` how its graphs are built, `elements` and `domain` what
-    its training rows covered, and `scores` how it did on each part of its data.
+    `targets` says what it predicts, `inputs` what it needs besides a structure, `graph` how its
+    graphs are built, `elements` and `domain` what its training rows covered, and `scores` how it
+    did on each part of its data.
     """
 
     # What predictions depend on.
@@ -53,6 +68,7 @@ class Card(Settings):
     readout: Readout
     targets: tuple[Target, ...]
     scalings: tuple[Scaling, ...]
+    inputs: tuple[FurtherInput, ...] = ()  # further ones, such as a temperature, with their ranges
     members: int = Field(default=1, ge=1, le=MAX_MEMBERS)  # networks whose outputs are averaged
     elements: tuple[str, ...]  # those of its own training rows
     domain: Domain | None = None  # what else those rows covered; files before format 4 lack it
@@ -77,6 +93,7 @@ class Card(Settings):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         check_together(self.targets, self.graph)
+        check_takes_inputs(self.targets, self.inputs)
         by_name = {target.name: target for target in self.targets}
         for name, gate in self.gates.items():
             if not {name, gate} <= by_name.keys() or by_name[name].minimum is None:
@@ -92,6 +109,9 @@ class Card(Settings):
         reasons = [unseen_elements(material, seen) for material in structures.materials]
         if purpose_of(self.targets) == "potential":
             reasons = [f"{reason} ({UNIVERSAL_POTENTIAL})" if reason else "" for reason in reasons]
+        for each in self.inputs:
+            pairs = zip(reasons, structures.materials, strict=True)
+            reasons = [reason or each.why_unseen(material) for reason, material in pairs]
         if self.graph.composition:
             further = [unseen_fractions(each, self.fractions) for each in structures.materials]
         elif self.domain:
@@ -99,6 +119,14 @@ class Card(Settings):
         else:
             return reasons
         return [first or second for first, second in zip(reasons, further, strict=True)]
+
+    def why_unusable(self, material: Material) -> str:
+        """Return why the model cannot answer for a row, not even outside its domain, or "".
+
+        Args:
+            material: A structure or formula, which may lack a further input or have a new category.
+        """
+        return next(filter(None, (each.why_unusable(material) for each in self.inputs)), "")
 
     @property
     def outputs(self) -> tuple[Target, ...]:

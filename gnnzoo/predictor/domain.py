@@ -60,6 +60,9 @@ class Measures:
     @classmethod
     def of(cls, structures: GraphedStructures) -> Self:
         """Return the measures of each row of `structures`."""
+        if structures.distinct is not None:
+            once = vars(cls.of(structures.distinct))
+            return cls(**{name: values[structures.distinct_row] for name, values in once.items()})
         materials = structures.materials
         parts = [
             _of_cells(materials[start : start + GRAPHS_AT_ONCE])

@@ -1,16 +1,24 @@
 """The encoder and its heads, as one differentiable function of a batch."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gnnzoo.data.base_graph import BaseGraph, checked_batch
+from gnnzoo.data.base_graph import BaseGraph, Origin, checked_batch
+from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.data.inputs import can_share_graphs, input_table
+from gnnzoo.data.store import GraphStore
 from gnnzoo.models.arguments import build_encoder
+from gnnzoo.models.encoder import Features
+from gnnzoo.models.registry import TREES
 from gnnzoo.models.trial import encode, trial_run
 from gnnzoo.nn.linear import use_fast_linear
 from gnnzoo.predictor.card import Card
+from gnnzoo.predictor.conditioning import Conditioner, InputColumns
 from gnnzoo.predictor.heads import Encoded, Head, HeadOutput, HeadSetup, make_head
 from gnnzoo.predictor.heads.derivatives import differentiable
 from gnnzoo.predictor.interval import Interval
@@ -35,6 +43,17 @@ class Member(nn.Module):
         trial = trial_run(self.encoder, card.graph)
         embedding = trial.atoms if trial.structure is None else trial.structure
         self.embedding_width: int = embedding.shape[1]
+        self.input_columns = InputColumns(card.inputs) if card.inputs else None
+        self.conditioner: Conditioner | None = None
+        if self.input_columns and card.architecture == TREES:  # they split on the inputs themselves
+            self.embedding_width += len(self.input_columns.meanings)
+            trial = replace(trial, structure=embedding.new_zeros(2, self.embedding_width))
+        elif self.input_columns:
+            read = {"structure": embedding}
+            if not can_share_graphs(card.targets):
+                read |= {n: x for n in ("atoms", "edges") if (x := getattr(trial, n)) is not None}
+            widths = {name: features.shape[1] for name, features in read.items()}
+            self.conditioner = Conditioner(len(self.input_columns.meanings), widths)
         self.readouts = nn.ModuleList(
             make_head(HeadSetup(target, scaling, card, trial))
             for target, scaling in zip(card.targets, card.scalings, strict=True)
@@ -50,7 +69,8 @@ class Member(nn.Module):
 
     def own_parameters(self) -> list[nn.Parameter]:
         """Return the parameters of this member, without those of any others that it holds."""
-        return [*self.encoder.parameters(), *self.readouts.parameters()]
+        parts = self.encoder, self.readouts, self.conditioner
+        return [parameter for part in parts if part for parameter in part.parameters()]
 
     def encoded(
         self, batch: BaseGraph, graph: BaseGraph, will_backpropagate: bool = False
@@ -60,7 +80,25 @@ class Member(nn.Module):
             graph = differentiable(graph, self._spec, batch.get("edge_nearest"))
         features = encode(self.encoder, graph)
         embedding = features.pooled(graph, self._pool)
+        if "row_graph" in batch:
+            embedding = embedding.index_select(0, batch["row_graph"])
+        if self.input_columns:
+            features, embedding = self._with_inputs(
+                graph, features, embedding, self.input_columns(batch)
+            )
         return Encoded(batch, graph, features, embedding, will_backpropagate)
+
+    def _with_inputs(
+        self, graph: BaseGraph, features: Features, embedding: Tensor, columns: Tensor
+    ) -> tuple[Features, Tensor]:
+        """Return the features and the embedding under each row's scaled further inputs."""
+        if self.conditioner is None:
+            return features, torch.cat([embedding, columns.to(embedding.dtype)], dim=1)
+        changed = {}
+        for name in self.conditioner.blocks.keys() - {"structure"}:
+            owners = graph.batch if name == "atoms" else graph.batch[graph.receivers]
+            changed[name] = self.conditioner(name, getattr(features, name), columns[owners])
+        return replace(features, **changed), self.conditioner("structure", embedding, columns)
 
     def outputs(self, batch: BaseGraph, graph: BaseGraph, will_backpropagate: bool) -> Outputs:
         """Run the encoder and then every head."""
@@ -134,6 +172,16 @@ class Network(Member):
             by_member = run(batch.replace(**copies) if copies else batch)
         return by_member if will_backpropagate else list(map(_detached, by_member))
 
+    def store_of(self, structures: GraphedStructures, graphs: np.ndarray) -> GraphStore:
+        """Return a store of the structures' graphs, of which `graphs` have this model's inputs."""
+        packed, inputs = structures.packed, self.card.inputs
+        if inputs:
+            values = np.zeros((len(structures.graph_rows), len(inputs)))
+            materials = [structures.materials[row] for row in structures.graph_rows[graphs]]
+            values[graphs] = input_table(inputs, materials)
+            packed = packed | {"inputs": values}
+        return GraphStore(packed, Origin(self.card.graph, (), tuple(each.name for each in inputs)))
+
     def encoder_input(self, batch: BaseGraph) -> tuple[BaseGraph, BaseGraph]:
         """Return the checked batch, and the part of it that an encoder sees."""
         batch = checked_batch(batch, self.card.graph)
@@ -142,6 +190,7 @@ class Network(Member):
     def take_weights(self, source: "Network", heads: Mapping[int, int]) -> None:
         """Copy the encoders of `source`, and the heads that `heads` maps our indices to.
 
+        The layers of the further inputs come with the heads, which were trained behind them.
         Where `source` has fewer members, its encoders are used again, but its heads are not:
         members that were exact copies would never come to differ.
         """
@@ -151,6 +200,11 @@ class Network(Member):
             if index < source.card.members:
                 for ours, theirs in heads.items():
                     member.heads[ours].load_state_dict(origin.heads[theirs].state_dict())
+            if heads and member.conditioner and origin.conditioner:
+                assert member.input_columns and origin.input_columns
+                places = {x: place for place, x in enumerate(origin.input_columns.meanings)}
+                columns = [places.get(meaning) for meaning in member.input_columns.meanings]
+                member.conditioner.take_weights(origin.conditioner, columns)
 
     def first_member(self) -> "Network":
         """Return a copy with one member and no intervals, to tell what the others add."""

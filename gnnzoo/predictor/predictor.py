@@ -1,14 +1,15 @@
 """A trained model as its user holds it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gnnzoo.data.graphed import GraphedStructures, make_graphs
+from gnnzoo.data.inputs import given_values, with_values
 from gnnzoo.data.pairs import with_pairs
 from gnnzoo.errors import GnnzooError, StructureError, prefixed
 from gnnzoo.files import WriteGuard
@@ -36,6 +37,12 @@ if TYPE_CHECKING:
     from gnnzoo.predictor.calculator import PotentialCalculator
 
 CHUNK = 256  # structures whose graphs are held at once
+Inputs = Mapping[str, Any] | None  # the values of further inputs, by name
+
+
+class _Row(NamedTuple):
+    name: str  # for messages
+    material: Material
 
 
 class Predictor(Network):
@@ -46,12 +53,17 @@ class Predictor(Network):
         encoder: The network that turns a graph into features.
     """
 
-    def predict(self, structures: Any, *, allow_unseen: bool = False) -> dict[str, Any]:
+    def predict(
+        self, structures: Any, *, inputs: Inputs = None, allow_unseen: bool = False
+    ) -> dict[str, Any]:
         """Predict every target.
 
         Args:
             structures: A pymatgen or ASE object or the path of a file, or a list of them. A model
                 of formulas also takes those, as text or as pymatgen's `Composition`.
+            inputs: The values of any further inputs by name, such as `{"T_K": 300}`. A list has a
+                value for each structure or, for a single structure, asks for a prediction at each
+                value. By default they come from each structure's own properties.
             allow_unseen: Also answer for a structure outside the model's domain, such as one with
                 an element that it was not trained on.
 
@@ -63,21 +75,22 @@ class Predictor(Network):
         Raises:
             GnnzooError: If a structure cannot be used, or is outside the model's domain.
         """
-        predictions = list(self._predictions(structures, allow_unseen))
+        predictions, single = self._predicted(structures, inputs, allow_unseen)
         return {
             target.name: _as_result(
-                target, [target.kind.value(p.values[target.name]) for p in predictions], structures
+                target, [target.kind.value(p.values[target.name]) for p in predictions], single
             )
             for target in self.card.outputs
         }
 
     def predict_interval(
-        self, structures: Any, *, allow_unseen: bool = False
+        self, structures: Any, *, inputs: Inputs = None, allow_unseen: bool = False
     ) -> dict[str, tuple[Any, Any]]:
         """Predict a 90% interval for every target that is no class.
 
         Args:
             structures: One structure or formula, or a list of them, as for `predict`.
+            inputs: The values of any further inputs, as for `predict`.
             allow_unseen: Also answer for a structure outside the model's domain, such as one with
                 an element that it was not trained on.
 
@@ -92,11 +105,11 @@ class Predictor(Network):
                 "this model has no intervals: they are for numbers, and are calibrated on the "
                 f"validation rows of a run, of which there must be {FEWEST_ROWS}"
             )
-        predictions = list(self._predictions(structures, allow_unseen))
+        predictions, single = self._predicted(structures, inputs, allow_unseen)
 
         def end(target: Target, which: int) -> Any:
             ends = [target.kind.value(p.bounds[target.name][which]) for p in predictions]
-            return _as_result(target, ends, structures)
+            return _as_result(target, ends, single)
 
         return {
             target.name: (end(target, 0), end(target, 1))
@@ -105,12 +118,13 @@ class Predictor(Network):
         }
 
     def predict_proba(
-        self, structures: Any, *, allow_unseen: bool = False
+        self, structures: Any, *, inputs: Inputs = None, allow_unseen: bool = False
     ) -> dict[str, dict[str, Any]]:
         """Predict the probability of each class.
 
         Args:
             structures: One structure or formula, or a list of them, as for `predict`.
+            inputs: The values of any further inputs, as for `predict`.
             allow_unseen: Also answer for a structure outside the model's domain, such as one with
                 an element that it was not trained on.
 
@@ -118,11 +132,11 @@ class Predictor(Network):
             By the name of each target of classes, and then of each class, its probability in the
             form that `predict` gives.
         """
-        predictions = list(self._predictions(structures, allow_unseen))
+        predictions, single = self._predicted(structures, inputs, allow_unseen)
         return {
             target.name: {
                 name: _as_result(
-                    target, [p.values[target.name][..., index] for p in predictions], structures
+                    target, [p.values[target.name][..., index] for p in predictions], single
                 )
                 for index, name in enumerate(target.kind.class_names)
             }
@@ -130,19 +144,23 @@ class Predictor(Network):
             if target.kind.is_categorical
         }
 
-    def embed(self, structures: Any, *, allow_unseen: bool = False) -> np.ndarray:
+    def embed(
+        self, structures: Any, *, inputs: Inputs = None, allow_unseen: bool = False
+    ) -> np.ndarray:
         """Compute the learned vector of a structure, from which its properties are predicted.
 
         Args:
             structures: One structure or formula, or a list of them, as for `predict`.
+            inputs: The values of any further inputs, as for `predict`.
             allow_unseen: Also answer for a structure outside the model's domain, such as one with
                 an element that it was not trained on.
 
         Returns:
             An array [width], or [structures, width] for a list.
         """
-        vectors = np.array([p.embedding for p in self._predictions(structures, allow_unseen)])
-        return vectors[0] if is_single(structures) else vectors
+        predictions, single = self._predicted(structures, inputs, allow_unseen)
+        vectors = np.array([prediction.embedding for prediction in predictions])
+        return vectors[0] if single else vectors
 
     def pairs(self, molecule: Any) -> list[tuple[int, int, str]]:
         """List the pairs of atoms that `predict` gives values for, in the same order.
@@ -191,30 +209,55 @@ class Predictor(Network):
             )
         write_model_file(Path(path), card, weights)
 
-    def _predictions(self, structures: Any, allow_unseen: bool) -> Iterator[Prediction]:
-        numbered = enumerate([structures] if is_single(structures) else structures)
-        while chunk := list(islice(numbered, CHUNK)):
-            materials = [self._material(*item) for item in chunk]
+    def _predicted(
+        self, structures: Any, inputs: Inputs, allow_unseen: bool
+    ) -> tuple[list[Prediction], bool]:
+        """Return a prediction for each row, and whether the caller asked for a single one."""
+        single = is_single(structures)
+        given = given_values(inputs, self.card.inputs)
+        lists = {name: list(values) for name, values in given.items() if np.ndim(values)}
+        rows: Iterable[_Row] = (
+            _Row(_name(index, structure), with_values(self._material(index, structure), given))
+            for index, structure in enumerate([structures] if single else structures)
+        )
+        if lists:
+            rows = list(rows) * (max(map(len, lists.values())) if single else 1)
+            for name, values in lists.items():
+                if len(values) != len(rows):
+                    raise GnnzooError(f"{name} has {len(values)} values for {len(rows)} rows")
+            rows = [
+                row._replace(material=with_values(row.material, dict(zip(lists, x, strict=True))))
+                for row, *x in zip(rows, *lists.values(), strict=True)
+            ]
+        return list(self._predictions(iter(rows), allow_unseen)), single and not lists
+
+    def _predictions(self, rows: Iterator[_Row], allow_unseen: bool) -> Iterator[Prediction]:
+        while chunk := list(islice(rows, CHUNK)):
+            materials = [row.material for row in chunk]
+            for row in chunk:
+                if reason := self.card.why_unusable(row.material):
+                    raise StructureError(f"{row.name}: {reason}", row.material.formula)
             try:
                 graphed = self._graphs(materials)
             except StructureError:
-                for item, material in zip(chunk, materials, strict=True):
-                    with prefixed(_name(*item)):
-                        self._graphs([material])
+                for row in chunk:
+                    with prefixed(row.name):
+                        self._graphs([row.material])
                 raise
             reasons = [] if allow_unseen else self.card.why_unseen(graphed)
-            for item, material, reason in zip(chunk, materials, reasons, strict=False):
+            for row, reason in zip(chunk, reasons, strict=False):
                 if reason:
-                    message = f"{_name(*item)}: {reason}; allow_unseen=True predicts anyway"
-                    raise UnseenError(message, material.formula)
+                    message = f"{row.name}: {reason}; allow_unseen=True predicts anyway"
+                    raise UnseenError(message, row.material.formula)
             check_memory(self, graphed, np.arange(len(graphed.graph_rows)))
-            for item, prediction in zip(chunk, infer(self, graphed), strict=True):
+            for row, prediction in zip(chunk, infer(self, graphed), strict=True):
                 if not prediction.finite:
-                    raise StructureError(f"{_name(*item)}: {NOT_FINITE}")
+                    raise StructureError(f"{row.name}: {NOT_FINITE}")
                 yield prediction
 
     def _graphs(self, materials: list[Material]) -> GraphedStructures:
-        return make_graphs(materials, self.card.graph, self.card.pair_types)
+        card = self.card
+        return make_graphs(materials, card.graph, card.pair_types, share=bool(card.inputs))
 
     def _material(self, index: int, structure: Any) -> Material:
         if isinstance(structure, str | os.PathLike):
@@ -264,9 +307,9 @@ def read_card(path: str | os.PathLike[str]) -> Card:
         return read_model_file(file)[0]
 
 
-def _as_result(target: Target, values: list[np.ndarray], structures: Any) -> Any:
+def _as_result(target: Target, values: list[np.ndarray], single: bool) -> Any:
     """Return each structure's `values` in the form that `Predictor.predict` describes."""
-    if is_single(structures):
+    if single:
         return values[0] if values[0].ndim else values[0].item()
     return values if target.kind.level.has_many else np.array(values)
 

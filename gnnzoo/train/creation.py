@@ -1,11 +1,13 @@
 """A new model, with its scaling and domain taken from the training rows alone."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from gnnzoo.data.dataset import StructureDataset, check_is_dataset
+from gnnzoo.data.inputs import FurtherInput
 from gnnzoo.data.splits.learned import remember
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
@@ -13,6 +15,7 @@ from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.domain import Domain, fraction_limits
 from gnnzoo.predictor.inference import infer
 from gnnzoo.predictor.predictor import Predictor
+from gnnzoo.progress import log
 from gnnzoo.structures.material import Material
 from gnnzoo.targets.record import Scaling
 from gnnzoo.targets.target import Target, with_learned_types
@@ -40,6 +43,10 @@ def create(
     if not train_set.targets:
         raise GnnzooError("the training set has no labels")
     kept = [inherited_head(t, parent, train_set) if parent else None for t in train_set.targets]
+    inputs = _fit_inputs(train_set, parent.card.inputs if parent else ())
+    if parent and any(kept) and (lost := _lost_inputs(parent.card.inputs, inputs)):
+        log.info("The parent's heads need the input %s as it had it, so all heads are new", lost[0])
+        kept = [None] * len(kept)
     fresh = _fit_scalings(train_set)
     scalings = [head.scaling if head else new for head, new in zip(kept, fresh, strict=True)]
     fields = {
@@ -49,6 +56,7 @@ def create(
         "readout": config.readout,
         "targets": with_learned_types(train_set.targets, scalings),
         "scalings": scalings,
+        "inputs": inputs,
         "members": config.train.members or 1,
         **covered_by(train_set),
         "seed": config.train.seed,
@@ -82,6 +90,24 @@ def covered_by(train_set: StructureDataset) -> dict[str, Any]:
         "elements": elements,
         "domain": Domain.fit(structures, rows, train_set.graph.differentiable, names),
     }
+
+
+def _fit_inputs(
+    train_set: StructureDataset, of_parent: Sequence[FurtherInput]
+) -> list[FurtherInput]:
+    """Return the further inputs with the ranges and categories of the training rows."""
+    materials, old = _materials(train_set), {_identity(each): each for each in of_parent}
+    return [each.fitted_to(materials, old.get(_identity(each))) for each in train_set.inputs]
+
+
+def _lost_inputs(of_parent: Sequence[FurtherInput], inputs: Sequence[FurtherInput]) -> list[str]:
+    """Return the names of the parent's inputs that the new model lacks, or reads differently."""
+    scales = {_identity(each): each.scale for each in inputs}
+    return [each.name for each in of_parent if scales.get(_identity(each)) != each.scale]
+
+
+def _identity(further: FurtherInput) -> tuple[str, ...]:
+    return further.name.casefold(), further.kind, further.unit
 
 
 def _fit_scalings(train_set: StructureDataset) -> list[Scaling]:

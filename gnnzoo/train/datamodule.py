@@ -12,6 +12,7 @@ from torch_geometric.data import Batch
 
 from gnnzoo.data.dataset import StructureDataset, check_is_dataset
 from gnnzoo.data.graph import Graph, as_batch
+from gnnzoo.data.inputs import can_share_graphs
 from gnnzoo.data.store import GraphStore
 from gnnzoo.errors import GnnzooError
 from gnnzoo.progress import log
@@ -39,12 +40,36 @@ class Batches:
         yield from self.collate(self.plan())
 
 
+class _Groups:
+    """The graphs of a dataset, grouped by their stored graph with `share`, and else each alone."""
+
+    def __init__(self, dataset: StructureDataset, share: bool) -> None:
+        self._count, self._members = len(dataset), []
+        if share:
+            stored = dataset.store.stored[dataset.graph_indices]
+            order = np.argsort(stored, kind="stable")
+            self._members = np.split(order, np.flatnonzero(np.diff(stored[order])) + 1)
+
+    def __len__(self) -> int:
+        return len(self._members) or self._count
+
+    def positions(self, groups: np.ndarray) -> np.ndarray:
+        """Return the positions in the dataset of the graphs in these groups."""
+        if not self._members:
+            return groups
+        # Sorted, so that the rows are in the order in which their batch holds the graphs.
+        return np.concatenate([self._members[group] for group in np.sort(groups)])
+
+
 class GraphDataModule(LightningDataModule):
     """A Lightning DataModule whose loaders yield PyG `Batch` objects on the training device.
 
     It slices each batch out of one set of tensors, which is much faster than PyG's loader. For a
     dataset with a transform it joins the graphs one by one, as PyG's loader does. Graphs that
     would take over a quarter of a GPU's free memory stay on the host, and are sent as needed.
+
+    Rows that differ only in a further input come in one batch, which holds their graph once. Its
+    `y` and `inputs` have an entry for each row, and `row_graph` says which graph that belongs to.
 
     Args:
         train: The graphs to learn from, in a new order in each epoch.
@@ -74,7 +99,9 @@ class GraphDataModule(LightningDataModule):
 
     def train_dataloader(self) -> Batches:
         """Return the loader of this device's share of each training batch."""
-        size = len(self.train_set)
+        share = _can_share(self.train_set) and not self.unrelaxed
+        groups = _Groups(self.train_set, share)
+        size = len(groups)
         rank, world = (
             (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
         )
@@ -86,7 +113,9 @@ class GraphDataModule(LightningDataModule):
         def plan() -> list[np.ndarray]:
             # The order follows from the epoch alone, so a resumed run sees the same batches.
             shuffled = np.random.default_rng([self.seed, self._epoch]).permutation(size)
-            return [batch[rank::world] for batch in np.array_split(shuffled, count)]
+            return [
+                groups.positions(batch[rank::world]) for batch in np.array_split(shuffled, count)
+            ]
 
         collate = self._distort(rank) if self.unrelaxed else self._collate(self.train_set)
         return Batches(collate, count, plan)
@@ -109,14 +138,17 @@ class GraphDataModule(LightningDataModule):
         """Return an unshuffled loader. Each device gets all rows, as shards would repeat some."""
         if not dataset:
             return []
-        count = math.ceil(len(dataset) / EVALUATION_BATCH)
-        batches = np.array_split(np.arange(len(dataset)), count)
+        groups = _Groups(dataset, _can_share(dataset))
+        count = math.ceil(len(groups) / EVALUATION_BATCH)
+        batches = list(map(groups.positions, np.array_split(np.arange(len(groups)), count)))
         return Batches(self._collate(dataset), count, lambda: batches)
 
     def _collate(self, dataset: StructureDataset) -> Collate:
         def sliced(plan: list[np.ndarray]) -> Iterator[Graph]:
-            graphs = dataset.graph_indices
-            return map(as_batch, self._store(dataset).batches([graphs[part] for part in plan]))
+            graphs, store = dataset.graph_indices, self._store(dataset)
+            return map(
+                as_batch, store.batches([graphs[part] for part in plan], _can_share(dataset))
+            )
 
         def one_by_one(plan: list[np.ndarray]) -> Iterator[Graph]:
             for part in plan:
@@ -152,6 +184,12 @@ class GraphDataModule(LightningDataModule):
         if key not in self._stores or self._stores[key].device != device:
             self._stores[key] = _store_for(dataset.store, device)
         return self._stores[key]
+
+
+def _can_share(dataset: StructureDataset) -> bool:
+    """Return whether a batch of the dataset can hold equal graphs once."""
+    has_equal_graphs = dataset.structures.distinct is not None
+    return has_equal_graphs and dataset.is_packed and can_share_graphs(dataset.targets)
 
 
 def _store_for(store: GraphStore, device: torch.device) -> GraphStore:

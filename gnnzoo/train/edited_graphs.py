@@ -38,6 +38,8 @@ def check_edits(dataset: StructureDataset, encoder: Encoder) -> None:
                     "Give StructureDataset the labels that you want predicted; gnnzoo standardises "
                     "them itself, and gnnzoo.Target(log=True) learns their logarithm"
                 )
+            if _differs(built.get("inputs"), edited.get("inputs")):
+                changed.add("inputs")
             changed |= {k for k, x in built.for_encoder().items() if _differs(x, edited.get(k))}
             if position % (len(dataset) // PROBED_GRAPHS + 1) == 0:
                 _refuse_added_inputs(encoder, built, edited)

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from gnnzoo.data.graphed import make_graphs
+from gnnzoo.data.inputs import values_for_all
 from gnnzoo.data.labelled import LabelledData
+from gnnzoo.data.sources.inputs import match_inputs
 from gnnzoo.data.sources.reading import DataOptions, read_source
 from gnnzoo.data.splits.learned import seen_labels
 from gnnzoo.data.targets import TargetRequest, column_names, match_targets
@@ -31,6 +33,7 @@ def evaluate(
     data: Any,
     targets: str | Sequence[str] | None = None,
     *,
+    inputs: Mapping[str, Any] | None = None,
     structures: str | os.PathLike[str] | None = None,
     id_column: str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -45,6 +48,8 @@ def evaluate(
         data: Structures with labels, in any form that `gnnzoo.fit` takes.
         targets: The columns of labels. By default they are those named like the model's targets.
             Under other names, give one for each of its targets, in their order.
+        inputs: A value for all rows, by the name of an input that the model takes, such as
+            `{"T_K": 300}`. By default each row's comes from the data.
         structures: The folder or file of the structures that a table names. By default they are
             sought beside the table.
         id_column: The column that names each row's structure. By default it is found.
@@ -62,7 +67,9 @@ def evaluate(
     names, own_names = column_names(targets), [target.name for target in card.outputs]
     asked = TargetRequest(names, _label_settings(settings or {}, [*own_names, *names]))
     options = DataOptions(structures, id_column, skip_invalid, workers, card.graph.composition)
-    source = read_source(data, options, names or own_names)
+    given = values_for_all(inputs, card.inputs)
+    source = read_source(data, options, [*(names or own_names), *(x.name for x in card.inputs)])
+    source = match_inputs(source, card.inputs, given)
     source, columns = match_targets(source, asked, card.outputs, card.data.get("keys", {}))
 
     def check_types(material: Material) -> None:
@@ -70,14 +77,24 @@ def evaluate(
             raise StructureError(f"the model does not know the type {min(foreign)}")
 
     labelled, _ = usable_rows(
-        source, columns, [card.graph], skip_invalid=skip_invalid, checks=[check_types]
+        source,
+        columns,
+        [card.graph],
+        skip_invalid=skip_invalid,
+        checks=[check_types],
+        inputs=card.inputs,
     )
     # No dataset, since importing PyG would double the time for a small file.
     types = pair_types(list(labelled.labels))
-    graphed = make_graphs(labelled.materials, card.graph, types, cache=True, workers=workers)
-    inside = np.ones(len(labelled.ids), dtype=bool)
+    graphed = make_graphs(
+        labelled.materials, card.graph, types, True, workers, share=bool(card.inputs)
+    )
+    reasons = list(map(card.why_unusable, labelled.materials))
     if not allow_unseen:
-        inside = _inside_domain(card.why_unseen(graphed), labelled)
+        advice = f"; {option('allow_unseen')} scores it anyway"
+        pairs = zip(reasons, card.why_unseen(graphed), strict=True)
+        reasons = [unusable or (unseen and unseen + advice) for unusable, unseen in pairs]
+    inside = _inside_domain(reasons, labelled)
     predictions = infer(predictor, graphed)
     for row in np.flatnonzero(inside).tolist():
         if not predictions[row].finite:
@@ -104,7 +121,7 @@ def _inside_domain(reasons: Sequence[str], data: LabelledData) -> np.ndarray:
     if inside.all():
         return inside
     first = int(inside.argmin())
-    example = f"{data.ids[first]}: {reasons[first]}; {option('allow_unseen')} scores it anyway"
+    example = f"{data.ids[first]}: {reasons[first]}"
     if not inside.any():
         raise GnnzooError(f"{data.name}: every row is outside the model's domain. {example}")
     log.warning(

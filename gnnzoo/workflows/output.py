@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gnnzoo.data.sources.linking import FileLink
-from gnnzoo.data.stream import Input
+from gnnzoo.data.stream import Input, TableRow
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.formats.registry import is_structure_file
@@ -65,20 +65,21 @@ def as_data_frame(columns: Sequence[str], rows: Iterable[Row]) -> "pd.DataFrame"
 
 
 def with_index_of(inputs: Any, table: "pd.DataFrame") -> "pd.DataFrame":
-    """Return `table` with the index of `inputs`, if that is a Series with a cell for each row.
+    """Return `table` with the index of `inputs`, if that is pandas' and has as many rows.
 
     pandas aligns by index, so `frame["gap"] = table["band_gap"]` would otherwise mix up the rows of
     a frame that was shuffled or filtered.
     """
-    is_series = hasattr(inputs, "iloc")
-    return table.set_axis(inputs.index) if is_series and len(inputs) == len(table) else table
+    has_index = hasattr(inputs, "iloc")
+    return table.set_axis(inputs.index) if has_index and len(inputs) == len(table) else table
 
 
 def guards_for(
     outputs: Iterable[Path], inputs: Iterable[Input], overwrite: bool
 ) -> list[WriteGuard]:
     """Return a guard for each of many output files, which refuses any that is one of `inputs`."""
-    names = (x.path if isinstance(x, FileLink) else x for x in inputs if not isinstance(x, Entry))
+    links = (x.link if isinstance(x, TableRow) else x for x in inputs)
+    names = (x.path if isinstance(x, FileLink) else x for x in links if not isinstance(x, Entry))
     read = {os.path.realpath(without_index(str(name))) for name in names}
     # One guard for all would compare every output with every input.
     return [WriteGuard(overwrite, [x] if os.path.realpath(x) in read else []) for x in outputs]

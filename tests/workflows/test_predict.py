@@ -218,8 +218,10 @@ def test_a_data_frame_takes_one_structure_none_or_a_column_and_has_a_row_for_eac
     assert gnnzoo.predict_table(trained, []).shape == (0, 4)
     forces = gnnzoo.predict_table("silicon-potential", bulk("Si", cubic=True))
     assert forces["atom"].tolist() == list(range(8)) and forces["energy"].nunique() == 1
+    whole = gnnzoo.predict_table(trained, column.to_frame())
+    assert whole.equals(gnnzoo.predict_table(trained, column))
     with pytest.raises(gnnzoo.GnnzooError, match="DataFrame's column"):
-        gnnzoo.predict_table(trained, column.to_frame())
+        gnnzoo.load(trained).predict(column.to_frame())
 
 
 def test_a_mixed_site_lies_between_its_ends_in_any_site_order(cli, trained):

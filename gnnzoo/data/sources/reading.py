@@ -55,6 +55,7 @@ class Listing(NamedTuple):
 
     links: Sequence[Link]
     submission: champs.Submission | None = None  # if the table is one that Kaggle scores
+    table: Table | None = None  # if each link is one of its rows
 
 
 def read_source(
@@ -64,8 +65,8 @@ def read_source(
 
     The rows of a table without structures are its formulas.
 
-    `label_columns` are those that are known to hold labels. They never name structures, and where
-    a table lacks one, it is taken from the structures' own files.
+    `label_columns` are known to hold labels or further inputs. They never name structures, and
+    where a table lacks one, it is taken from the structures' own files.
     """
     options = options or DataOptions()
     id_column = options.id_column
@@ -90,15 +91,19 @@ def read_source(
     return _from_labelled_structures("structures", "the list", entries, id_column)
 
 
-def list_table(path: Path, options: DataOptions) -> Listing:
-    """Return the structures that a table's file names or holds, whatever its layout."""
+def list_table(path: Path, options: DataOptions, other_columns: Collection[str] = ()) -> Listing:
+    """Return the structures that a table's file names or holds, whatever its layout.
+
+    `other_columns` have other uses, and never name structures.
+    """
     table = read_table(path)
     if champs.is_atom_table(table):
         return Listing(champs.molecules_of(table))
     if champs.is_pair_table(table):
         source = _from_pairs("", table, path.parent, options)
         return Listing(source.entries, champs.Submission.of(source.pairs))
-    return Listing(_rows_of(table, path.parent, options)[1])
+    skip = [table.find(column) for column in other_columns if table.has(column)]
+    return Listing(_rows_of(table, path.parent, options, skip)[1], table=table)
 
 
 def _from_linked_table(
@@ -168,13 +173,15 @@ def _from_pairs(name: str, table: Table, home: Path | None, options: DataOptions
 def _read_in_parallel(links: list[Link], workers: int) -> list[Entry]:
     if all(isinstance(link, Entry) for link in links):
         return read_links(links)
-    chunks = [links[i : i + FILES_PER_CHUNK] for i in range(0, len(links), FILES_PER_CHUNK)]
+    once = list(dict.fromkeys(links))  # a file may stand in a row for each temperature
+    chunks = [once[i : i + FILES_PER_CHUNK] for i in range(0, len(once), FILES_PER_CHUNK)]
     entries = []
-    with progress_bar("Reading structures", len(links)) as advance:
+    with progress_bar("Reading structures", len(once)) as advance:
         for chunk in map_in_order(read_links, chunks, min(workers, len(chunks) // 4)):
             entries += chunk
             advance(len(chunk))
-    return entries
+    by_link = dict(zip(once, entries, strict=True))
+    return [by_link[link] for link in links]
 
 
 def _path_of(data: PathLike) -> Path:

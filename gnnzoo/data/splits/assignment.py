@@ -105,10 +105,14 @@ def _report_copies(
         noun, copies = "structures", structure_groups(data.materials, workers)
     counts = Counter(copies.tolist())
     sides: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    equal_rows: dict[tuple, list[str]] = defaultdict(list)  # by structure and further inputs
     for name, rows in split._asdict().items():
         for row in rows:
             if counts[copies[row]] > 1:
                 sides[copies[row]][name].append(data.ids[row])
+                values = (each.value_of(data.materials[row]) for each in data.inputs)
+                equal_rows[copies[row], *values].append(data.ids[row])
+    duplicates = [ids for ids in equal_rows.values() if len(ids) > 1]
     leaked = [dict(ids) for ids in sides.values() if len(ids) > 1]
     if leaked:
         example = " and ".join(f"{ids[0]} ({name})" for name, ids in leaked[0].items())
@@ -116,9 +120,11 @@ def _report_copies(
             "%d %s occur on both sides of the split, which flatters the scores: the first "
             "is %s. metrics.json lists them all", len(leaked), noun, example,
         )  # fmt: skip
-    elif sides:
-        log.info("%d %s have duplicate rows; the split keeps each on one side", len(sides), noun)
-    return [[key for ids in found.values() for key in ids] for found in sides.values()], leaked
+    elif duplicates:
+        log.info(
+            "%d %s have duplicate rows; the split keeps each on one side", len(duplicates), noun
+        )
+    return duplicates, leaked
 
 
 def _report_learned(

@@ -48,6 +48,12 @@ def fingerprints(
     """Return the fingerprint of each material, or of each one's formula if any is only that."""
     if any(material.is_formula for material in materials):
         return formula_fingerprints(materials)
+    # The rows of a crystal at several temperatures share its arrays.
+    numbers: dict[tuple[int, int], int] = {}
+    which = [numbers.setdefault((id(m.sites), id(m.occupancies)), len(numbers)) for m in materials]
+    if len(numbers) < len(materials):
+        distinct = [materials[row] for row in np.unique(which, return_index=True)[1]]
+        return fingerprints(distinct, workers, cache).select(np.array(which))
     chunks = partial(_fingerprint_chunks, materials, workers)
     if cache:
         key = hashlib.sha256(b"fingerprints")

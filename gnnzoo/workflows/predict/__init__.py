@@ -1,6 +1,6 @@
 """`gnnzoo predict`: structures in, and a table with a row for each out, as CSV or a DataFrame."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gnnzoo.data.entries import entry_of_formula
@@ -34,6 +34,7 @@ def predict(
     out: PathLike | None = None,
     *,
     formulas: str | Sequence[str] = (),
+    further_inputs: Mapping[str, Any] | None = None,
     structures: PathLike | None = None,
     id_column: str | None = None,
     allow_unseen: bool = False,
@@ -53,6 +54,8 @@ def predict(
             model of formulas also takes those, as text or as pymatgen's `Composition`.
         out: The CSV file. The default is standard output.
         formulas: Formulas to predict after `inputs`. They are never taken for the names of files.
+        further_inputs: A value for all rows, by the name of an input that a model takes, such as
+            `{"T_K": 300}`. By default each row's comes from its table or its structure.
         structures: The folder or file that a table's rows name.
         id_column: The column of a table that names each row's structure.
         allow_unseen: Also give a number for a structure outside a model's domain.
@@ -70,10 +73,10 @@ def predict(
     models, inputs = as_list(models), as_list(inputs)
     guard = WriteGuard(overwrite, [*inputs, *models, structures, relax_with])
     output = CsvOutput(out, "predict", guard)
-    predictor = RowPredictor(models, device, allow_unseen, embeddings)
+    predictor = RowPredictor(models, device, allow_unseen, embeddings, further_inputs)
     typed = [entry_of_formula(text, text) for text in as_list(formulas)]
     items, submission = list_inputs(
-        [*inputs, *typed], structures, id_column, predictor.reads_formulas
+        [*inputs, *typed], structures, id_column, predictor.reads_formulas, predictor.input_kinds
     )
     columns: Sequence[str] = predictor.columns
     rows: Iterable[Row] = predicted_rows(
@@ -96,6 +99,7 @@ def predict_table(
     models: Models,
     inputs: Any,
     *,
+    further_inputs: Mapping[str, Any] | None = None,
     structures: PathLike | None = None,
     id_column: str | None = None,
     allow_unseen: bool = False,
@@ -109,9 +113,11 @@ def predict_table(
     Args:
         models: A model, its name or its path, or a list of them. Each adds its targets as
             columns, and those that share a target are averaged as an ensemble.
-        inputs: Files, folders, patterns, tables, or pymatgen or ASE objects; one, a list, or a
-            DataFrame's column. An object's `id` is its place in the list, or its index label. A
-            model of formulas also takes those, as text or as pymatgen's `Composition`.
+        inputs: Files, folders, patterns, tables, or pymatgen or ASE objects; one, a list, a
+            DataFrame or its column. An object's `id` is its place in the list, or its index label.
+            A model of formulas also takes those, as text or as pymatgen's `Composition`.
+        further_inputs: A value for all rows, by the name of an input that a model takes, such as
+            `{"T_K": 300}`. By default each row's comes from its table or its structure.
         structures: The folder or file that a table's rows name.
         id_column: The column of a table that names each row's structure.
         allow_unseen: Also give a number for a structure outside a model's domain.
@@ -122,11 +128,13 @@ def predict_table(
 
     Returns:
         The columns of `gnnzoo predict`, in the order of the inputs. A structure that fails has
-        NaN for its values, and the reason in `note`. For a DataFrame's column, the table has that
-        column's index, if there is one row for each of its cells.
+        NaN for its values, and the reason in `note`. For a DataFrame or its column, the table has
+        the same index, if it has as many rows.
     """
-    predictor = RowPredictor(as_list(models), device, allow_unseen, embeddings)
-    items, _ = list_inputs(inputs, structures, id_column, predictor.reads_formulas)
+    predictor = RowPredictor(as_list(models), device, allow_unseen, embeddings, further_inputs)
+    items, _ = list_inputs(
+        inputs, structures, id_column, predictor.reads_formulas, predictor.input_kinds
+    )
     table = as_data_frame(predictor.columns, predicted_rows(predictor, items, relax_with, jobs))
     return with_index_of(inputs, table)
 
@@ -141,7 +149,8 @@ def predicted_rows(
     """Return an iterator that predicts the rows. A potential that cannot be loaded raises now."""
     specs, pair_types, jobs = predictor.specs, predictor.pair_types, jobs or available_cores()
     if relax_with is None:
-        chunks = stream_graphs(inputs, specs, useful_workers(inputs, jobs), pair_types)
+        workers = useful_workers(inputs, jobs)
+        chunks = stream_graphs(inputs, specs, workers, pair_types, share=bool(predictor.inputs))
     else:
         # ASE's optimisers are slow to import, and most predictions need none.
         from gnnzoo.workflows.relax.pool import Relaxer

@@ -1,15 +1,17 @@
 """Run several models on a chunk of structures, and join their answers into one row for each."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gnnzoo.data.graphed import NEEDS_STRUCTURE, GraphedStructures
+from gnnzoo.data.inputs import values_for_all, with_values
 from gnnzoo.data.stream import Chunk, has_graph, reason_for
-from gnnzoo.errors import GnnzooError, option
+from gnnzoo.errors import GnnzooError, StructureError, option
 from gnnzoo.files import PathLike
 from gnnzoo.predictor.inference import NOT_FINITE, check_device, infer
 from gnnzoo.predictor.memory import check_memory
@@ -62,7 +64,10 @@ class Ensemble:
 
 
 class RowPredictor:
-    """Several models as one source of rows. `failures` counts the rows that lack a value."""
+    """Several models as one source of rows. `failures` counts the rows that lack a value.
+
+    `further_inputs` holds values for all rows, which take the place of the rows' own.
+    """
 
     def __init__(
         self,
@@ -70,6 +75,7 @@ class RowPredictor:
         device: str | None = None,
         allow_unseen: bool = False,
         embeddings: bool = False,
+        further_inputs: Mapping[str, Any] | None = None,
     ) -> None:
         if not models:
             raise GnnzooError("no model was given")
@@ -83,12 +89,16 @@ class RowPredictor:
         self.targets = [target for ensemble in self.ensembles for target in ensemble.targets]
         self.specs = {model.card.graph for model in self.models}  # each is built only once
         self.reads_formulas = any(spec.composition for spec in self.specs)
+        inputs = [each for model in self.models for each in model.card.inputs]
+        self.inputs = {each.name: each for each in inputs}
+        self.input_kinds = {each.name: each.kind for each in inputs}
+        self.given = values_for_all(further_inputs, inputs)
         self.pair_types = max(model.card.pair_types for model in self.models)
         width = self.models[0].embedding_width if embeddings else 0
         self.embedding_columns = [f"embedding_{index}" for index in range(width)]
         # Ensembles share the columns that say which atom or pair a row is.
         values = dict.fromkeys(name for ensemble in self.ensembles for name in ensemble.columns)
-        self.columns = ["id", "formula", *values, *self.embedding_columns, "note"]
+        self.columns = ["id", "formula", *self.inputs, *values, *self.embedding_columns, "note"]
         check_unique(self.columns)
 
     def rows(self, chunk: Chunk) -> Iterator[Row]:
@@ -106,7 +116,15 @@ class RowPredictor:
                 cells = self._cells(
                     next(structures) if is_paired else entry.material, next(answers)
                 )
+                cells |= self._input_cells(entry.material)
             yield {"id": entry.id, "formula": entry.formula, **cells}
+
+    def _input_cells(self, material: Material) -> Row:
+        cells: Row = {}
+        for name, each in self.inputs.items():
+            with suppress(StructureError):  # the note says why
+                cells[name] = each.value_of(with_values(material, self.given))
+        return cells
 
     def _answers(self, model: Predictor, chunk: Chunk) -> list[Answer]:
         """Return the model's answer for each entry of the chunk that has a material."""
@@ -120,14 +138,18 @@ class RowPredictor:
 
     def _graph_answers(self, model: Predictor, structures: GraphedStructures) -> list[Answer]:
         """Return the model's answer for each of the structures."""
+        materials = [with_values(material, self.given) for material in structures.materials]
+        structures = replace(structures, materials=materials)
         unseen = model.card.why_unseen(structures)
-        wanted = [row for row, reason in enumerate(unseen) if self.allow_unseen or not reason]
+        unusable = list(map(model.card.why_unusable, materials))
+        allowed = [row for row, reason in enumerate(unseen) if self.allow_unseen or not reason]
+        wanted = [row for row in allowed if not unusable[row]]
         found = dict(zip(wanted, infer_rows(model, structures, wanted), strict=True))
         advice = f"{option('allow_unseen')} predicts anyway"
         return [
             Answer(found[row].prediction, found[row].note or reason)
             if row in found
-            else Answer(None, f"{reason}; {advice}")
+            else Answer(None, unusable[row] or f"{reason}; {advice}")
             for row, reason in enumerate(unseen)
         ]
 
@@ -190,6 +212,13 @@ def _ensembles(models: Sequence[Predictor]) -> list[Ensemble]:
                     f"targets, not {first.kind.identity} and {target.kind.identity}"
                 )
             members[target.name].append(index)
+    for name, indices in members.items():
+        needs = {tuple(sorted(each.name for each in models[i].card.inputs)) for i in indices}
+        if len(needs) > 1:
+            listed = " and ".join(str(list(names)) for names in sorted(needs))
+            raise GnnzooError(
+                f"the models of {name} would be averaged, but they take different inputs: {listed}"
+            )
     levels = {target.kind.level.name for target in targets.values() if target.kind.level.has_many}
     if len(levels) > 1 or len({model.card.pair_types for model in models} - {()}) > 1:
         raise GnnzooError(
