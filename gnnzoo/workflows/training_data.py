@@ -21,6 +21,7 @@ from gnnzoo.matbench.tasks import TASKS, Task
 from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.progress import log
+from gnnzoo.structures.material import are_formulas
 from gnnzoo.tables.source import Source
 from gnnzoo.targets.kind import Purpose
 from gnnzoo.targets.target import Target, TargetConfig, graph_settings
@@ -45,11 +46,14 @@ class _FixedSettings:
     same_targets: bool
     targets: dict[str, TargetConfig]  # by column
     graph: Mapping[str, Any]  # what the targets need of it
+    formulas: bool  # whether the rows have no structures
 
     def config_at(self, point: Point) -> RunConfig:
         """Return the config at a point, without building its encoder."""
         settings = {**self.settings, **point, **flatten({"graph": self.graph})}
-        config = resolve_config(self.model, settings, self.parent, self.purpose, self.same_targets)
+        config = resolve_config(
+            self.model, settings, self.parent, self.purpose, self.same_targets, self.formulas
+        )
         targets, columns = dict(self.targets), {name.casefold(): name for name in self.targets}
         for name, swept in data_settings(point).targets.items():
             if (column := columns.get(name.casefold())) is None:
@@ -136,7 +140,14 @@ def read_training_data(
 
     graph = graph_settings(chosen.targets.values())
     fixed = _FixedSettings(
-        model, settings, card, chosen.purpose, chosen.same_as_parent, chosen.settings, graph
+        model,
+        settings,
+        card,
+        chosen.purpose,
+        chosen.same_as_parent,
+        chosen.settings,
+        graph,
+        are_formulas(source.entries),
     )
     configs = [fixed.config_at(first)]
     check_encoder(configs[0], chosen.purpose)

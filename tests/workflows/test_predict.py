@@ -141,11 +141,11 @@ def test_any_failure_of_one_structure_costs_one_row(cli, trained, monkeypatch, s
     write("five.xyz", salts(5))
     expected, works = cli("predict", trained, "five.xyz").rows, resolve_name(stage)
 
-    def fails_on_potassium(first, second, third):
+    def fails_on_potassium(first, second, third, **options):
         materials = first if isinstance(first, list) else [second.materials[i] for i in third]
         if any(19 in material.sites.numbers for material in materials):
             raise MemoryError
-        return works(first, second, third)
+        return works(first, second, third, **options)
 
     monkeypatch.setattr(stage, fails_on_potassium)
     rows = cli("predict", trained, "five.xyz").rows
@@ -175,7 +175,7 @@ def test_a_model_of_other_targets_adds_its_columns_from_the_same_graphs(cli, mon
     names = ["formation-energy", "band-gap", "is-metal"]
     alone = [cli("predict", name, "two.xyz").rows for name in names]
     built, build = [], stream.make_graphs
-    monkeypatch.setattr(stream, "make_graphs", lambda *args: built.append(args) or build(*args))
+    monkeypatch.setattr(stream, "make_graphs", lambda *a, **k: built.append(a) or build(*a, **k))
     result = cli("predict", names[0], "two.xyz", "--with", names[1], "--with", names[2])
     assert result.rows == [a | b | c for a, b, c in zip(*alone, strict=True)]
     assert (result.status, len(built)) == (0, 1)
