@@ -12,8 +12,8 @@ from gnnzoo.predictor.card import library_versions
 from gnnzoo.runs.records import Metrics
 from gnnzoo.targets.scores import Prediction
 from gnnzoo.targets.target import Target
+from gnnzoo.train.devices import Devices
 from gnnzoo.train.recorder import EpochHook
-from gnnzoo.train.trainer import Devices
 
 
 @dataclass(frozen=True)

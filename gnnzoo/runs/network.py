@@ -26,10 +26,11 @@ from gnnzoo.targets.scores import Prediction
 from gnnzoo.train.calibration import calibrate
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.creation import create
+from gnnzoo.train.devices import Devices
 from gnnzoo.train.loggers import check_logger
 from gnnzoo.train.member_threads import member_threads
 from gnnzoo.train.recorder import EpochHook
-from gnnzoo.train.trainer import Devices, train_model
+from gnnzoo.train.trainer import train_model
 
 
 class NetworkLearner(Learner):

@@ -14,8 +14,8 @@ from gnnzoo.runs.learner import ModelFacts
 from gnnzoo.runs.network import NetworkLearner
 from gnnzoo.targets.scores import Prediction
 from gnnzoo.targets.target import Target
+from gnnzoo.train.devices import Devices
 from gnnzoo.train.recorder import EpochHook
-from gnnzoo.train.trainer import Devices
 from gnnzoo.train.trees import grow
 from gnnzoo.train.trees.config import TreesConfig
 

@@ -130,7 +130,7 @@ def test_train_and_bench_each_end_with_a_report(reports):
         assert "Learning curves" in Path(folder, "report.html").read_text()
 
 
-def test_lightnings_loggers_get_each_epoch():
+def test_lightnings_loggers_get_each_epoch(monkeypatch):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     fit("plain"), fit("board", train_logger="tensorboard"), fit("none", train_logger=None)
@@ -140,6 +140,7 @@ def test_lightnings_loggers_get_each_epoch():
     events = EventAccumulator("board/logs/version_0").Reload().Scalars("val_mae/y")
     assert [event.value for event in events] == pytest.approx(expected)
     assert not Path("none", "logs").exists()
+    monkeypatch.setitem(sys.modules, "comet_ml", None)  # as if it were not installed
     with pytest.raises(gnnzoo.GnnzooError, match="pip install comet-ml"):
         fit("missing", train_logger="comet")
 

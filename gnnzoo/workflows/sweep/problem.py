@@ -21,7 +21,7 @@ from gnnzoo.progress import log
 from gnnzoo.runs.parent import Parent
 from gnnzoo.targets.target import Target, outputs_of
 from gnnzoo.train.config import RunConfig
-from gnnzoo.train.trainer import Devices
+from gnnzoo.train.devices import Devices
 from gnnzoo.workflows.benchmark import protocol
 from gnnzoo.workflows.fit import assign_rows
 from gnnzoo.workflows.sweep.criterion import Criterion
