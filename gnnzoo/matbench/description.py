@@ -6,7 +6,7 @@ from typing import Any
 
 from gnnzoo.matbench.script import run_settings
 from gnnzoo.matbench.tasks import Task
-from gnnzoo.models.registry import BUILT_IN, FOREST, get_architecture
+from gnnzoo.models.registry import BUILT_IN, FOREST, TREES, get_architecture
 from gnnzoo.runs.forest import ForestConfig
 from gnnzoo.runs.records import Summary
 from gnnzoo.train.config_files import format_assignments
@@ -28,8 +28,24 @@ HOW_CHOSEN = {
         "the training rows of fold 0 (and, for phonons, fold 1) of the six smaller structure tasks"
     )
     + " The test scores of an earlier, smaller version of the network were known at the time.",
+    TREES: (
+        "were fixed beforehand on other data: the Materials Project's PBE gaps, which overlap "
+        "mp_gap, and measured formation enthalpies. No row of the four formula tasks was used to "
+        "tune them. The design was guided by the published descriptions of leading entries, and by "
+        "an earlier prototype's five-fold test scores on those four tasks."
+    ),
     **dict.fromkeys(("cgcnn", "graphconv", "schnet"), _ON_VALIDATION_ROWS.format("training folds")),
     **dict.fromkeys(("alignn", "cogn", FOREST, "megnet"), "are untuned."),
+}
+
+_DESCRIPTIONS = {  # of the models that are not networks
+    FOREST: "A random forest on matminer's descriptors.",
+    TREES: (
+        "Extra trees and boosted trees on descriptors of the formula, and of any structure: "
+        "matminer's Magpie statistics, fractions, orbital, ionic and alloy terms, charge balances "
+        "and electron counts. Where the data hold few elements, extra trees on the fractions alone "
+        "join them. The blend's weights come from a cross-validation inside each training fold."
+    ),
 }
 
 
@@ -42,9 +58,9 @@ def algorithm_text(summaries: Mapping[Task, Summary]) -> str:
     """Return a few sentences on which model ran which tasks, for `algorithm_long`."""
     sentences = []
     for model, tasks in _tasks_by_model(summaries).items():
-        sentences.append(f"gnnzoo's {model}, on {_names(tasks)}.")
-        if model == FOREST:
-            sentences.append("It is a random forest on matminer's descriptors.")
+        sentences.append(f"gnnzoo's model {model} ran {_names(tasks)}.")
+        if model in _DESCRIPTIONS:
+            sentences.append(_DESCRIPTIONS[model])
         elif model in BUILT_IN:
             sentences.append((get_architecture(model).__doc__ or "").partition("\n")[0])
     return " ".join([*sentences, "Each fold's parameters hold the whole config."])
@@ -88,7 +104,9 @@ def _changed_settings(task: Task, summary: Summary) -> dict[str, Any]:
     config = (
         ForestConfig.from_settings(no_validation)
         if model == FOREST
-        else resolve_config(model, no_validation | {"split.test": 0})
+        else resolve_config(
+            model, no_validation | {"split.test": 0}, formulas=not task.has_structures
+        )
     )
     defaults = run_settings(model, config.sized_for(summary.rows).model_dump(mode="json"))
     used = run_settings(model, summary.config)

@@ -17,8 +17,8 @@ SCRIPT_FILE = "reproduce.py"
 _MACHINE_KEYS = ("train.accelerator", "train.devices", "train.nodes", "train.logger")
 _SCRIPT = Template('''"""Train and score this Matbench entry again: python reproduce.py [TASK]...
 
-Install the requirements in info.json first. The scores are the same on the same hardware, and
-elsewhere differ as much as those of another seed do. The same command resumes.
+Install the requirements in info.json first. The scores are the same on the same CPU. Elsewhere
+they may differ as much as those of another seed do. The same command resumes.
 """
 
 import argparse

@@ -138,7 +138,6 @@ TASKS = {
         ),
     )
 }
-COMPOSITION_TASKS = tuple(name for name, task in TASKS.items() if not task.has_structures)
 
 
 def get_task(name: str) -> Task:

@@ -14,8 +14,11 @@ import gnnzoo
 from gnnzoo.matbench.scores import cv_fold_scores, submitted_scores
 from gnnzoo.matbench.tasks import TASKS
 from gnnzoo.report.folders import read_run
+from gnnzoo.workflows.benchmark import protocol
 from tests.report.made_up import edit_json
 from tests.samples import TINY, TINY_ARGUMENTS, read_csv, write_task
+
+SMALL_TREES = {"model.trees": 5, "model.rounds": 3}
 
 
 @pytest.fixture
@@ -121,6 +124,35 @@ def test_the_script_reproduces_the_submission(small_tasks, monkeypatch, model, s
     reproduce(monkeypatch)
     assert read_results("reproduced")["tasks"] == read_results()["tasks"]
     assert "train.seed=7" in read_info()["notes"]
+
+
+def test_bench_alone_makes_one_submission_of_all_tasks(small_tasks, cli, monkeypatch):
+    small_network = {"model.width": 8, "model.depth": 1, "train.epochs": 1, "train.members": 1}
+    assignments = [f"--set={key}={value}" for key, value in small_network.items()]
+    # The default trees take none of these settings, so they are made small in another way.
+    monkeypatch.setattr(protocol, "_for_default_trees", lambda settings: SMALL_TREES)
+    assert cli("bench", "--data-dir=data", "--jobs=1", *assignments).status == 0
+    Path("runs/origami").rename("out")
+    results, info = read_results(), read_info()
+    assert list(results["tasks"]) == [task.full_name for task in TASKS.values()]
+    for task in TASKS.values():
+        cv_fold = results["tasks"][task.full_name]["results"]["fold_4"]
+        assert cv_fold["parameters"]["model"]["name"] == (
+            "origami" if task.has_structures else "trees"
+        )
+        assert ("rocauc" in cv_fold["scores"]) == bool(task.target.classes)
+    assert info["algorithm"] == "gnnzoo origami+trees" and "scikit-learn" in str(
+        info["requirements"]
+    )
+    assert "not inside each fold" in info["notes"] and "beforehand on other data" in info["notes"]
+    assert (
+        "steels, expt_gap, glass, expt_is_metal: run with model.trees=5, model.rounds=3 in"
+        in info["notes"]
+    )
+
+    reproduce(monkeypatch, "glass", "mp_gap")
+    again = read_results("reproduced")["tasks"]
+    assert len(again) == 2 and again.items() <= results["tasks"].items()
 
 
 def test_an_edited_script_is_kept_and_a_moved_one_is_recognised(small_tasks):

@@ -74,6 +74,14 @@ def test_a_model_of_structures_refuses_a_task_of_formulas():
     assert len(task_configs([], "cgcnn", {}, None, validate=False)) == 9
 
 
+def test_the_default_trees_take_only_the_seed_and_the_split_from_the_default_network():
+    shared = {"train.seed": 3, "split.validation": 0.1}
+    configs = task_configs([], None, shared | {"train.epochs": 7, "model.depth": 2}, None, False)
+    network, trees = configs[TASKS["phonons"]], configs[TASKS["steels"]]
+    assert (len(configs), network.train.epochs, network.arguments["depth"]) == (13, 7, 2)
+    assert trees == gnnzoo.configure(settings=shared | {"split.test": 0}, formulas=True)
+
+
 def test_folds_of_different_configs_are_never_mixed():
     bench("run")
     with pytest.raises(gnnzoo.GnnzooError, match="different run"):

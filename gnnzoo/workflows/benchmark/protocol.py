@@ -55,9 +55,7 @@ def task_configs(
     """Return the config of each named task; without names, of each that the model can learn."""
     named = named_model(model, settings, parent)
     tasks = [get_task(name) for name in names] or [
-        task
-        for task in TASKS.values()
-        if task.has_structures or (named and _reads_formulas(named, parent))
+        task for task in TASKS.values() if task.has_structures or _reads_formulas(named, parent)
     ]
     by_input = {}
     if any(task.has_structures for task in tasks):
@@ -97,20 +95,18 @@ def task_config(
 
     Without `task`, it is that of any task with structures.
     """
-    named = named_model(model, settings, parent)
-    if task and not task.has_structures and not _reads_formulas(named, parent):
+    named, formulas = named_model(model, settings, parent), bool(task and not task.has_structures)
+    if task and formulas and not _reads_formulas(named, parent):
         raise GnnzooError(
             f"{task.name} gives only formulas, and {parent.name if parent else named} needs "
             f"structures; {TREES}, roost and crabnet learn from formulas"
         )
-    if task and not task.has_structures:
-        model = model or named or TREES
     config: LearnerConfig
     if model == FOREST and not parent:
         config = ForestConfig.from_settings(settings)
     else:
         card = parent.model.card if parent else None
-        config = configure(model, {"split.test": 0, **settings}, parent=card)
+        config = configure(model, {"split.test": 0, **settings}, parent=card, formulas=formulas)
     split, sets_targets = config.split, any(key.startswith("targets.") for key in settings)
     if split.test or split.column or split.folds or split.group != "structure" or sets_targets:
         raise GnnzooError(
