@@ -61,7 +61,8 @@ def print_task_summary(document: Mapping[str, Any]) -> None:
 def print_scores(parts: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> None:
     """Print scores that are given by part of the split and then by target.
 
-    Each type of pair gets a line of its own, and so do the rows that a model has learned ("seen").
+    Each type of pair gets a line of its own, and so do the rows that a model has learned ("seen")
+    and each baseline.
     """
     lines = []
     for part, by_target in parts.items():
@@ -69,9 +70,10 @@ def print_scores(parts: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> None:
             groups = {part: scores}
             if "seen" in scores:
                 groups = {"unseen": scores, "seen": scores["seen"]}
+            groups |= {f"{part} ({k})": x for k, x in scores.get("baselines", {}).items()}
             for group, overall in groups.items():
                 by_name = {target: overall, **(overall.get("types") or {})}
                 lines += [{"target": name, "rows": group, **own} for name, own in by_name.items()]
-    nested = ("folds", "types", "seen")
+    nested = ("folds", "types", "seen", "baselines")
     header = list(dict.fromkeys(key for line in lines for key in line if key not in nested))
     print_table(header, ([line.get(key) for key in header] for line in lines))
