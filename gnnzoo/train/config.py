@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt
 
+from gnnzoo.data.inputs import InputConfig
 from gnnzoo.data.splits import SplitConfig
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Readout
@@ -53,6 +54,7 @@ class RunConfig(Settings):
     train: TrainConfig
     split: SplitConfig
     targets: dict[str, TargetConfig] = {}
+    inputs: dict[str, InputConfig] = {}
 
     def sized_for(self, rows: int) -> Self:
         """Return this config with the epochs, batch size and members filled in where they are None.
