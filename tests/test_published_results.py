@@ -1,5 +1,7 @@
+import gzip
 import json
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from sklearn.metrics import balanced_accuracy_score
 from benchmarks import matbench_tables
 from benchmarks.tables import RESULTS, ROOT, updated_pages
 from gnnzoo.matbench.loading import load_task
+from gnnzoo.matbench.submission import write_submission
 from gnnzoo.matbench.tasks import TASKS
 from tests.report.made_up import write_task
 
@@ -40,6 +43,17 @@ def test_the_default_table_has_every_task_and_never_ranks_a_stand_in(tmp_path, m
     assert "stand-in with other folds" in rows["mp_gap"] and "coGN" not in rows["mp_gap"]
     assert "| 0.870, ROC-AUC 0.950 |" in rows["glass"]
     assert "| 0.873 (XStack); 0.960 (MODNet, not reproduced) |" in rows["glass"]
+
+
+def test_stored_results_make_a_submission_of_their_own_predictions(tmp_path):
+    for name in ("jdft2d", "dielectric"):
+        shutil.copytree(RESULTS / "origami" / name, tmp_path / name)
+    write_submission(tmp_path)
+    results = json.loads(gzip.decompress((tmp_path / "results.json.gz").read_bytes()))
+    cv_folds = results["tasks"]["matbench_jdft2d"]["results"].values()
+    assert sum(len(cv_fold["data"]) for cv_fold in cv_folds) == 636
+    notes = results["user_metadata"]["notes"]
+    assert "dielectric: UNOFFICIAL" in notes and "in place of those defaults" not in notes
 
 
 def published_labels(shared_data, task):

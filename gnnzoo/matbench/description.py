@@ -38,7 +38,12 @@ HOW_CHOSEN = {
     **dict.fromkeys(("alignn", "cogn", FOREST, "megnet"), "are untuned."),
 }
 
-_DESCRIPTIONS = {  # of the models that are not networks
+_DESCRIPTIONS = {  # any other built-in model is described by the first line of its docstring
+    "origami": (
+        "A graph network with gated messages between each atom and its nearest neighbours, whose "
+        "edges fade out smoothly, and with angles from spherical harmonics. Its epochs, batch size "
+        "and number of averaged networks follow from the number of rows by a fixed rule."
+    ),
     FOREST: "A random forest on matminer's descriptors.",
     TREES: (
         "Extra trees and boosted trees on descriptors of the formula, and of any structure: "

@@ -53,7 +53,7 @@ def write_submission(out: Path, guard: WriteGuard | None = None) -> None:
         "official_data": all(summary.official_data for summary in summaries.values()),
         "notes": description.entry_notes(summaries),
     }
-    document = {
+    document: dict[str, Any] = {
         "@module": "matbench.bench",
         "@class": "MatbenchBenchmark",
         "version": "0.6",

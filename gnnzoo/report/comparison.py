@@ -111,7 +111,7 @@ def _seed_tables(runs: Sequence[RunResults]) -> list[PageTable]:
     ]
     if not rows:
         return []
-    result = runs[0].for_target()
+    result = next(run for run in runs if run.name in summaries).for_target()
     metric = result.with_unit(tables.SCORE_NAMES[result.kind.metric])
     note = "The spread is the standard deviation over seeds. The other tables show the first seed."
     found = [PageTable(f"{metric}, over seeds", ["Run", "Seeds", "Mean", "Spread"], rows, note)]
