@@ -40,7 +40,8 @@ def mean_and_range(errors: list[float]) -> str:
 def learning_curves() -> str:
     runs, rows = read_json(RESULTS / "learning_curves.json")["runs"], {}
     for run in runs:
-        task = f"{run['task']} ({run['unit']}{'' if run['official_data'] else ', unofficial'})"
+        mark = "" if run.get("official_data", True) else ", unofficial"
+        task = f"{run['task']} ({run['unit']}{mark})"
         by_start = rows.setdefault((task, f"{run['rows']:,}"), {})
         by_start.setdefault(run["start"], []).append(run["mae"])
     cells = [[*key, *map(mean_and_range, by_start.values())] for key, by_start in rows.items()]

@@ -1,8 +1,8 @@
 """python -m scripts.pretrain NAME DATA
 
-Trains the run that NAME comes from, by its recipe in models.toml. Then it sets the intervals and
-the scores for the weights in half precision, and puts each model of that run into the package.
-The same command resumes.
+Trains the run that NAME comes from, by its recipe in models.toml, after any run that it continues.
+Then it sets the intervals and the scores for the weights in half precision, and puts each model of
+that run into the package. The same command resumes.
 """
 
 import argparse
@@ -28,13 +28,24 @@ LOOSEST = 0.004  # the share of mp-114k's crystals, by volume and by contacts, t
 TRAINING_SAMPLE = 7000  # calibration reads no more training rows than this
 
 
-def with_only(model: gnnzoo.Predictor, names: list[str]) -> gnnzoo.Predictor:
-    """Return the model with the heads, intervals and scores of the targets `names` alone."""
-    card = model.card
-    indices = [index for index, target in enumerate(card.targets) if target.name in names]
+def with_only(
+    model: gnnzoo.Predictor, names: list[str], gates: dict[str, str] | None = None
+) -> gnnzoo.Predictor:
+    """Return the model with the heads, intervals and scores of the targets `names` alone.
+
+    The heads that their `gates` name stay too, as auxiliary targets.
+    """
+    card, gates = model.card, {name: gate for name, gate in (gates or {}).items() if name in names}
+    targets = {
+        index: target if target.name in names else target.model_copy(update={"role": "auxiliary"})
+        for index, target in enumerate(card.targets)
+        if target.name in (*names, *gates.values())
+    }
+    indices = list(targets)
     changes = {
-        "targets": tuple(card.targets[index] for index in indices),
+        "targets": tuple(targets.values()),
         "scalings": tuple(card.scalings[index] for index in indices),
+        "gates": gates,
         "intervals": {name: value for name, value in card.intervals.items() if name in names},
         "scores": {rows: {n: scores[n] for n in names} for rows, scores in card.scores.items()},
     }
@@ -54,7 +65,10 @@ def calibrate(model: gnnzoo.Predictor, run: dict[str, Any], rows: Rows) -> None:
         wanted = is_held_out(run["data"], "validation", table["id"]) | (order < TRAINING_SAMPLE)
         table = subset(table, np.flatnonzero(wanted))
     data = read_training_data(table, run.get("targets"), settings=run["settings"]).data
-    held_out = is_held_out(run["data"], "validation", data.ids)
+    if data.parts is None:
+        held_out = is_held_out(run["data"], "validation", data.ids)
+    else:
+        held_out = np.array(data.parts) == "validation"
     if held_out.sum() != model.card.split["rows"]["validation"]:
         raise SystemExit(f"these are not the rows of {run['data']} that validated the model")
     by_name = {target.name: values for target, values in data.labels.items()}
@@ -92,11 +106,12 @@ def ship(model: gnnzoo.Predictor, name: str, trained_on: str) -> None:
     about = {
         "summary": recipe["summary"],
         **source["about"],
+        **recipe.get("about", {}),
         "not for": " ".join(filter(None, [recipe.get("not_for"), source["not_for"]])),
         "trained on": trained_on,
         "retrain": f"python -m scripts.pretrain {name} DATA",
     }
-    kept = with_only(model, recipe["keeps"])
+    kept = with_only(model, recipe["keeps"], model.card.gates)
     changes = {
         "data": kept.card.data | {"name": run["data"]},
         "matbench_tasks": tuple(sorted({*kept.card.matbench_tasks, *run.get("tells", ())})),
@@ -104,6 +119,26 @@ def ship(model: gnnzoo.Predictor, name: str, trained_on: str) -> None:
     }
     kept.card = kept.card.model_copy(update=changes)
     kept.save(PRETRAINED / f"{name}.safetensors", half=True, overwrite=True)
+
+
+def train(name: str, data: Path, out: Path, settings: dict[str, Any], rows: Rows) -> None:
+    """Train the run `name` into `out`. A run that it continues is trained beside that folder."""
+    run = RECIPES["runs"][name]
+    parent = run.get("parent")
+    if first := run.get("continues"):
+        parent, earlier = out.with_name(first), RECIPES["runs"][first]
+        is_same = earlier["data"] == run["data"]
+        train(first, data, parent, {}, rows if is_same else rows_for(data, earlier["data"], ()))
+    settings = {"split.test": 0} | run["settings"] | settings
+    gnnzoo.fit(rows.train, run.get("targets"), parent=parent, out=out, settings=settings, jobs=None)
+
+
+def training_time(run: dict[str, Any], out: Path) -> str:
+    """Return where a run was trained, and how long that took with the run that it continues."""
+    folders = [out, *([out.with_name(run["continues"])] if "continues" in run else [])]
+    metrics = [read_json(folder / "metrics.json") for folder in folders]
+    device = metrics[0]["hardware"]["gpu"] or metrics[0]["hardware"]["cpu"]
+    return f"{device}, in {sum(record['seconds'] for record in metrics) / 60:.0f} min"
 
 
 def main() -> None:
@@ -123,11 +158,7 @@ def main() -> None:
     out = options.out or Path("runs") / "pretrained" / recipe["run"]
     rows = rows_for(options.data, run["data"], run.get("targets", recipe["keeps"]))
     if not (options.trained or options.shipped):
-        settings = {"split.test": 0} | run["settings"] | parse_assignments(options.set)
-        parent = run.get("parent")
-        gnnzoo.fit(
-            rows.train, run.get("targets"), parent=parent, out=out, settings=settings, jobs=None
-        )
+        train(recipe["run"], options.data, out, parse_assignments(options.set), rows)
     if options.train_only:
         return
 
@@ -137,13 +168,15 @@ def main() -> None:
         names, trained_on = [options.name], model.card.about["trained on"]
     else:
         names = [name for name, other in RECIPES["models"].items() if other["run"] == recipe["run"]]
-        metrics = read_json(out / "metrics.json")
-        device = metrics["hardware"]["gpu"] or metrics["hardware"]["cpu"]
-        trained_on = f"{device}, in {metrics['seconds'] / 60:.0f} min"
+        trained_on = training_time(run, out)
         if "split.column" not in run["settings"]:
             with (out / "predictions.csv").open(encoding="utf-8") as file:
                 ids = [row["id"] for row in csv.DictReader(file) if row["split"] == "validation"]
             record_held_out(run["data"], "validation", ids)
+        if "continues" in run:  # it has learned the first run's rows again
+            changes = {"parent": None, "learned": model.card.learned[-1:]}
+            model.card = model.card.model_copy(update=changes)
+    model.card = model.card.model_copy(update={"gates": run.get("gates", {})})
     calibrate(model, run, rows)
     model.card = model.card.model_copy(update={"scores": held_out_scores(model, rows)})
     for name in names:

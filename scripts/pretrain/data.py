@@ -9,6 +9,7 @@ import numpy as np
 from gnnzoo.data.sources.reading import DataOptions, read_source
 from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.tasks import TASKS
+from scripts.pretrain.force_field import write_with_copies
 from scripts.pretrain.held_out import is_held_out
 
 Table = dict[str, list[Any]]
@@ -20,6 +21,7 @@ class Rows(NamedTuple):
 
     train: Table | Path
     test: Table | Path
+    force_field_test: Path | None = None  # the same molecules, at other geometries
 
 
 def mp_114k(folder: Path) -> Rows:
@@ -63,11 +65,18 @@ def matbench(folder: Path, name: str, target: str) -> Rows:
 def rows_for(folder: Path, data: str, targets: Sequence[str]) -> Rows:
     """Return the rows of the data set `data` that have a label of any of `targets`."""
     if data == "mp-114k":
-        return Rows._make(_labelled(table, targets) for table in mp_114k(folder))
+        return Rows(*(_labelled(table, targets) for table in mp_114k(folder)[:2]))
     if data == "mlearn-Si":
-        return Rows._make(folder / "forces" / f"Si-{part}.extxyz.gz" for part in Rows._fields)
+        return Rows(
+            folder / "forces" / "Si-train.extxyz.gz", folder / "forces" / "Si-test.extxyz.gz"
+        )
     if data == "DFT8K":
-        return Rows._make(folder / "couplings" / f"{part}.csv.gz" for part in Rows._fields)
+        return Rows(folder / "couplings" / "train.csv.gz", folder / "couplings" / "test.csv.gz")
+    if data == "DFT8K-MMFF":
+        both = folder / "couplings-mmff"
+        if not (both / "train.csv.gz").exists():
+            write_with_copies(folder / "couplings", both)
+        return Rows(*(both / f"{part}.csv.gz" for part in ("train", "test", "test-mmff")))
     return matbench(folder, data.removeprefix("matbench_"), targets[0])
 
 

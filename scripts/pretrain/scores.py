@@ -27,7 +27,12 @@ def held_out_scores(model: gnnzoo.Predictor, rows: Rows) -> dict[str, Any]:
     No row is left out for its geometry, since the domain would drop the hardest ones.
     """
     if not (isinstance(rows.train, dict) and isinstance(rows.test, dict)):
-        return {"test": gnnzoo.evaluate(model, rows.test, allow_unseen=True, jobs=None)}
+        files = {"test": rows.test, "test, MMFF94 geometries": rows.force_field_test}
+        return {
+            name: gnnzoo.evaluate(model, file, allow_unseen=True, jobs=None)
+            for name, file in files.items()
+            if file
+        }
     card, materials = model.card, rows.test["structure"]
     data = LabelledData(
         "", rows.test["id"], materials, {t: rows.test[t.name] for t in card.targets}
