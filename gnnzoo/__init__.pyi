@@ -2,6 +2,7 @@
 
 from .data.dataset import StructureDataset as StructureDataset
 from .data.graph import Graph as Graph
+from .data.inputs import FurtherInput as FurtherInput
 from .data.materials_project.fetch import fetch_mp as fetch_mp
 from .errors import GnnzooError as GnnzooError
 from .formats.objects import read_structures as read_structures

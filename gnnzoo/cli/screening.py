@@ -20,6 +20,7 @@ def screen(
         list[str] | None,
         Option("--with", metavar="MODEL", help="Add this model's targets as columns."),
     ] = None,
+    further_inputs: options.InputValues = None,
     relax_with: Annotated[
         str | None, Option(metavar="POTENTIAL", help="Relax each candidate first, as with chgnet.")
     ] = None,
@@ -48,6 +49,7 @@ def screen(
         inputs,
         substitute or (),
         with_models=with_models or (),
+        further_inputs=options.input_values(further_inputs),
         relax_with=relax_with,
         keep_volume=keep_volume,
         out=out or "-",

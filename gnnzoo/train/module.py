@@ -102,7 +102,7 @@ class PropertyModule(LightningModule):
         """Return the members' mean loss. Each has its own, so that their errors stay apart."""
         by_member = self.model.member_outputs(batch, self._threads.map)
         self._member_losses = [self._training_loss(outputs, batch) for outputs in by_member]
-        if self.recipe.unrelaxed:
+        if self.recipe.unrelaxed or self.recipe.learn_error_size:
             self._member_losses[0] += self._error_size_loss(by_member[0], batch)
         first, *others = self._member_losses
         loss = torch.stack(self._member_losses).mean() if others else first

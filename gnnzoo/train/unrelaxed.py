@@ -73,7 +73,9 @@ def distorted_copy(dataset: StructureDataset) -> StructureDataset:
         target: [values[row] if target in numbers else None for row in rows]
         for target, values in dataset.labels.items()
     }
-    return StructureDataset(moved, dataset.graph, labels, cache=False, workers=dataset.workers)
+    return StructureDataset(
+        moved, dataset.graph, labels, inputs=dataset.inputs, cache=False, workers=dataset.workers
+    )
 
 
 def distorted_batch(

@@ -42,6 +42,7 @@ def screen(
     substitute: Mapping[str, str | Iterable[str]] | Iterable[str] = (),
     *,
     with_models: Models = (),
+    further_inputs: Mapping[str, Any] | None = None,
     relax_with: Any = None,
     keep_volume: bool = False,
     out: PathLike | None = None,
@@ -61,6 +62,7 @@ def screen(
         substitute: The elements to try in the place of each element, such as
             `{"Sr": ["Ca", "Ba"], "Ti": ["Zr", "Hf"]}`. Every combination is a candidate.
         with_models: Further models, such as `"band-gap"`, whose targets are added as columns.
+        further_inputs: The values of any inputs that those models take, such as `{"T_K": 300}`.
         relax_with: A potential, as for `gnnzoo.relax`, that relaxes each candidate first.
         keep_volume: Do not scale the candidates to their predicted volumes.
         out: A CSV file for the table, or `"-"` for standard output.
@@ -88,7 +90,7 @@ def screen(
     table_file = None if out is None else CsvOutput(out, "screen", guard)
     plot_file = None if plot is None else PlotFile(Path(plot), guard)
     files = None if write is None else CandidateFiles(Path(write), candidates, items, overwrite)
-    predictor = RowPredictor(models, device, allow_unseen)
+    predictor = RowPredictor(models, device, allow_unseen, further_inputs=further_inputs)
 
     relaxer = None
     if relax_with is not None:
