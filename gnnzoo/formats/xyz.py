@@ -12,7 +12,7 @@ import numpy as np
 from gnnzoo.errors import StructureError
 from gnnzoo.formats.ase_atoms import material_from_arrays
 from gnnzoo.formats.symbols import element_of, isotope_masses, isotope_notes
-from gnnzoo.formats.text import check_size, open_text, to_float
+from gnnzoo.formats.text import check_size, leading_numbers, open_text, to_float
 from gnnzoo.structures.checks import MAX_SITES, check_site_count
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Material
@@ -36,6 +36,7 @@ _PAIR = re.compile(rf"({_QUOTED}|[^\s=]+)(?:(?:\s+=\s*|=(?:\s+(?=[^\s=]+(?:\s|$)
 # Without leading zeros, and without NaN, which is also a formula.
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eEdD][+-]?\d+)?|nan|-?inf")
 _INTEGER = re.compile(r"[+-]?\d{1,18}")
+_JMOL_CELL = re.compile(r"\bunitcell\s*(\[[^\]]*\]?)")  # how Chargemol gives a crystal's cell
 _NAMING_KEY = re.compile(r"(?:.*[_-])?(?:id|name|formula)", re.I)
 
 
@@ -85,6 +86,9 @@ def _next_filled_line(stream: TextIO) -> str:
 
 def _parse_frame(count: int, comment: str, rows: list[str]) -> Material:
     check_site_count(count)
+    notes: tuple[str, ...] = ()
+    if len(rows) > count and _is_prose(rows[count:]):
+        rows, notes = rows[:count], (f"the text after its {count} atoms is ignored",)
     if len(rows) != count:
         cause = "is cut short" if len(rows) < count else "is too long"
         raise StructureError(f"the frame {cause}: it has {len(rows)} lines for {count} atoms")
@@ -97,6 +101,10 @@ def _parse_frame(count: int, comment: str, rows: list[str]) -> Material:
     numbers = np.array([int(name) if name.isdecimal() else element_of(name) for name in symbols])
 
     lattice = info.pop("lattice", None)
+    if lattice is None and (jmol := _JMOL_CELL.search(comment)):
+        lattice = _value(jmol[1])
+        if _is_array(lattice, 9, "if"):
+            info.setdefault("pbc", lattice.reshape(3, 3).any(axis=1))
     if lattice is None and re.search(r"\blattice\s*[=:]", comment, re.I):
         lattice = ""  # a crystal whose cell cannot be read must not pass for a molecule
     if lattice is not None and not _is_array(lattice, 9, "if"):
@@ -111,7 +119,18 @@ def _parse_frame(count: int, comment: str, rows: list[str]) -> Material:
     sites = Geometry(numbers, positions.astype(np.float64), cell, (a, b, c))
     if "mass" not in arrays:
         arrays = isotope_masses(symbols, numbers) | arrays
-    return material_from_arrays(sites, info, arrays, isotope_notes(symbols))
+    return material_from_arrays(sites, info, arrays, notes + isotope_notes(symbols))
+
+
+def _is_prose(rows: list[str]) -> bool:
+    """Return whether the lines after a frame's atoms hold neither further atoms nor a cell."""
+    bare_vectors = 0
+    for first, *others in map(str.split, rows):
+        is_name = first.isdecimal() or not leading_numbers([first])
+        if is_name and len(leading_numbers(others)) >= 3:
+            return False
+        bare_vectors += len(others) == 2 and len(leading_numbers([first, *others])) == 3
+    return bare_vectors < 3
 
 
 def _is_array(value: Any, size: int, kinds: str) -> bool:

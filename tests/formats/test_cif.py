@@ -150,3 +150,29 @@ def test_rock_salt_has_its_bonds(read):
 )
 def test_formulas(text, amounts):
     assert parse_formula(text) == amounts
+
+
+def test_a_block_that_only_describes_the_structure_is_no_row(read):
+    cell = "data_about\n_cell_length_a 5.64\n_cell_angle_gamma 90\n"
+    placeholder = "loop_\n_atom_site_label\n_atom_site_fract_x\n_atom_site_fract_y\n? ? ?\n"
+    for text in (cell + cif(), cif() + cell + placeholder):
+        (entry,) = read("a.cif", text)
+        assert entry.formula == "Na4 Cl4" and "data_about" in entry.material.notes[0]
+    for text in (cif() + cell + "_chemical_formula_sum 'K Cl'\n", cif() + cell[:30]):
+        assert [bool(entry.material) for entry in read("a.cif", text)] == [True, False]
+
+
+def test_a_mixed_site_may_be_one_symbol(read):
+    text = (
+        "data_a\n_symmetry_space_group_name_H-M 'P m -3 m'\n"
+        + "".join(f"_cell_length_{axis} 3.5\n" for axis in "abc")
+        + "".join(f"_cell_angle_{angle} 90\n" for angle in ("alpha", "beta", "gamma"))
+        + "loop_\n"
+        + "".join(
+            f"_atom_site_{x}\n"
+            for x in ("type_symbol", "fract_x", "fract_y", "fract_z", "occupancy")
+        )
+        + "'0.75Fe + 0.25Co' 0 0 0 0.8\nAl .5 .5 .5 1\n"
+    )
+    composition = read("a.cif", text)[0].material.composition
+    assert composition == pytest.approx({26: 0.6, 27: 0.2, 13: 1})

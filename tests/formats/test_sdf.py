@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -70,3 +71,43 @@ def test_the_default_network_trains_on_an_sd_files_own_values(cli):
     ]
     Path("one.mol").write_text(record("CC").removesuffix("$$$$\n"))
     assert cli("predict", "run", "one.mol").rows[0]["size"]
+
+
+def test_a_flat_molecule_with_real_bond_lengths_is_no_drawing():
+    made = Chem.AddHs(Chem.MolFromSmiles("c1cnccn1"))
+    AllChem.EmbedMolecule(made, randomSeed=1)
+    AllChem.MMFFOptimizeMolecule(made)
+    positions = made.GetConformer().GetPositions()
+    positions = (positions - positions.mean(axis=0)) @ np.linalg.svd(
+        positions - positions.mean(axis=0)
+    )[2].T
+    made.GetConformer().SetPositions(positions * [1, 1, 0])
+    text = Chem.MolToMolBlock(made).replace("3D", "  ")
+    assert entries(text)[0].formula == "H4 C4 N2"
+    for smiles in ("c1cnccn1", "O=C=O", "Cl", "ClC(Cl)=C(Cl)Cl", "OO", "C"):
+        assert "flat drawing" in entries(record(smiles, flat=True))[0].problem
+
+
+@pytest.mark.parametrize("smiles", ["Cc1ccccn1", "CC#N", "CC=O", "C=C"])
+def test_a_bond_order_that_is_too_low_does_not_mean_that_hydrogens_are_missing(smiles):
+    made = Chem.MolFromMolBlock(record(smiles), removeHs=False)
+    AllChem.MMFFOptimizeMolecule(made)
+    right = Chem.MolToMolBlock(made)
+    order = "3" if "#" in smiles else "2"
+    lower = re.sub(
+        rf"^(.{{6}})  {order}(  \d)$", rf"\1  {int(order) - 1}\2", right, count=1, flags=re.M
+    )
+    (entry,) = entries(lower)
+    assert entry.formula == entries(right)[0].formula
+    assert "geometry shows none" in entry.material.notes[0]
+
+
+@pytest.mark.parametrize("smiles", ["CC", "C=C", "c1ccccc1", "OCCO", "O=C1C=CNC(=O)N1", "C#C"])
+def test_two_hydrogens_that_are_really_missing_are_still_noticed(smiles):
+    made = Chem.RWMol(Chem.MolFromMolBlock(record(smiles), removeHs=False))
+    AllChem.MMFFOptimizeMolecule(made)
+    hydrogens = {a.GetNeighbors()[0].GetIdx(): a for a in made.GetAtoms() if a.GetSymbol() == "H"}
+    polar_first = sorted(hydrogens.values(), key=lambda a: -a.GetNeighbors()[0].GetAtomicNum())
+    for index in sorted((atom.GetIdx() for atom in polar_first[:2]), reverse=True):
+        made.RemoveAtom(index)
+    assert "hydrogens are missing" in entries(Chem.MolToMolBlock(made))[0].problem

@@ -30,19 +30,21 @@ class _Contents(NamedTuple):
 
 def read_cif(path: Path) -> Iterator[Callable[[], Material]]:
     """Yield a parser for each block of a CIF that holds a structure."""
-    for block in structure_blocks(read_text(path)):
-        yield partial(_read_block, block)
+    blocks, notes = structure_blocks(read_text(path))
+    for block in blocks:
+        yield partial(_read_block, block, notes)
 
 
-def _read_block(text: str) -> Material:
+def _read_block(text: str, notes: tuple[str, ...]) -> Material:
     items = parse_block(text)
     formula = first_text(items, "_chemical_formula_sum")
     z = as_number(first_text(items, "_cell_formula_units_z"))
     contents = _Contents(parse_formula(formula), z if z > 0 else math.nan)
     rows = read_site_rows(items, contents.formula)
     if formula and not contents.formula:
-        note = f"the formula {formula[:60]!r} cannot be read, so the composition is unchecked"
-        rows = rows._replace(notes=(*rows.notes, note))
+        notes += (f"the formula {formula[:60]!r} cannot be read, so the composition is unchecked",)
+    if notes:
+        rows = rows._replace(notes=rows.notes + notes)
     cell = _read_cell(items)
     candidates = stated_symmetries(items, cell)
     if len(candidates) == 1:

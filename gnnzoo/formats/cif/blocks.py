@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import pairwise
+from itertools import compress, pairwise
 
 from gemmi import cif
 
@@ -19,11 +19,39 @@ _STRUCTURE = re.compile(r"\n[ \t]*_(cell[._]length|atom_site[._]|symmetry|space_
 # Text fields are matched too, since one may quote a whole file with its own data_ line.
 _BLOCK_OR_TEXT = re.compile(r"\n(?:;|[ \t]*data_)", re.I)
 _TEXT_FIELD = re.compile(r"\n;(.*?)\n;", re.S)
+# A loop of sites whose first row has a number. A placeholder row holds only question marks.
+_SITE_ROW = re.compile(
+    r"_atom_site[._](?:fract|cartn)_x(?:\s++(?:_\S++|#.*+))*+\s++[^_\n]*\d", re.I
+)
+_FORMULA = re.compile(r"_chemical_formula[._]sum\s+['\"]?([A-Z(][^'\"\n]*)", re.I)
 _ITEM_START = re.compile(r"^[ \t]*(?:loop_(?:\s+(?:#.*|(_\S+)))*|(_\S+))", re.I | re.M)
 
 
-def structure_blocks(text: str) -> Iterator[str]:
-    """Yield the text of each block that is meant to hold a structure, unlike `data_global`."""
+def structure_blocks(text: str) -> tuple[list[str], tuple[str, ...]]:
+    """Return the text of each block that is meant to hold a structure, and a note on any others.
+
+    Beside a structure, a block that has a cell but no atoms only describes that structure. But
+    one that names another compound, or ends the file without a whole cell, has lost its atoms.
+    """
+    blocks = list(_blocks_with_cell_or_sites(text))
+    if len(blocks) < 2:
+        return blocks, ()
+    has_sites = [bool(_SITE_ROW.search(block)) for block in blocks]
+    if all(has_sites) or not any(has_sites):
+        return blocks, ()
+    formulas = {_formula(block) for block in compress(blocks, has_sites)} | {""}
+    kept = [has or _formula(b) not in formulas for b, has in zip(blocks, has_sites, strict=True)]
+    kept[-1] |= "angle_gamma" not in blocks[-1].lower() or not text.endswith("\n")
+    names = [block.split(None, 1)[0] for block, keep in zip(blocks, kept, strict=True) if not keep]
+    note = f"blocks without atoms are left out: {', '.join(names[:5])}"
+    return list(compress(blocks, kept)), (note,) if names else ()
+
+
+def _formula(block: str) -> str:
+    return "".join(match[1].split()) if (match := _FORMULA.search(block)) else ""
+
+
+def _blocks_with_cell_or_sites(text: str) -> Iterator[str]:
     text = "\n" + text
     starts, in_text = [], False
     for match in _BLOCK_OR_TEXT.finditer(text):

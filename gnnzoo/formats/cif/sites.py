@@ -1,5 +1,6 @@
 """The rows of a CIF's atom_site loop, before symmetry is applied."""
 
+import re
 from collections.abc import Collection
 from itertools import compress
 from typing import NamedTuple
@@ -22,6 +23,8 @@ _COLUMNS = (
     *("fract_x", "fract_y", "fract_z", "occupancy"),
     *("label", "type_symbol", "calc_flag", "attached_hydrogens"),
 )
+# Springer Materials writes a mixed site as one symbol, such as 0.7Mo + 0.3W.
+_SHARE = re.compile(r"\s*(\d*\.?\d+)(?:\(\d+\))?\s*([A-Z][^\s+]*)\s*")
 
 
 class SiteRows(NamedTuple):
@@ -37,7 +40,7 @@ class SiteRows(NamedTuple):
 
 def read_site_rows(items: Items, expected: Collection[int]) -> SiteRows:
     """Return a block's sites. `expected` holds the formula's elements, which decide labels."""
-    columns = _columns(items)
+    columns, shares = _split_mixed_symbols(_columns(items))
     count = len(columns["fract_x"])
     symbols = _strings(columns.get("type_symbol", ["?"] * count))
     labels = _strings(columns.get("label", ["?"] * count))
@@ -67,8 +70,23 @@ def read_site_rows(items: Items, expected: Collection[int]) -> SiteRows:
     notes = isotope_notes(names) if 1 in numbers else ()
     masses = isotope_masses(names, np.array(numbers)) if notes else {}
     return SiteRows(
-        np.array(numbers), values[:3].T, values[3], notes, implicit_hydrogen_site, masses
+        np.array(numbers), values[:3].T, values[3] * shares, notes, implicit_hydrogen_site, masses
     )
+
+
+def _split_mixed_symbols(columns: Items) -> tuple[Items, np.ndarray | float]:
+    """Return the columns with a row for each element of a mixed symbol, and each row's share."""
+    symbols = columns.get("type_symbol", [])
+    if "." not in "".join(symbols):
+        return columns, 1.0
+    parts = []
+    for row, symbol in enumerate(symbols):
+        matches = [_SHARE.fullmatch(part) for part in as_string(symbol).split("+")]
+        mix = [(row, match[2], float(match[1])) for match in matches if match]
+        parts += mix if len(mix) == len(matches) else [(row, symbol, 1.0)]
+    rows, elements, shares = zip(*parts, strict=True)
+    split = {name: [values[row] for row in rows] for name, values in columns.items()}
+    return split | {"type_symbol": list(elements)}, np.array(shares)
 
 
 def _strings(texts: list[str]) -> list[str]:
