@@ -9,7 +9,7 @@ import numpy as np
 
 from gnnzoo.errors import StructureError
 from gnnzoo.formats.symbols import element_of, standard_masses
-from gnnzoo.structures.checks import checked
+from gnnzoo.structures.checks import check_site_count, checked
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Constraints, Material
 from gnnzoo.structures.units import conversion, declared_unit, length_scales
@@ -25,6 +25,34 @@ PER_ATOM_RESULTS = (
 FROM_VOIGT = np.array([[0, 5, 4], [5, 1, 3], [4, 3, 2]])  # indexes six components as 3 x 3
 _CHARGE_KEYS = ("charge", "total_charge", "tot_charge", "net_charge")
 _ASE_TIME = 10.180505710759414  # fs; with it, momenta are in the root of eV times amu
+
+
+def material_from_atoms(
+    atoms: Any, results: Mapping[str, Any], notes: tuple[str, ...] = ()
+) -> Material:
+    """Return a checked material from ASE's `Atoms`, with a calculator's `results` as properties."""
+    check_site_count(len(atoms))
+    a, b, c = (bool(flag) for flag in atoms.pbc)
+    sites = Geometry(
+        np.array(atoms.numbers, dtype=np.int64),
+        np.array(atoms.positions, dtype=np.float64),
+        np.array(atoms.cell, dtype=np.float64),
+        (a, b, c),
+    )
+    info = dict(atoms.info)
+    arrays = {k: v.copy() for k, v in atoms.arrays.items() if k not in ("numbers", "positions")}
+    for name, value in results.items():
+        # ASE's XYZ reader also puts a column that is named like a total among the results.
+        is_column = name in ("energy", "magmom") and np.shape(value)[:1] == (len(atoms),)
+        (arrays if is_column or name in PER_ATOM_RESULTS else info)[name] = (
+            value.copy() if isinstance(value, np.ndarray) else value
+        )
+    # Only FixAtoms is asked for its content: not every constraint can give it.
+    constraints = [
+        c.todict() if (name := type(c).__name__) == "FixAtoms" else {"name": name}
+        for c in atoms.constraints
+    ]
+    return material_from_arrays(sites, info, arrays, notes, constraints)
 
 
 def material_from_arrays(

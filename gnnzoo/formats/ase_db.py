@@ -1,9 +1,8 @@
-"""ASE's SQLite databases, opened read-only: ASE's own `connect` may write to the file."""
+"""ASE's databases. SQLite files are opened read-only: ASE's own `connect` may write to them."""
 
-import gzip
 import json
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -12,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from gnnzoo.errors import StructureError
-from gnnzoo.formats.ase_atoms import material_from_arrays
-from gnnzoo.formats.text import GZIP_MAGIC, read_limited
+from gnnzoo.formats.ase_atoms import PER_ATOM_RESULTS, material_from_arrays
+from gnnzoo.formats.text import is_compressed, open_bytes, read_limited
 from gnnzoo.structures.checks import check_site_count
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Material
@@ -27,6 +26,8 @@ _PER_ATOM = (
     "masses",
     "momenta",
 )
+_NUMBERS = ("energy", "free_energy", "magmom")
+_ARRAYS = ("stress", "dipole")
 
 
 def read_ase_db(path: Path) -> Iterator[Callable[[], Material]]:
@@ -39,7 +40,7 @@ def read_ase_db(path: Path) -> Iterator[Callable[[], Material]]:
             tables = {row["name"] for row in listing}
             if "systems" not in tables:
                 raise StructureError("it is not an ASE database: it has no table of systems")
-            units = _declared_units(database) if "information" in tables else {}
+            units = declared_units(_metadata(database)) if "information" in tables else {}
             for row in database.execute("SELECT * FROM systems ORDER BY id"):
                 yield partial(_parse_row, dict(row), units)
     except sqlite3.Error as error:
@@ -49,8 +50,8 @@ def read_ase_db(path: Path) -> Iterator[Callable[[], Material]]:
 def _connect(path: Path) -> sqlite3.Connection:
     with path.open("rb") as stream:
         header = stream.read(20)
-    if header.startswith(GZIP_MAGIC):
-        with gzip.open(path) as unpacked:
+    if is_compressed(header):
+        with open_bytes(path) as unpacked:
             content = b"".join(read_limited(unpacked.read))
         database = sqlite3.connect(":memory:", check_same_thread=False)
         if content:
@@ -62,39 +63,66 @@ def _connect(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(address, uri=True, check_same_thread=False)
 
 
-def _declared_units(database: sqlite3.Connection) -> dict[str, Any]:
-    """Return the units that SchNetPack writes into the metadata, as keys `NAME_unit`."""
+def _metadata(database: sqlite3.Connection) -> dict[str, Any]:
     found = database.execute("SELECT value FROM information WHERE name = 'metadata'").fetchone()
-    metadata = json.loads(found["value"]) if found else {}
+    return json.loads(found["value"]) if found else {}
+
+
+def declared_units(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the units that SchNetPack writes into a database's metadata, as keys `NAME_unit`."""
     units = dict(metadata.get("_property_unit_dict") or {})
     if metadata.get("_distance_unit"):
         units["positions"] = metadata["_distance_unit"]
     return {f"{name}_unit": unit for name, unit in units.items()}
 
 
-def _parse_row(row: dict[str, Any], units: dict[str, Any]) -> Material:
-    numbers = np.frombuffer(row["numbers"] or b"", "<i4").astype(np.int64)
+def material_from_row(row: Mapping[str, Any], units: Mapping[str, Any]) -> Material:
+    """Return the checked material of a decoded row of an SQLite or JSON database."""
+    numbers = np.array(row["numbers"], dtype=np.int64)
     check_site_count(len(numbers))
-    a, b, c = (bool(row["pbc"] & bit) for bit in (1, 2, 4))
-    cell = _floats(row["cell"]).reshape(3, 3)
-    sites = Geometry(numbers, _floats(row["positions"]).reshape(-1, 3), cell, (a, b, c))
+    a, b, c = map(bool, np.broadcast_to(row.get("pbc", False), 3))
+    cell = np.array(row.get("cell", np.zeros(9)), dtype=np.float64).reshape(3, 3)
+    positions = np.array(row["positions"], dtype=np.float64).reshape(-1, 3)
+    sites = Geometry(numbers, positions, cell, (a, b, c))
 
-    info = units | _stored_data(row["data"])
+    info = dict(units)
+    for name, value in (row.get("data") or {}).items():
+        info[name] = _without_leading_axis(name, value, len(numbers), units)
     arrays = {
         name: value
         for name, value in info.items()
         if isinstance(value, np.ndarray) and value.shape[:1] == numbers.shape
     }
     for name in _PER_ATOM:
-        if row[name]:
-            values = _floats(row[name]).reshape(len(numbers), -1)
+        if row.get(name) is not None:
+            values = np.array(row[name], dtype=np.float64).reshape(len(numbers), -1)
             arrays[name] = values[:, 0] if values.shape[1] == 1 else values
-    info |= {
-        name: row[name] for name in ("energy", "free_energy", "magmom") if row[name] is not None
-    }
-    info |= {name: _floats(row[name]) for name in ("stress", "dipole") if row[name]}
-    info |= json.loads(row["key_value_pairs"] or "{}")
-    return material_from_arrays(sites, info, arrays, (), json.loads(row["constraints"] or "[]"))
+    info |= {name: row[name] for name in _NUMBERS if row.get(name) is not None}
+    info |= {name: np.array(row[name]) for name in _ARRAYS if row.get(name) is not None}
+    info |= row.get("key_value_pairs") or {}
+    return material_from_arrays(sites, info, arrays, (), row.get("constraints") or ())
+
+
+def _without_leading_axis(name: str, value: Any, atoms: int, units: Mapping[str, Any]) -> Any:
+    """Return a whole structure's value without the axis of length 1 that SchNetPack gives it."""
+    if not isinstance(value, np.ndarray) or value.shape[:1] != (1,):
+        return value
+    # For a lone atom, the axis may as well be that of the atoms.
+    is_total = "energy" in name.lower() or (f"{name}_unit" in units and value.size == 1)
+    if atoms == 1 and (name in PER_ATOM_RESULTS or not is_total):
+        return value
+    return value.item() if value.size == 1 else value[0]
+
+
+def _parse_row(stored: dict[str, Any], units: dict[str, Any]) -> Material:
+    blobs = ("cell", "positions", *_PER_ATOM, *_ARRAYS)
+    row = {name: stored[name] for name in _NUMBERS}
+    row |= {name: _floats(stored[name]) for name in blobs if stored[name]}
+    row |= {name: json.loads(stored[name] or "null") for name in ("key_value_pairs", "constraints")}
+    row["numbers"] = np.frombuffer(stored["numbers"] or b"", "<i4")
+    row["pbc"] = [stored["pbc"] & bit for bit in (1, 2, 4)]
+    row["data"] = _stored_data(stored["data"])
+    return material_from_row(row, units)
 
 
 def _floats(blob: bytes) -> np.ndarray:

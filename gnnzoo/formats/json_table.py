@@ -140,7 +140,9 @@ class _StreamParser:
 
 
 def _compact(cell: Any) -> Any:
-    """Return a structure's dictionary as a `Material`, and any other cell as it is."""
+    """Return a structure's dictionary as a `Material`, an array's as a list, and others as is."""
+    if isinstance(cell, dict) and cell.get("@module") == "numpy" and "data" in cell:
+        return cell["data"]
     if (
         not isinstance(cell, dict)
         or "sites" not in cell

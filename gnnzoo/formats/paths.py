@@ -7,18 +7,22 @@ import glob
 import os
 import re
 import stat
-import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import NoReturn
 
 import numpy as np
 
 from gnnzoo.errors import GnnzooError, StructureError
-from gnnzoo.formats.registry import FORMATS, Parser, format_of, is_structure_file
+from gnnzoo.formats.folders import distinct_structure_files, format_in_folder, natural_order
+from gnnzoo.formats.format import Parser, failing
+from gnnzoo.formats.programs.table import UNREAD_SUFFIXES
+from gnnzoo.formats.registry import FORMATS, detect_format, get_format
+from gnnzoo.formats.text import DAMAGED_ARCHIVE, check_encoding, open_bytes
 from gnnzoo.structures.material import Entry, Material
+
+_PROGRAMS = "the files of a simulation program"
 
 
 def find_structure_files(inputs: Iterable[str | Path]) -> Iterator[Path]:
@@ -29,7 +33,8 @@ def find_structure_files(inputs: Iterable[str | Path]) -> Iterator[Path]:
     for given in inputs:
         path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises for ~nobody)
         if os.path.isdir(path):  # noqa: PTH112 (Path's raises for a name that is too long)
-            found, complaint = _walk(path, set()), f"the folder {given} holds no structure file"
+            found = distinct_structure_files(path)
+            complaint = f"the folder {given} holds no structure file"
         elif _is_pattern(str(path)):
             found, complaint = _matches(str(path)), f"no structure file matches {given}"
         else:
@@ -37,7 +42,7 @@ def find_structure_files(inputs: Iterable[str | Path]) -> Iterator[Path]:
             continue
         if (first := next(found, None)) is None:
             *titles, last = (known.title for known in FORMATS.values())
-            raise GnnzooError(f"{complaint} ({', '.join(titles)} or {last})")
+            raise GnnzooError(f"{complaint} ({', '.join(titles)} or {last}, or {_PROGRAMS})")
         yield first
         yield from found
 
@@ -67,36 +72,16 @@ def _is_pattern(text: str) -> bool:
 
 
 def _matches(pattern: str) -> Iterator[Path]:
-    seen: set[Path] = set()  # `**` matches a folder and also the files in it
-    for name in sorted(glob.glob(pattern, recursive=True), key=_natural_order):  # noqa: PTH207
-        path = Path(name)
-        for file in _walk(path, set()) if path.is_dir() else filter(is_structure_file, [path]):
-            if file not in seen:
-                seen.add(file)
-                yield file
-
-
-def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    if (real := folder.resolve()) in visited:  # links can form a loop
-        return
-    visited.add(real)
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: _natural_order(entry.name))
-    except OSError as error:
-        raise GnnzooError(f"cannot list the folder {folder}: {error.strerror}") from None
-    for entry in entries:
-        if entry.name.startswith("."):
+    searched: set[Path] = set()  # `**` matches a folder and also the files in it
+    names = set(glob.glob(pattern, recursive=True))  # noqa: PTH207
+    for path in map(Path, sorted(names, key=natural_order)):
+        if not searched.isdisjoint(path.parents):
             continue
-        if entry.is_dir():
-            yield from _walk(folder / entry.name, visited)
-        elif is_structure_file(entry.name):
-            yield folder / entry.name
-
-
-def _natural_order(name: str) -> tuple[list[str | int], str]:
-    """Return a sort key that puts `2.cif` before `10.cif`."""
-    parts = re.split(r"(\d+)", name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+        if path.is_dir():
+            searched.add(path)
+            yield from distinct_structure_files(path)
+        elif format_in_folder(path):
+            yield path
 
 
 def _parse_one(path: Path, index: int) -> Material:
@@ -111,14 +96,25 @@ def _parsers(path: Path) -> Iterator[Parser]:
     """Yield a parser for each structure of a file, or raise if there is none."""
     if not stat.S_ISREG(path.stat().st_mode):
         raise StructureError("it is a folder or a device, not a file")
-    if (key := format_of(path)) is None:
-        *names, last = (name for known in FORMATS.values() for name in known.words + known.suffixes)
-        raise StructureError(f"its name does not tell its format; use {', '.join(names)} or {last}")
-    parsers = FORMATS[key].read(path)
+    if (key := detect_format(path)) is None:
+        raise _unknown_format(path)
+    parsers = get_format(key).read(path)
     if (first := next(parsers, None)) is None:
         raise StructureError("the file holds no structure")
     yield first
     yield from parsers
+
+
+def _unknown_format(path: Path) -> StructureError:
+    if reason := UNREAD_SUFFIXES.get(path.suffix.lower()):
+        return StructureError(reason)
+    with open_bytes(path) as stream:
+        check_encoding(stream.read(10))
+    *names, last = (name for known in FORMATS.values() for name in known.words + known.suffixes)
+    return StructureError(
+        f"its name does not tell its format, and it is none of {_PROGRAMS} that gnnzoo knows; "
+        f"use {', '.join(names)} or {last}"
+    )
 
 
 def _with_last_error(parsers: Iterator[Parser]) -> Iterator[Parser]:
@@ -126,11 +122,7 @@ def _with_last_error(parsers: Iterator[Parser]) -> Iterator[Parser]:
     try:
         yield from parsers
     except Exception as error:  # whatever one file does, the files after it are still read
-        yield partial(_raise, error)
-
-
-def _raise(error: Exception) -> NoReturn:
-    raise error
+        yield failing(error)
 
 
 def _entry(name: str, parser: Parser) -> Entry:
@@ -144,8 +136,8 @@ def _entry(name: str, parser: Parser) -> Entry:
         return Entry(name, None, "there is no such file")
     except RecursionError:
         return Entry(name, None, "the file is malformed: it is nested too deeply")
-    except (EOFError, zlib.error):
-        return Entry(name, None, "the gzip file is cut short or damaged")
+    except DAMAGED_ARCHIVE:
+        return Entry(name, None, "the compressed file is cut short or damaged")
     except OSError as error:
         return Entry(name, None, f"the file cannot be read: {error.strerror or error}")
     except Exception as error:

@@ -18,7 +18,7 @@ from gnnzoo.structures.material import Constraints, Material
 
 def read_poscar(path: Path) -> Iterator[Callable[[], Material]]:
     """Yield a parser for the one structure of a POSCAR or CONTCAR."""
-    yield partial(_parse, _Lines(read_text(path)))
+    yield partial(parse_poscar, read_text(path))
 
 
 class _Lines:
@@ -49,7 +49,9 @@ class _Lines:
         return StructureError(f"line {self.done} of the POSCAR should be {what}, not {line!r}")
 
 
-def _parse(lines: _Lines) -> Material:
+def parse_poscar(text: str) -> Material:
+    """Return the checked material of a POSCAR's text."""
+    lines = _Lines(text)
     scale = np.array(leading_numbers(lines.take("the scale", 1))[:3])
     if len(scale) == 2 or not scale.all() or (len(scale) == 3 and scale.min() < 0):
         raise lines.malformed("one scale, three scales or a negative volume")

@@ -1,10 +1,7 @@
-"""pymatgen's dictionaries and JSON files, read as data: no class that they name is built."""
+"""pymatgen's dictionaries, read as data: no class that they name is built."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,21 +9,9 @@ import numpy as np
 from gnnzoo.errors import StructureError
 from gnnzoo.formats.ase_atoms import masses_and_momenta
 from gnnzoo.formats.symbols import NUMBERS, isotope_masses, isotope_notes
-from gnnzoo.formats.text import read_text
 from gnnzoo.structures.checks import checked
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Material
-
-
-def read_pymatgen_json(path: Path) -> Iterator[Callable[[], Material]]:
-    """Yield a parser for each structure of a JSON file that holds one, or a list of them."""
-    try:
-        content = json.loads(read_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise StructureError(f"the JSON is cut short or malformed ({error})") from None
-    is_list = isinstance(content, list) and any(isinstance(item, dict) for item in content)
-    for record in content if is_list else [content]:
-        yield partial(material_from_record, record)
 
 
 def material_from_record(record: Any) -> Material:

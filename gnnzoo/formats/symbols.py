@@ -17,6 +17,7 @@ HYDROGEN_GROUP = re.compile(r"O-?[HD](?![a-z])|[HD][23]O|NH|ND[234]|CH[234]|(?i:
 
 _MASSES = element_property("mass")
 _ISOTOPE_MASSES = {"D": 2.014102, "T": 3.016049}
+_NATURAL = np.array([*range(1, 84), 90, 92])  # heavier elements share their weights
 _HEAVIEST_LABEL = 99  # past einsteinium no crystal is known: NO1 and Nh1 are nitrogen
 # In capitals these are also common names of light atoms, as in CA for an alpha carbon.
 _AMBIGUOUS = {"CA", "CD", "CE", "CO", "HE", "HF", "HG", "HO", "ND", "NE", "OS"}
@@ -56,6 +57,39 @@ def isotope_masses(symbols: Sequence[str], numbers: np.ndarray) -> dict[str, np.
 def standard_masses(numbers: np.ndarray) -> np.ndarray:
     """Return the standard atomic weights, in amu, of these atomic numbers."""
     return _MASSES.take(numbers, mode="clip")  # a dummy atom is refused later, by name
+
+
+@lru_cache(maxsize=256)
+def element_of_mass(mass: float) -> int | None:
+    """Return the one element whose standard atomic weight is `mass`, in amu, or None.
+
+    The nearest weight is not enough: a united CH2 weighs 14.027, and nitrogen 14.007.
+    """
+    from ase.data import atomic_masses, atomic_masses_legacy
+
+    if abs(mass - _ISOTOPE_MASSES["D"]) < 0.005:
+        return 1
+    # The standard weights have been revised over the years, and files have any of them.
+    weights = np.array([x[_NATURAL] for x in (_MASSES, atomic_masses, atomic_masses_legacy)])
+    fits = (np.abs(weights - mass) <= max(0.005, 2e-4 * mass)).any(axis=0)
+    return int(_NATURAL[fits][0]) if fits.sum() == 1 else None
+
+
+@lru_cache(maxsize=4096)
+def element_of_atom_name(name: str) -> int:
+    """Return the atomic number of a force field's name for an atom, if it has only one reading.
+
+    `OW`, `1HB`, `ZN` and `Cl2` have one. `CA` may be calcium or an alpha carbon, and is refused.
+    """
+    stem = letters(name.lstrip(string.digits))
+    spellings = [stem] if stem.istitle() else [stem[:1].upper(), stem[:2].capitalize()]
+    readings = [
+        x for x in dict.fromkeys(spellings) if ATOMIC_NUMBERS.get(x, 999) <= _HEAVIEST_LABEL
+    ]
+    if len(readings) != 1:
+        meaning = f"may mean {' or '.join(readings)}" if readings else "names no element"
+        raise StructureError(f"the atom name {name[:20]!r} {meaning}; write the elements' symbols")
+    return ATOMIC_NUMBERS[readings[0]]
 
 
 def elements_of_labels(labels: Sequence[str], expected: Collection[int]) -> list[int]:

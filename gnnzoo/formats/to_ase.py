@@ -88,7 +88,9 @@ def structure_hash(atoms: Atoms) -> str:
 
 def short_name(path: str) -> str:
     """Return `NaCl` for `cifs/NaCl.cif.gz`, and `frames-3` for `frames.xyz@3`."""
-    match = re.fullmatch(r"(.*?)(?:\.[^.@]+)?(?:\.gz)?(?:@(\d+))?", Path(path).name, re.S)
+    match = re.fullmatch(
+        r"(.*?)(?:\.[^.@]+)?(?:\.gz|\.bz2|\.xz)?(?:@(\d+))?", Path(path).name, re.S
+    )
     assert match
     return "-".join(filter(None, match.groups()))
 

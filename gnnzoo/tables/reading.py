@@ -10,7 +10,12 @@ from itertools import chain, islice, pairwise
 from pathlib import Path
 
 from gnnzoo.errors import GnnzooError
-from gnnzoo.formats.registry import FORMATS, has_structure_suffix, is_structure_file
+from gnnzoo.formats.registry import (
+    FORMATS,
+    format_by_content,
+    has_structure_suffix,
+    is_structure_file,
+)
 from gnnzoo.progress import log
 from gnnzoo.tables.cells import cell_text, is_missing
 from gnnzoo.tables.delimited import open_delimited
@@ -33,7 +38,9 @@ def is_table_file(path: Path) -> bool:
     is_structure = has_structure_suffix(name) or (
         name.startswith(words) and is_structure_file(name)
     )
-    return bool(_TEXT_TABLE.search(name)) and not is_structure
+    if is_structure or not _TEXT_TABLE.search(name):
+        return False
+    return ".txt" not in name or not format_by_content(path)  # GPAW's output is a .txt
 
 
 def read_table(path: Path) -> Table:
@@ -61,7 +68,7 @@ def _build_table(path: Path, rows: Iterator[FileRow], separator: str | None) -> 
     start = find_header(head)
     top, below = head[start], head[start + 1 :]
     units = {}
-    if path.name.lower().startswith("id_prop.") and _is_cgcnn_data(path, top, below):
+    if _has_no_header(path, top, below):
         names = _cgcnn_names(len(top.cells), head[start:])
         below = [row for row in head[:start] if _is_lone_id(row)] + head[start:]
     elif is_data(top, below):
@@ -94,8 +101,15 @@ def _build_table(path: Path, rows: Iterator[FileRow], separator: str | None) -> 
     return Table(path.name, _by_name(path, names, columns), lines, separator, units)
 
 
-def _is_cgcnn_data(path: Path, top: FileRow, below: Sequence[FileRow]) -> bool:
-    """Return whether an `id_prop.csv` has no header, which is assumed unless it shows one."""
+def _has_no_header(path: Path, top: FileRow, below: Sequence[FileRow]) -> bool:
+    """Return whether this is a peer's table of ids and targets, which needs no header.
+
+    CGCNN's `id_prop.csv` is taken to have none unless it shows one.
+    """
+    if path.name.lower().startswith("targets."):  # MatDeepLearn's
+        return is_data(top, below)
+    if not path.name.lower().startswith("id_prop."):
+        return False
     first, *targets = top.filled()
     if any(is_number(cell) or is_missing(cell) for cell in targets):
         return True
@@ -107,7 +121,7 @@ def _is_cgcnn_data(path: Path, top: FileRow, below: Sequence[FileRow]) -> bool:
 
 
 def _cgcnn_names(width: int, rows: Sequence[FileRow]) -> list[str]:
-    """Return the column names of an `id_prop.csv` without a header: `id`, then its targets."""
+    """Return the column names of a table without a header: `id`, then its targets."""
     used = sorted(
         {i for row in rows for i, cell in enumerate(row.cells[:width]) if cell_text(cell)}
     )

@@ -101,3 +101,21 @@ def test_a_new_format_is_one_line_of_the_table(tmp_path, read, monkeypatch):
     assert "MOVIE or .ani" in read("a.docx", FRAMES)[0].problem
     with pytest.raises(GnnzooError, match="JSON or a movie"):
         list(find_structure_files(["*.none"]))
+
+
+@pytest.mark.parametrize("name", ["a.cif", "POSCAR", "a.xyz", "a.sdf", "a.json", "OUTCAR", "a.out"])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_utf_16_is_refused_by_name(read, name, encoding):
+    (entry,) = read(name, POSCAR.encode(encoding))
+    assert "save it as UTF-8" in entry.problem
+
+
+def test_text_after_the_atoms_of_an_xyz_is_ignored_unless_it_may_be_atoms_or_a_cell(read):
+    frame = "2\n{}\nH 0 0 0 0.1\nH 0 0 0.74 -0.1\n\n{}\n"
+    table = "Chargemol version 3.5\n 1 H 0.0 0.0 0.0 0.1"
+    (entry,) = read("a.xyz", frame.format("Nonperiodic system", table))
+    assert entry.formula == "H2" and "is ignored" in entry.material.notes[0]
+    jmol = 'jmolscript: load "" {1 1 1} unitcell [{ 4.0 0 0 }, { 0 5.0 0 }, { 0 0 6.0 }]'
+    assert read("a.xyz", frame.format(jmol, table))[0].material.sites.volume == pytest.approx(120)
+    for rest in ("2 atoms\n\nH 0 0 0\nH 0 0 1", "VEC1 4 0 0", "4 0 0\n0 4 0\n0 0 4"):
+        assert "too long" in read("a.xyz", frame.format("", rest))[0].problem

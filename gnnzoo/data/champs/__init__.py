@@ -13,6 +13,7 @@ from gnnzoo.data.champs.pair_table import (
     default_structures,
     is_pair_table,
     pair_source,
+    refuse_misnamed_pairs,
 )
 
 __all__ = [
@@ -27,5 +28,6 @@ __all__ = [
     "molecules_of",
     "pair_source",
     "read_auxiliary",
+    "refuse_misnamed_pairs",
     "with_auxiliary",
 ]

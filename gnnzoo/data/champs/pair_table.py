@@ -1,6 +1,7 @@
 """A table with a row for each pair of atoms, as `train.csv` and `test.csv` of CHAMPS are."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -21,11 +22,36 @@ MOLECULE = "molecule_name"
 COUPLING = "scalar_coupling_constant"
 INDEX_COLUMNS = ("atom_index_0", "atom_index_1")
 MAX_TYPES = 200
+# Names such as atom1, atom_index_a, idx_j, first_atom or plain i.
+_ATOM = r"(atom|at|nucleus|index|idx|ind)"
+_INDEX_NAME = re.compile(
+    rf"({_ATOM}[ _.-]?)+(id[ _.-]?)?[012ijab]|([ij]|first|second)([ _.-]?{_ATOM})*"
+)
 
 
 def is_pair_table(table: Table) -> bool:
     """Return whether the table's rows are pairs of atoms."""
     return all(map(table.has, INDEX_COLUMNS))
+
+
+def refuse_misnamed_pairs(table: Table, skip: Collection[str]) -> None:
+    """Raise if the rows look like pairs of atoms, under other names than `INDEX_COLUMNS`.
+
+    They are not read as pairs all the same, since only those names say that atoms count from 0.
+    The columns of `skip` are known to have other uses.
+    """
+    names = [x for x in table.columns if x not in skip and _INDEX_NAME.fullmatch(x.casefold())]
+    indices = [column for column in names if (whole_numbers(table, column) >= 0).all()]
+    if len(indices) < 2:
+        return
+    # Rows of structures may have such columns too, but they seldom repeat their structure.
+    first = next((table.text(column) for column in table.columns if column not in indices), [])
+    if table.has(MOLECULE) or len(set(first)) < len(first):
+        raise GnnzooError(
+            f"{table.source}: its rows look like pairs of atoms. If they are, rename the columns "
+            f"{indices[0]!r} and {indices[1]!r} to {' and '.join(INDEX_COLUMNS)}, and count atoms "
+            "from 0. If not, give them names that are not those of atoms' indices"
+        )
 
 
 def default_structures(folder: Path | None) -> Path | None:

@@ -1,5 +1,6 @@
 """Find the structure that each row of a table names."""
 
+import math
 import os
 import re
 import unicodedata
@@ -14,8 +15,16 @@ from gnnzoo.data.entries import entry_of_file, property_columns
 from gnnzoo.elements import ATOMIC_NUMBERS
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike
-from gnnzoo.formats.paths import find_structure_files, read_entries
-from gnnzoo.formats.registry import is_structure_file
+from gnnzoo.formats.folders import format_in_folder, possible_structure_files
+from gnnzoo.formats.paths import read_entries
+from gnnzoo.formats.registry import (
+    FORMATS,
+    format_of,
+    get_format,
+    has_vague_name,
+    is_structure_file,
+    without_suffixes,
+)
 from gnnzoo.progress import log
 from gnnzoo.structures.material import Entry
 from gnnzoo.tables.cells import cell_text, to_nfc
@@ -24,11 +33,9 @@ from gnnzoo.tables.reading import is_table_file, read_table
 from gnnzoo.tables.table import Table
 
 SAMPLE_ROWS = 200  # that decide which column names the structures
-ID_NAMES = ("id", "material_id", "mpid", "jid", "name")
-_SUFFIX = re.compile(
-    r"(\.(m?cif|vasp|poscar|contcar|(ext)?xyz|sdf|mol|json|db))?(\.txt)?(\.gz)?$", re.I
-)
-_VASP_NAME = re.compile(r"^(poscar|contcar)[._-]|[/._-](poscar|contcar)$", re.I)
+ID_NAMES = ("id", "material_id", "mpid", "jid", "structure_id", "name")
+_VASP_FILE = "(poscar|contcar|outcar|vasprun)"
+_VASP_NAME = re.compile(rf"^{_VASP_FILE}[._-]|[/._-]{_VASP_FILE}$", re.I)
 
 
 class NoStructuresError(GnnzooError):
@@ -63,6 +70,7 @@ def link_rows(
     They are sought in `structures`, or else in `home`, the table's folder. Without an `id_column`,
     any column but those of `skip` may be the one.
     """
+    champs.refuse_misnamed_pairs(table, skip)
     place = Path(structures or home)
     if not place.exists():
         raise GnnzooError(f"{structures}: no such file or folder, for {option('structures')}")
@@ -86,6 +94,17 @@ def link_rows(
     return column, links
 
 
+def names_structures(path: Path) -> bool:
+    """Return whether a file is a table with a column that names structures in its own folder."""
+    try:
+        table = read_table(path)
+    except GnnzooError:
+        return False
+    find = _folder_finder(path.parent, path.parent)
+    columns = _candidate_columns(table, ())
+    return any(find(cell) for cells in columns.values() for cell in cells if cell)
+
+
 def compare_formulas(table: Table, entries: Sequence[Entry]) -> None:
     """Warn of structures whose elements are not those of the table's column `formula`.
 
@@ -107,19 +126,8 @@ def compare_formulas(table: Table, entries: Sequence[Entry]) -> None:
 
 def _naming_column(table: Table, find: Finder, skip: Collection[str], place: Path) -> str:
     """Return the column whose cells find the most structures."""
-    step = max(1, len(table.lines) // SAMPLE_ROWS)
-    samples = {
-        column: list(map(cell_text, cells[::step]))
-        for column, cells in table.columns.items()
-        if column not in skip
-    }
-    # File names settle it, found or not: falling back on another column could pair up wrongly.
-    candidates = [column for column, cells in samples.items() if are_file_names(cells)] or [
-        column
-        for column in samples
-        if ID_NAME.fullmatch(column) or _could_be_ids(table.text(column))
-    ]
-    found = {c: [[link.id for link in find(cell)] for cell in samples[c]] for c in candidates}
+    candidates = _candidate_columns(table, skip).items()
+    found = {c: [[link.id for link in find(cell)] for cell in cells] for c, cells in candidates}
     hits = {column: sum(map(bool, rows)) for column, rows in found.items()}
     if not any(hits.values()):
         raise NoStructuresError(
@@ -136,6 +144,22 @@ def _naming_column(table: Table, find: Finder, skip: Collection[str], place: Pat
                 f"but different ones; choose with {option('id_column')}"
             )
     return best
+
+
+def _candidate_columns(table: Table, skip: Collection[str]) -> dict[str, list[str]]:
+    """Return a sample of the cells of each column that may name the structures."""
+    step = max(1, len(table.lines) // SAMPLE_ROWS)
+    samples = {
+        column: list(map(cell_text, cells[::step]))
+        for column, cells in table.columns.items()
+        if column not in skip
+    }
+    # File names settle it, found or not: falling back on another column could pair up wrongly.
+    return {column: cells for column, cells in samples.items() if are_file_names(cells)} or {
+        column: cells
+        for column, cells in samples.items()
+        if ID_NAME.fullmatch(column) or _could_be_ids(table.text(column))
+    }
 
 
 def are_file_names(cells: list[str]) -> bool:
@@ -158,14 +182,14 @@ def _split_frame(cell: str) -> tuple[str, str]:
 def _folder_finder(folder: Path, home: Path) -> Finder:
     """Return a finder by path, by file name with or without its ending, or by a VASP folder."""
     try:
-        files = [str(path) for path in find_structure_files([folder])]
+        files = [str(path) for path in possible_structure_files(folder)]
     except GnnzooError:
         files = []  # the rows may still hold paths that lead elsewhere
     exact, by_name, any_case = (defaultdict[str, list[str]](list) for _ in range(3))
     for file in files:
         relative = to_nfc(Path(os.path.relpath(file, folder)).as_posix())
         name = relative.rpartition("/")[2]
-        stems = [_stem(relative), _stem(name)]
+        stems = [without_suffixes(relative), without_suffixes(name)]
         keys = {relative, name, *stems, *(_VASP_NAME.sub("", stem) for stem in stems)}
         for key in {relative, stems[0]}:
             exact[key].append(file)
@@ -184,15 +208,28 @@ def _folder_finder(folder: Path, home: Path) -> Finder:
     def find(cell: str) -> list[FileLink]:
         name, frame = _split_frame(cell)
         decomposed = unicodedata.normalize("NFD", name)
+        may_be_path = is_structure_file(name) or has_vague_name(name)
         matches = (
-            exact.get(name)
-            or (as_path(name) or as_path(decomposed) if is_structure_file(name) else [])
-            or by_name.get(name)
-            or [file for file in any_case.get(name.casefold(), []) if _same_compound(name, file)]
+            _best(exact.get(name, []))
+            or _best(as_path(name) or as_path(decomposed) if may_be_path else [])
+            or _best(by_name.get(name, []))
+            or _best([x for x in any_case.get(name.casefold(), []) if _same_compound(name, x)])
         )
         return [FileLink(match + frame, match + frame) for match in matches]
 
     return find
+
+
+def _best(files: list[str]) -> list[str]:
+    """Return the structure files that a name means, among the `files` that it matches.
+
+    So `run7` is its CONTCAR rather than its vasprun.xml, and `si` is si.out rather than si.in.
+    """
+    if exchanged := [file for file in files if format_of(Path(file)) in FORMATS]:
+        return exchanged
+    keys = {file: key for file in files if (key := format_in_folder(Path(file)))}
+    ranks = {file: get_format(key).output_rank or math.inf for file, key in keys.items()}
+    return [file for file, rank in ranks.items() if rank == min(ranks.values())]
 
 
 def _file_finder(path: Path) -> Finder:
@@ -216,14 +253,11 @@ def _file_finder(path: Path) -> Finder:
     return lambda cell: list(by_key.get(cell, {}).values()) if cell else []
 
 
-def _stem(name: str) -> str:
-    return _SUFFIX.sub("", name, count=1)
-
-
 def _same_compound(cell: str, file: str) -> bool:
     """Return whether names that differ in letter case are one compound; CO and Co are not."""
-    asked = _elements_in(_stem(Path(cell).name))
-    parts = (_elements_in(_VASP_NAME.sub("", _stem(part))) for part in Path(file).parts[-2:])
+    asked = _elements_in(without_suffixes(Path(cell).name))
+    stems = map(without_suffixes, Path(file).parts[-2:])
+    parts = (_elements_in(_VASP_NAME.sub("", stem)) for stem in stems)
     found = [elements for elements in parts if elements]
     return not asked or not found or asked in found
 

@@ -50,6 +50,25 @@ def needed_factors(frames: Sequence[Frame]) -> dict[str, float]:
     return found
 
 
+def energies_are_per_atom(frames: Sequence[Frame]) -> bool | None:
+    """Return whether the energies are per atom rather than of the cell, or None if nothing shows.
+
+    The forces' work between similar frames in one cell decides.
+    """
+    unstressed = [frame._replace(stress=np.full((3, 3), np.nan)) for frame in frames]
+    as_total, as_per_atom = [], []
+    for family in _sample(_families(unstressed)):
+        change, work = _steps(family)[:, :2].T
+        as_total += np.abs(change - work).tolist()
+        as_per_atom += np.abs(change * len(family[0].sites) - work).tolist()
+    ratio = (
+        np.median((np.array(as_per_atom) + 1e-12) / (np.array(as_total) + 1e-12))
+        if len(as_total) > 3
+        else 1
+    )
+    return None if 0.5 < ratio < 2 else bool(ratio < 1)
+
+
 def impossible_stress(frames: Sequence[Frame]) -> float | None:
     """Return the median of the stresses that no material bears, or None if they are strays."""
     frames = [frame for frame in frames if np.isfinite(frame.stress).all()]

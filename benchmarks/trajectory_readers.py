@@ -1,0 +1,140 @@
+"""Time gnnzoo's readers of trajectories against ASE's own, and show how time and memory grow.
+
+    OMP_NUM_THREADS=1 python -m benchmarks.trajectory_readers
+
+Each format holds rattled four-atom cells of copper. gnnzoo's time includes its checks of every
+structure. Times are CPU time, so that other work on the machine counts for little.
+"""
+
+import argparse
+import gzip
+import platform
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+import ase.io
+import numpy as np
+from ase import Atoms
+from ase.build import bulk
+from ase.calculators.singlepoint import SinglePointCalculator
+
+from benchmarks import program_files
+from gnnzoo.formats.paths import read_entries
+
+Frames = Sequence[Atoms]
+Reader = Callable[[], Iterable[object]]
+
+
+def written_by_ase(name: str, frames: Frames) -> bytes:
+    """Return the bytes of a file in one of ASE's formats."""
+    with tempfile.TemporaryDirectory() as folder:
+        ase.io.write(path := Path(folder, "frames"), frames, format=name)
+        return path.read_bytes()
+
+
+# By file name: ASE's name of the format, and the function that gives the file's content.
+FORMATS: dict[str, tuple[str, Callable[[Frames], str | bytes]]] = {
+    "md.traj": ("traj", partial(written_by_ase, "traj")),
+    "vasprun.xml": ("vasp-xml", program_files.vasprun),
+    "OUTCAR": ("vasp-out", program_files.outcar),
+    "XDATCAR": ("vasp-xdatcar", partial(written_by_ase, "vasp-xdatcar")),
+    "md.pwo": ("espresso-out", program_files.espresso_output),
+    "md.lammpstrj": ("lammps-dump-text", program_files.lammps_dump),
+}
+
+
+def copper_frames(count: int) -> list[Atoms]:
+    """Return seeded frames with made-up labels."""
+    rng, frames = np.random.default_rng(0), []
+    cell = bulk("Cu", a=3.6, cubic=True)
+    for _ in range(count):
+        frames.append(atoms := cell.copy())
+        atoms.positions += rng.normal(0, 0.05, (4, 3))
+        labels = {"forces": rng.normal(size=(4, 3)), "stress": rng.normal(0, 0.01, 6)}
+        atoms.calc = SinglePointCalculator(atoms, energy=rng.normal(), **labels)
+    return frames
+
+
+def read_with_gnnzoo(path: Path) -> Iterable[object]:
+    """Yield each material of a file, and stop at one that cannot be read."""
+    for entry in read_entries(path):
+        if entry.material is None:
+            raise SystemExit(f"{entry.id}: {entry.problem}")
+        yield entry.material
+
+
+def cpu_seconds(read: Reader, count: int, limit: float = np.inf) -> float:
+    """Return the time to read `count` frames, or infinity once it is above `limit`."""
+    start, found = time.process_time(), 0
+    for _ in read():
+        found += 1
+        if time.process_time() - start > limit:
+            return np.inf
+    if found != count:
+        raise SystemExit(f"{found} frames were read, and not {count}")
+    return time.process_time() - start
+
+
+def kept_bytes(read: Reader) -> int:
+    """Return the peak of the memory that Python allocates to read all frames and keep them."""
+    tracemalloc.start()
+    try:
+        list(read())
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def measure(
+    paths: Sequence[Path], counts: Sequence[int], name: str, patience: float, memory: bool
+) -> str:
+    """Return the table's row for one format, given a short file and a long one."""
+    readers = [partial(read_with_gnnzoo, path) for path in paths]
+    cpu_seconds(readers[0], counts[0])  # for the imports
+    short, long = map(cpu_seconds, readers, counts)
+    with_ase = partial(ase.io.iread, paths[1], format=name)
+    theirs = cpu_seconds(with_ase, counts[1], patience * long)
+    ratio = f"{long / theirs:.2f}" if np.isfinite(theirs) else f"below {1 / patience:.2f}"
+    cells = [f"`{paths[1].name}`", f"{counts[1] / long:,.0f}", ratio, f"{long / short:.1f}"]
+    if not memory:
+        return f"| {' | '.join(cells)} | | |"
+    few, many = map(kept_bytes, readers)
+    return f"| {' | '.join(cells)} | {many / few:.1f} | {many / counts[1] / 1000:.1f} |"
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Print the table."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--frames", type=int, default=10_000)
+    parser.add_argument("--patience", type=float, default=2, help="stop ASE at this multiple")
+    parser.add_argument("--only", nargs="+", choices=FORMATS, default=list(FORMATS))
+    parser.add_argument("--no-memory", action="store_true", help="tracing memory is slow")
+    options = parser.parse_args(arguments)
+    counts = (options.frames // 10, options.frames)
+    frames = copper_frames(options.frames)
+
+    print(f"{options.frames:,} frames, ASE {ase.__version__}, Python {platform.python_version()}\n")
+    growth = f"of {counts[1]:,} frames over {counts[0]:,}"
+    titles = ["File", "Frames a second", "Time over ASE's", f"Time {growth}", f"Memory {growth}"]
+    print(f"| {' | '.join(titles)} | kB a frame |\n|{'---|' * 6}")
+    for file in options.only:
+        name, write = FORMATS[file]
+        contents = [write(frames[:count]) for count in counts]
+        for ending, pack in (("", bytes), (".gz", partial(gzip.compress, compresslevel=1))):
+            with tempfile.TemporaryDirectory() as folder:
+                paths = [Path(folder, f"{count}", file + ending) for count in counts]
+                for path, content in zip(paths, contents, strict=True):
+                    path.parent.mkdir()
+                    path.write_bytes(
+                        pack(content.encode() if isinstance(content, str) else content)
+                    )
+                row = measure(paths, counts, name, options.patience, not options.no_memory)
+                print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()
