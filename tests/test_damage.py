@@ -4,6 +4,7 @@ import gzip
 import os
 import resource
 import signal
+import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -164,6 +165,7 @@ def test_what_a_killed_worker_left_is_removed():
 
 def test_a_sweep_misses_its_logger_before_it_writes_or_trains(monkeypatch):
     monkeypatch.setattr(trainer, "make_trainer", lambda *_: pytest.fail("training began"))
+    monkeypatch.setitem(sys.modules, "comet_ml", None)  # as if it were not installed
     grid = {"train.logger": ["csv", "comet"]}
     with pytest.raises(GnnzooError, match="pip install comet-ml"):
         gnnzoo.sweep(salt_table(20), grid, "cgcnn", targets="y", settings=TINY, out="out")

@@ -201,11 +201,12 @@ def choose_input(name: str, materials: Sequence[Material], given: InputConfig) -
 def can_share_graphs(targets: Iterable[Target]) -> bool:
     """Return whether one pass of the encoder can serve all the rows of a structure.
 
-    That holds if every head reads only a structure's pooled features. A plug-in's may read more.
+    That holds if every head reads only a structure's pooled features. Those of atoms, curves
+    and tensors read more, and a plug-in's may.
     """
     return all(
         type(kind).__module__.startswith("gnnzoo.")
-        and not (kind.level.has_many or kind.graph_settings)
+        and not (kind.level.has_many or kind.graph_settings or kind.is_sequence)
         for kind in (target.kind for target in targets)
     )
 

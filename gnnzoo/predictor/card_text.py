@@ -33,6 +33,7 @@ def card_text(card: Card) -> str:
     counts = ", ".join(f"{count:,} {part}" for part, count in rows.items() if count)
     facts = {
         "predicts": "; ".join(map(_target_text, card.outputs)),
+        "further inputs": "; ".join(each.description for each in card.inputs),
         "network": "" if has_trees else f"{card.architecture} ({arguments})",
         "trees": f"extra and boosted, on descriptors ({arguments})" if has_trees else "",
         "members": f"the mean of {card.members} networks" if card.members > 1 else "",

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from gnnzoo.data.base_graph import Origin, PlainGraph
+from gnnzoo.data.base_graph import PlainGraph
 from gnnzoo.data.graphed import GraphedStructures
+from gnnzoo.data.inputs import can_share_graphs
 from gnnzoo.data.store import GraphStore, lone_batch
 from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.fields import Packed
@@ -93,7 +94,8 @@ def run_batches(
     network.eval()
     try:
         size = BATCH_ITEMS.get(network.device.type, BATCH_ITEMS["cpu"])
-        for batch in store.batches_of_bounded_size(graphs, size):
+        share = can_share_graphs(network.card.targets)
+        for batch in store.batches_of_bounded_size(graphs, size, share):
             yield batch, _outputs(network, batch)
     finally:
         network.train(was_training)
@@ -111,7 +113,7 @@ def _by_graph(
 
     The values have a last axis that holds the value, and then any interval's two ends.
     """
-    store = GraphStore(structures.packed, Origin(network.card.graph))
+    store = network.store_of(structures, graphs)
     intervals = dict(zip(network.card.intervals, network.intervals, strict=True))
     columns: list[list[np.ndarray]] = [[] for _ in range(1 + len(network.heads))]
     for batch, outputs in run_batches(network, store, graphs):

@@ -8,6 +8,7 @@ from gnnzoo.report.blocks import Picture, Section, Tile
 from gnnzoo.report.figures.canvas import number
 from gnnzoo.report.figures.curves import has_curve, validation_column
 from gnnzoo.report.figures.selection import PageFigure, further_figures, main_figures
+from gnnzoo.report.inputs import input_tables
 from gnnzoo.runs.records import Metrics
 from gnnzoo.runs.results import RunResults, TargetResults
 from gnnzoo.targets.kind import COVERAGE
@@ -75,6 +76,7 @@ def _target_section(run: RunResults, result: TargetResults, is_drawn: bool) -> S
     section.tables = [tables.score_table(run, result)]
     if result.headline.types:
         section.tables.append(tables.type_table(run, result))
+    section.tables += input_tables(run, result)
     if board := tables.leaderboard_table([run]):
         section.tables.append(board)
     if is_drawn:

@@ -146,7 +146,7 @@ def worst_table(result: TargetResults) -> PageTable:
     """Return the structures with the largest errors, or with the least probable labels."""
     kind, rows = result.kind, []
     for value in result.worst(WORST_ROWS).to_dict("records"):
-        cells = [value["id"], value["formula"]]
+        cells = [value[column] for column in ("id", "formula", *result.inputs.values())]
         if not kind.is_single:
             cells.append(kind.describe(value))
         label, predicted = value["label"], value["predicted"]
@@ -160,7 +160,7 @@ def worst_table(result: TargetResults) -> PageTable:
             if "width" in value:
                 cells += [value["width"], "yes" if value["covered"] else "no"]
         rows.append(PageRow(cells))
-    texts = ["Id", "Formula"] if kind.is_single else ["Id", "Formula", "Where"]
+    texts = ["Id", "Formula", *result.inputs, *([] if kind.is_single else ["Where"])]
     if kind.is_categorical:
         texts += ["Label", "Prediction"]
         numbers = ["p(label)", "p(prediction)"]
@@ -179,7 +179,9 @@ def facts_table(run: RunResults) -> PageTable:
     machine = (record.hardware.get(key) for key in ("cpu", "gpu", "system"))
     facts = {"Model": record.model, "Pretrained": record.pretrained, "Data": run.data_name}
     if isinstance(record, Metrics):
-        facts["Structures"] = ", ".join(f"{count:,} {part}" for part, count in record.rows.items())
+        noun = "Rows" if run.for_target().inputs else "Structures"
+        facts["Further inputs"] = ", ".join(run.for_target().inputs)
+        facts[noun] = ", ".join(f"{count:,} {part}" for part, count in record.rows.items())
     facts |= {
         "Parameters": f"{record.parameters:,}" if record.parameters else None,
         "Seconds a fold" if isinstance(record, Summary) else "Seconds": number(run.record.seconds),

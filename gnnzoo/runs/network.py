@@ -57,13 +57,16 @@ class NetworkLearner(Learner):
         check_logger(self.config.train)
 
     def warm_cache(self, data: LabelledData, workers: int) -> None:
-        make_graphs(data.materials, self.config.graph, cache=True, workers=workers)
+        graph, share = self.config.graph, bool(data.inputs)
+        make_graphs(data.materials, graph, cache=True, workers=workers, share=share)
 
     def fit(
         self, data: LabelledData, split: Split, folder: Path, workers: int, on_epoch: EpochHook
     ) -> float:
         config, self.matbench_task = self.config, data.matbench_task
-        self.dataset = StructureDataset(data.materials, config.graph, data.labels, workers=workers)
+        self.dataset = StructureDataset(
+            data.materials, config.graph, data.labels, inputs=data.inputs, workers=workers
+        )
         train_set, validation_set = map(self.dataset.rows, (split.train, split.validation))
         self.model = create(config, train_set, self.parent.model if self.parent else None)
         seconds = self._train(train_set, validation_set, folder, on_epoch)

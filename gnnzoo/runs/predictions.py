@@ -1,8 +1,9 @@
 """The writer and the parser of `predictions.csv`.
 
-A run's file has a line for each structure, or for each of its atoms or pairs: `id`, `formula`, the
-columns that each target's kind names, their labels as `<column>_label`, and `split`. A Matbench
-task's file has a line for each scored structure: `id`, `fold`, `prediction`, `low` and `high`.
+A run's file has a line for each structure, or for each of its atoms or pairs: `id`, `formula`, any
+further inputs, the columns that each target's kind names, their labels as `<column>_label`, and
+`split`. A Matbench task's file has a line for each scored structure: `id`, `fold`, `prediction`,
+`low` and `high`.
 """
 
 import re
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gnnzoo.data.inputs import FurtherInput
 from gnnzoo.elements import ATOMIC_NUMBERS
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import write_text
@@ -34,6 +36,7 @@ from gnnzoo.targets.target import Target
 
 # A file is read in chunks, as a structure's cells are repeated for each of its atoms or pairs.
 CHUNK_CELLS = 2_000_000
+INPUT_PREFIX = "input "  # before a further input's name, in the tables that are read
 _FORMULA_TERM = re.compile(r"([A-Z][a-z]?)(\d[\d.e+-]*)")
 
 
@@ -48,18 +51,27 @@ class PredictedRow(NamedTuple):
     bounds: Mapping[str, Sequence[np.ndarray]]
 
 
-def prediction_columns(targets: Sequence[Target], bounded: Collection[str]) -> list[str]:
+def prediction_columns(
+    targets: Sequence[Target], bounded: Collection[str], inputs: Sequence[FurtherInput] = ()
+) -> list[str]:
     """Return the header of a run's file. `bounded` names the targets that have intervals."""
     labels = [f"{column}_label" for target in targets for column in target.kind.columns]
-    return ["id", "formula", *target_columns(targets, bounded), *labels, "split"]
+    names = [each.name for each in inputs]
+    return ["id", "formula", *names, *target_columns(targets, bounded), *labels, "split"]
 
 
 def write_predictions(
-    folder: Path, targets: Sequence[Target], bounded: Collection[str], rows: Iterable[PredictedRow]
+    folder: Path,
+    targets: Sequence[Target],
+    bounded: Collection[str],
+    rows: Iterable[PredictedRow],
+    inputs: Sequence[FurtherInput] = (),
 ) -> None:
     """Write a run's file. `bounded` names the targets that have intervals."""
-    records = (_cells(targets, row) for row in rows)
-    save_csv(folder / PREDICTIONS_FILE, prediction_columns(targets, bounded), records)
+    records = (
+        _cells(targets, row) | {x.name: x.value_of(row.material) for x in inputs} for row in rows
+    )
+    save_csv(folder / PREDICTIONS_FILE, prediction_columns(targets, bounded, inputs), records)
 
 
 def _cells(targets: Sequence[Target], row: PredictedRow) -> dict[str, Any]:
@@ -70,21 +82,22 @@ def _cells(targets: Sequence[Target], row: PredictedRow) -> dict[str, Any]:
 
 
 def read_predictions(
-    folder: Path, targets: Sequence[Target]
+    folder: Path, targets: Sequence[Target], inputs: Sequence[str] = ()
 ) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
     """Read a run's file.
 
     Returns:
-        A table of the structures, with `id` and `formula`; and by each target's name a table with a
-        row for each value that has a label and a prediction. Its columns are `structure` (a row of
-        the first table), `part` (an index into `PARTS`) and those of `values_from_columns`.
+        A table of the structures, with `id`, `formula` and the text of each of the further
+        `inputs`; and by each target's name a table with a row for each value that has a label and
+        a prediction. Its columns are `structure` (a row of the first table), `part` (an index into
+        `PARTS`) and those of `values_from_columns`.
     """
     path, level = folder / PREDICTIONS_FILE, row_level(targets)
     structures: list[pd.DataFrame] = []
     pieces: dict[str, list[pd.DataFrame]] = {target.name: [] for target in targets}
     with naming_read_errors(path):
         texts, numbers = stored_columns(targets, read_header(path))
-        texts = ["id", "formula", "split", *texts]
+        texts = ["id", "formula", *inputs, "split", *texts]
         lines = max(1, CHUNK_CELLS // len(texts + numbers))
         last_id, count = None, 0
         with pd.read_csv(path, chunksize=lines, **parser_options(path, texts, numbers)) as chunks:
@@ -98,12 +111,14 @@ def read_predictions(
                 }
                 for target in targets:
                     pieces[target.name].append(_labelled_values(target, chunk, starts, owners))
-                structures.append(chunk.loc[starts, ["id", "formula"]])
+                structures.append(chunk.loc[starts, ["id", "formula", *inputs]])
                 last_id, count = chunk["id"].iloc[-1], count + int(starts.sum())
         table = pd.concat(structures, ignore_index=True)
         for term in {term for formula in table["formula"].unique() for term in formula.split(" ")}:
             composition(term)  # so that a bad one is reported with this file, and not in a figure
     table["id"] = table["id"].map(unescape_formula)
+    for name in inputs:
+        table[INPUT_PREFIX + name] = table.pop(name).map(unescape_formula)
     return table, {t.name: pd.concat(pieces.pop(t.name), ignore_index=True) for t in targets}
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gnnzoo.errors import unknown
+from gnnzoo.runs.predictions import INPUT_PREFIX
 from gnnzoo.runs.records import CROSS_VALIDATION, Metrics, Scores, Summary, mean_scores
 from gnnzoo.targets.kind import Kind
 from gnnzoo.targets.target import Target
@@ -46,6 +47,12 @@ class TargetResults:
     def headline(self) -> Scores:
         """The scores on the rows that the target is judged on."""
         return self.scores[self.part]
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """The column of `values` that holds each further input's text, by the input's name."""
+        columns = (column for column in self.values if column.startswith(INPUT_PREFIX))
+        return {column.removeprefix(INPUT_PREFIX): column for column in columns}
 
     @property
     def has_labels(self) -> bool:

@@ -147,7 +147,7 @@ class Run:
         if not self.folder.is_finished():
             learner.check_installed()
         bounded = [target.name for target in self._outputs if target.kind.has_interval]
-        check_unique([*prediction_columns(self._outputs, bounded), "note"])
+        check_unique([*prediction_columns(self._outputs, bounded, self.data.inputs), "note"])
 
     @cached_property
     def _inputs(self) -> dict[str, Any]:
@@ -235,7 +235,7 @@ class Run:
             )
             for row, prediction in ordered.items()
         )
-        write_predictions(folder, self._outputs, list(bounded), lines)
+        write_predictions(folder, self._outputs, list(bounded), lines, data.inputs)
         embeddings = [prediction.embedding for prediction in ordered.values()]
         if embeddings[0].size:
             ids = [data.ids[row] for row in ordered]

@@ -1,5 +1,6 @@
 """Read the folder of one training run, with its folds if it was cross-validated."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -45,7 +46,8 @@ def read_training(folder: Path, part: str | None = None) -> RunResults:
     settings = flatten(StoredConfig.read(folder).config) if has_config else {}
     targets = metrics.targets or migrations.infer_targets(folder, metrics, settings)
     targets = [_with_scored_types(target, metrics) for target in targets]
-    structures, values = read_predictions(folder, targets)
+    inputs = [x[1] for key in settings if (x := re.fullmatch(r"inputs\.(.+)\.kind", key))]
+    structures, values = read_predictions(folder, targets, inputs)
     scores = {
         name: {key: found[name] for key, found in metrics.scores.items() if name in found}
         for name in (*metrics.scores["train"], *values)
@@ -121,7 +123,7 @@ def _target_results(
     by_structure = pd.Series(shown).groupby(values["structure"].to_numpy()).mean()
     values = values[parts == PARTS.index(part)]
     rows = values["structure"].to_numpy()
-    names = {key: pd.Categorical(structures[key]).take(rows) for key in ("id", "formula")}
+    names = {key: pd.Categorical(structures[key]).take(rows) for key in structures}
     values = values.assign(**names).reset_index(drop=True)
     labels = {name: table for name, table in labels.items() if len(table)}
     return TargetResults(target, part, scores, values, labels, by_structure)

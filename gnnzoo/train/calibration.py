@@ -30,7 +30,7 @@ class _Sample(NamedTuple):
     errors: Tensor  # [rows, components], on the network's scale
     types: Tensor  # [rows], of pairs
     spreads: Tensor  # [rows], among the members
-    structures: Tensor  # [rows]: the dataset's row that each belongs to
+    structures: Tensor  # [rows]: the structure that each belongs to, under any further inputs
     hints: Tensor  # [rows, components, hints], of a curve or tensor; else it has no components
 
 
@@ -107,7 +107,7 @@ def _samples(
 ) -> dict[Target, _Sample]:
     """Return for each target a random sample of the rows that have its label."""
     graphs = np.random.default_rng(0).permutation(dataset.graph_indices)
-    rows = torch.from_numpy(dataset.structures.graph_rows[graphs])
+    rows = torch.from_numpy(dataset.structures.graph_structures[graphs])
     kept: dict[Target, list[list[Tensor]]] = {target: [] for target in targets}
     missing = {target: SAMPLE_SIZES[target.kind.level.name] for target in targets}
     for batch, outputs in run_batches(model, dataset.store, graphs):

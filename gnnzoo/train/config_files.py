@@ -128,8 +128,8 @@ def flatten(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in document.items():
         key = f"{prefix}{name}"
-        if prefix == "targets." and not value:
-            flat[f"{key}.unit"] = None  # a target with nothing said about it is still named
+        if prefix in ("targets.", "inputs.") and not value:
+            flat[f"{key}.unit"] = None  # a column with nothing said about it is still named
         elif isinstance(value, Mapping) and not key.startswith("model."):
             flat.update(flatten(value, f"{key}."))
         elif value is not None or "." in key:  # a section may be left empty

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gnnzoo.data.inputs import InputConfig
 from gnnzoo.data.splits import SplitConfig
 from gnnzoo.errors import GnnzooError, unknown
 from gnnzoo.graph.spec import GraphSpec
@@ -34,6 +35,7 @@ SCHEMAS: dict[str, type[Settings]] = {
     "train": TrainConfig,
     "split": SplitConfig,
 }
+BY_COLUMN = ("targets", "inputs")  # the sections whose keys begin with a column's name
 # Fine-tuning's shares of the architecture's learning rate. A new target needs the features to move.
 NEW_TARGET_RATE, SAME_TARGET_RATE = 0.7, 0.1
 # The graph settings that no weight of an encoder depends on.
@@ -51,6 +53,7 @@ class DataSettings(NamedTuple):
 
     targets: dict[str, TargetConfig]
     split: SplitConfig
+    inputs: dict[str, InputConfig]
 
 
 def configure(
@@ -127,13 +130,22 @@ def check_settings(model: str | None, settings: Mapping[str, Any], parent: Card 
 
 
 def data_settings(settings: Mapping[str, Any]) -> DataSettings:
-    """Return the checked `targets.*` and `split.*` among dotted `settings`."""
+    """Return the checked `targets.*`, `split.*` and `inputs.*` among dotted `settings`."""
     sections = _sections(settings)
     targets = {
         column: TargetConfig.parse(given, f"targets.{column}")
         for column, given in sections["targets"].items()
     }
-    return DataSettings(targets, SplitConfig.parse(sections["split"], "split"))
+    inputs = {k: InputConfig.parse(given, f"inputs.{k}") for k, given in sections["inputs"].items()}
+    return DataSettings(targets, SplitConfig.parse(sections["split"], "split"), inputs)
+
+
+def with_inputs(settings: Mapping[str, Any], columns: str | Iterable[str] | None) -> dict[str, Any]:
+    """Return dotted settings that also name these columns as further inputs."""
+    if isinstance(columns, Mapping):
+        raise GnnzooError("inputs are names of columns; give the data as a dict of columns")
+    names = [columns] if isinstance(columns, str) else columns or ()
+    return {f"inputs.{name}.kind": None for name in names} | dict(settings)
 
 
 def resolve_config(
@@ -198,16 +210,16 @@ def check_encoder(config: RunConfig, purpose: Purpose = "properties") -> None:
 
 
 def _sections(settings: Mapping[str, Any]) -> Sections:
-    """Return dotted settings by section. Those of `targets` are by column, and then by key."""
+    """Return dotted settings by section. Targets and inputs are by column, and then by key."""
     sections: Sections = {name: {} for name in RunConfig.model_fields}
     for key, value in settings.items():
         section, _, rest = ("model.name" if key == "model" else key).partition(".")
         column, _, option = rest.rpartition(".")
-        if section not in sections or not rest or (section == "targets" and not column):
+        if section not in sections or not rest or (section in BY_COLUMN and not column):
             known = [f"{s}.{k}" for s, schema in SCHEMAS.items() for k in schema.model_fields]
-            known += ["model.width", "model.depth", "targets.COLUMN.unit"]
+            known += ["model.width", "model.depth", "targets.COLUMN.unit", "inputs.COLUMN.kind"]
             raise unknown("key", key, known)
-        if section == "targets":
+        if section in BY_COLUMN:
             sections[section].setdefault(column, {})[option] = value
         else:
             sections[section][rest] = value

@@ -20,7 +20,7 @@ from gnnzoo.runs.predictions import join_test_rows
 from gnnzoo.runs.records import Metrics, Scores, mean_scores
 from gnnzoo.runs.run import Run
 from gnnzoo.tables.writing import save_csv
-from gnnzoo.train.configure import user_settings
+from gnnzoo.train.configure import user_settings, with_inputs
 from gnnzoo.workflows.training_data import TargetNames, TrainingData, read_training_data
 
 CV_FILE = "cross_validation.csv"
@@ -31,6 +31,7 @@ def fit(
     targets: TargetNames = None,
     model: str | None = None,
     *,
+    inputs: str | Sequence[str] | None = None,
     structures: PathLike | None = None,
     id_column: str | None = None,
     parent: PathLike | None = None,
@@ -54,6 +55,8 @@ def fit(
             settings or the parent name, or else the only column of labels.
         model: The architecture. By default, the one that the settings or the parent name, or else
             the default for these targets.
+        inputs: The column of a further input, such as a temperature, or several. Each holds numbers
+            or categories. By default, those that the settings name, or else those of the parent.
         structures: The folder or file that holds the structures which a table's rows name.
         id_column: The column that names each row's structure, if several could.
         parent: A model to fine-tune: a pretrained name, a model file, a run's folder or an address.
@@ -74,10 +77,11 @@ def fit(
     """
     parent_model = Parent.load(parent)
     options = DataOptions(structures, id_column, skip_invalid, jobs or available_cores())
-    given, predictor = user_settings(config, settings), parent_model.model if parent_model else None
+    given = with_inputs(user_settings(config, settings), inputs)
+    predictor = parent_model.model if parent_model else None
     training = read_training_data(data, targets, model, given, predictor, options)
     labelled = training.data
-    resolved = training.config.sized_for(len(labelled.ids))
+    resolved = training.config.sized_for(labelled.structure_count)
     folder = RunFolder(
         Path(out or Path("runs", f"{labelled.name}-{resolved.architecture}")),
         WriteGuard(overwrite, [data, structures, parent, config]),

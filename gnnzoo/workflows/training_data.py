@@ -1,12 +1,17 @@
 """The first steps of `train` and `sweep`: read, choose targets, configure, keep the usable rows."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from gnnzoo.data import champs
+from gnnzoo.data.inputs import INPUT_OPTION, FurtherInput, InputConfig
 from gnnzoo.data.labelled import LabelledData
+from gnnzoo.data.sources.formulas import check_fit_formulas
+from gnnzoo.data.sources.inputs import choose_inputs
 from gnnzoo.data.sources.reading import DataOptions, read_source
 from gnnzoo.data.targets import (
     ChosenTargets,
@@ -16,13 +21,15 @@ from gnnzoo.data.targets import (
     column_names,
 )
 from gnnzoo.data.usable import BadRow, usable_rows
-from gnnzoo.errors import prefixed, unknown
+from gnnzoo.errors import GnnzooError, StructureError, prefixed, unknown
 from gnnzoo.matbench.tasks import TASKS, Task
-from gnnzoo.predictor.card import Card
+from gnnzoo.predictor.card import Card, check_takes_inputs
 from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.progress import log
-from gnnzoo.structures.material import are_formulas
+from gnnzoo.structures.material import Material, are_formulas
 from gnnzoo.tables.source import Source
+from gnnzoo.tables.table import normalized_name
+from gnnzoo.targets.extensive import is_extensive
 from gnnzoo.targets.kind import Purpose
 from gnnzoo.targets.target import Target, TargetConfig, graph_settings
 from gnnzoo.train.config import RunConfig
@@ -33,6 +40,7 @@ from gnnzoo.train.inheritance import predicts
 # Names of columns; or for a list of structures, their labels by name.
 TargetNames = str | Sequence[str] | Mapping[str, Sequence[Any]] | None
 Point = dict[str, Any]  # the settings that a sweep lays over the fixed ones, by dotted key
+OWN_COLUMNS = ("id", "formula", "split", "note")  # of predictions, which also list the inputs
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,7 @@ class _FixedSettings:
     same_targets: bool
     targets: dict[str, TargetConfig]  # by column
     graph: Mapping[str, Any]  # what the targets need of it
+    inputs: Sequence[FurtherInput]
     formulas: bool  # whether the rows have no structures
 
     def config_at(self, point: Point) -> RunConfig:
@@ -54,13 +63,18 @@ class _FixedSettings:
         config = resolve_config(
             self.model, settings, self.parent, self.purpose, self.same_targets, self.formulas
         )
+        if data_settings(point).inputs:
+            raise GnnzooError(
+                "the settings inputs.* say how the data are read, and cannot be swept"
+            )
         targets, columns = dict(self.targets), {name.casefold(): name for name in self.targets}
         for name, swept in data_settings(point).targets.items():
             if (column := columns.get(name.casefold())) is None:
                 raise unknown("target", name, targets)
             options = targets[column].model_dump() | swept.model_dump(exclude_unset=True)
             targets[column] = TargetConfig.parse(options, f"targets.{column}")
-        return config.model_copy(update={"targets": targets})
+        inputs = {x.name: InputConfig(kind=x.kind, unit=x.unit or None) for x in self.inputs}
+        return config.model_copy(update={"targets": targets, "inputs": inputs})
 
 
 @dataclass(frozen=True)
@@ -132,22 +146,31 @@ def read_training_data(
     if isinstance(targets, Mapping):
         data = {"structure": list(data), **targets}
     inherited = [target.name for target in card.outputs] if card else []
-    source = read_source(data, options, asked.names or list(asked.settings) or inherited)
+    columns = [*(asked.names or list(asked.settings) or inherited)]
+    _check_input_names(list(of_data.inputs), [*asked.names, *asked.reserved])
+    of_card = card.inputs if card else ()
+    columns += of_data.inputs or [each.name for each in of_card]
+    if card:
+        options = replace(options, formulas=card.graph.composition)
+    source, inputs = choose_inputs(read_source(data, options, columns), of_data.inputs, of_card)
+    for each in inputs:
+        log.info("The model takes %s as a further input, a %s", each.name, each.kind)
 
     task = _matbench_task(source)
     of_parent = ParentTargets(parent.card.outputs, partial(predicts, parent)) if parent else None
     chosen = choose_targets(source, asked, of_parent, [task.target] if task else [])
+    check_takes_inputs(chosen.targets.values(), inputs)
+    if inputs and not chosen.same_as_parent:
+        chosen = _with_extensive(chosen, inputs)
+    formulas = are_formulas(source.entries)
+    if formulas:
+        check_fit_formulas(chosen.targets.values())
 
+    # The layers of a new input start from nothing, so they need the rate of a new target.
+    same = chosen.same_as_parent and {x.name for x in inputs} == {x.name for x in of_card}
     graph = graph_settings(chosen.targets.values())
     fixed = _FixedSettings(
-        model,
-        settings,
-        card,
-        chosen.purpose,
-        chosen.same_as_parent,
-        chosen.settings,
-        graph,
-        are_formulas(source.entries),
+        model, settings, card, chosen.purpose, same, chosen.settings, graph, inputs, formulas
     )
     configs = [fixed.config_at(first)]
     check_encoder(configs[0], chosen.purpose)
@@ -161,6 +184,7 @@ def read_training_data(
         [config.graph for config in configs],
         split_column=split_column,
         skip_invalid=options.skip_invalid,
+        inputs=inputs,
     )
     auxiliary = []
     if source.pairs and source.pairs.home and any(c.train.auxiliary_weight for c in configs):
@@ -170,6 +194,37 @@ def read_training_data(
             log.info("%s has the classes %s", target.name, ", ".join(target.kind.class_names))
     rows = _with_origin(rows, chosen, task)
     return TrainingData(configs[0], skipped, fixed, rows, chosen.targets, auxiliary)
+
+
+def _check_input_names(names: Sequence[str], taken: Sequence[str]) -> None:
+    for name in names:
+        if normalized_name(name) in map(normalized_name, (*taken, *OWN_COLUMNS)):
+            raise GnnzooError(f"the column {name!r} has another use, so it is no {INPUT_OPTION}")
+
+
+def _with_extensive(chosen: ChosenTargets, inputs: Sequence[FurtherInput]) -> ChosenTargets:
+    """Return the targets, with those marked as extensive that are so at equal further inputs.
+
+    Over all rows, what the inputs do to a label may hide that it grows with the cell.
+    """
+    rows: dict[tuple, dict[int, Material]] = defaultdict(dict)
+    for row, entry in enumerate(chosen.source.entries):
+        with suppress(StructureError):  # such a row is reported with the other bad ones
+            if material := entry.material:
+                rows[tuple(each.value_of(material) for each in inputs)][row] = material
+    alike = max(rows.values(), key=len, default={})
+    labels, settings = dict(chosen.labels), dict(chosen.settings)
+    for column, found in chosen.labels.items():
+        target = found.target
+        if settings[column].extensive is not None or not target.kind.may_be_extensive:
+            continue
+        known = [r for r in alike if found.values[r] is not None and r not in found.problems]
+        sample = [alike[row] for row in known], [found.values[row] for row in known]
+        if known and is_extensive(*sample, f"{target.name} {target.unit}", is_total=False):
+            log.info("%s grows with the cell, so it is learned as extensive", column)
+            labels[column] = found._replace(target=target.model_copy(update={"extensive": True}))
+            settings[column] = settings[column].model_copy(update={"extensive": True})
+    return chosen._replace(labels=labels, settings=settings)
 
 
 def _matbench_task(source: Source) -> Task | None:

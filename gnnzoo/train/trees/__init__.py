@@ -64,7 +64,8 @@ def grow(model: Network, train_set: StructureDataset, *, blend: bool = True) -> 
     graphs = train_set.graph_indices[firsts]
     batches = train_set.store.batches_of_bounded_size(graphs, BATCH_ITEMS["cpu"])
     inputs = np.concatenate([tree_inputs(model.encoded(x, x.for_encoder())) for x in batches])
-    columns = np.arange(ELEMENTS)
+    further = len(model.input_columns.meanings) if model.input_columns else 0
+    columns = np.r_[:ELEMENTS, inputs.shape[1] - further : inputs.shape[1]]
     is_family = blend and inputs[:, :ELEMENTS].any(axis=0).sum() <= FEW_ELEMENTS
     recipe = _Recipe(
         trees=settings.trees or int(np.clip(1e6 / len(rows), 100, 1000)),

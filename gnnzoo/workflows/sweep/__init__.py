@@ -17,7 +17,7 @@ from gnnzoo.runs.records import RUN_FILE
 from gnnzoo.runs.run import run_inputs, split_hash
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.config_files import format_assignments
-from gnnzoo.train.configure import user_settings
+from gnnzoo.train.configure import user_settings, with_inputs
 from gnnzoo.train.loggers import check_logger
 from gnnzoo.workflows.fit import write_skipped
 from gnnzoo.workflows.sweep.problem import Problem, data_problem, task_problem
@@ -53,6 +53,7 @@ def sweep(
     trials: int | None = None,
     seeds: int = 1,
     targets: TargetNames = None,
+    inputs: str | Sequence[str] | None = None,
     structures: PathLike | None = None,
     id_column: str | None = None,
     skip_invalid: bool = False,
@@ -80,6 +81,7 @@ def sweep(
         trials: How many points the search of `ranges` tries. By default, 20.
         seeds: How many runs each point gets, with seeds from `train.seed` up.
         targets: The columns to learn, as in `fit`.
+        inputs: The columns of further inputs, as in `fit`.
         structures: The folder or file that holds the structures which a table's rows name.
         id_column: The column that names each row's structure, if several could.
         skip_invalid: Leave out the rows that cannot be used, instead of raising an error.
@@ -99,7 +101,7 @@ def sweep(
     """
     space = Space.checked(grid or {}, ranges or {})
     _check_counts(space, seeds, trials)
-    given = user_settings(config, settings)
+    given = with_inputs(user_settings(config, settings), inputs)
     given = {("model.name" if key == "model" else key): value for key, value in given.items()}
     fixed = {key: value for key, value in given.items() if key not in space.keys}
     corners, parent_model = space.corners(), Parent.load(parent)
@@ -201,7 +203,7 @@ def _reserve(problem: Problem, first: Point, out: RunFolder) -> None:
         with prefixed(f"{out} holds a different sweep, so {ANOTHER_OUT}; at {place}"):
             return problem.config(point)
 
-    config = config_at(first).sized_for(len(problem.data.ids))
+    config = config_at(first).sized_for(problem.data.structure_count)
     inputs = run_inputs(problem.source.labelled(config), config, problem.parent)
     inputs |= {"choice of folds": ",".join(map(str, problem.splits)), "first point": first}
     rewritten = [TABLE_FILE, PLOT_FILE, BEST_FILE]

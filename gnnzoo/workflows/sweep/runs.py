@@ -120,7 +120,7 @@ def point_run(
     train = config.train.model_copy(update={"seed": repeat.seed})
     return PointRun(
         data=problem.source.labelled(config),
-        config=config.model_copy(update={"train": train}).sized_for(len(problem.data.ids)),
+        config=config.model_copy(update={"train": train}).sized_for(problem.data.structure_count),
         split=problem.splits[repeat.cv_fold],
         folder=out.subfolder(run_name(point, repeat)),
         parent=problem.parent,
