@@ -58,6 +58,7 @@ def bench(
 def train(
     data: options.Data,
     targets: options.Targets = None,
+    inputs: options.InputColumns = None,
     structures: options.Structures = None,
     id_column: options.IdColumn = None,
     model: options.Architecture = None,
@@ -79,6 +80,7 @@ def train(
         data,
         targets,
         model,
+        inputs=inputs,
         structures=structures,
         id_column=id_column,
         parent=parent,

@@ -107,6 +107,8 @@ def task_config(
     else:
         card = parent.model.card if parent else None
         config = configure(model, {"split.test": 0, **settings}, parent=card, formulas=formulas)
+    if any(key.startswith("inputs.") for key in settings):
+        raise GnnzooError("a Matbench task has no columns of further inputs")
     split, sets_targets = config.split, any(key.startswith("targets.") for key in settings)
     if split.test or split.column or split.folds or split.group != "structure" or sets_targets:
         raise GnnzooError(
