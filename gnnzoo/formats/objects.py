@@ -11,25 +11,26 @@ from typing import Any
 import numpy as np
 
 from gnnzoo.errors import GnnzooError, StructureError
-from gnnzoo.formats.ase_atoms import PER_ATOM_RESULTS, material_from_arrays
+from gnnzoo.formats.ase_atoms import material_from_atoms
 from gnnzoo.formats.formula import is_composition, material_from_composition, parse_formula
-from gnnzoo.formats.paths import read_entries
-from gnnzoo.formats.pymatgen_json import material_from_dict, material_from_record
+from gnnzoo.formats.json_records import material_from_json
+from gnnzoo.formats.paths import find_structure_files, read_entries
+from gnnzoo.formats.pymatgen_json import material_from_dict
 from gnnzoo.formats.registry import has_structure_suffix
 from gnnzoo.structures.checks import check_site_count, checked
 from gnnzoo.structures.geometry import Geometry
-from gnnzoo.structures.material import Material
+from gnnzoo.structures.material import Entry, Material
 
 # A suffix, a frame's index, a folder's separator that is in no fraction, or a pattern.
 _PATH_MARKS = re.compile(r"\.[a-z]{2,}\w*$|@-?\d+$|\\|(?<!\d)/|/(?!\d)|\?|^\*|\*$|^~")
 
 
 def read_structures(path: str | os.PathLike[str]) -> list[Material]:
-    """Read every structure of a file, in a form that `predict` and `StructureDataset` take.
+    """Read every structure of a file or folder, for `predict` or `StructureDataset`.
 
     Args:
-        path: A CIF, POSCAR, XYZ, SD file, ASE database or pymatgen JSON file, gzipped or not.
-            `frames.xyz@3` selects one structure, counted from 0.
+        path: A structure file, such as a CIF, POSCAR, XYZ, ASE trajectory or vasprun.xml; a folder
+            of them; or a pattern. `frames.xyz@3` selects one structure, counted from 0.
 
     Returns:
         The structures, in the file's order. Each has a `formula`, the `notes` of what had to be
@@ -38,8 +39,13 @@ def read_structures(path: str | os.PathLike[str]) -> list[Material]:
     Raises:
         GnnzooError: If any structure cannot be read. The message names it and the cause.
     """
+    files = find_structure_files([os.fspath(path)])
+    return _materials(entry for file in files for entry in read_entries(file))
+
+
+def _materials(entries: Iterable[Entry]) -> list[Material]:
     materials = []
-    for entry in read_entries(os.fspath(path)):
+    for entry in entries:
         if entry.material is None:
             raise StructureError(f"{entry.id}: {entry.problem}", entry.formula)
         materials.append(entry.material)
@@ -82,7 +88,7 @@ def one_material(structure: Any, formulas: bool = False) -> Material:
         return parse_formula(structure)
     if not isinstance(structure, str | os.PathLike):
         return as_material(structure)
-    materials = read_structures(structure)
+    materials = _materials(read_entries(os.fspath(structure)))
     if len(materials) != 1:
         raise StructureError(
             f"{structure}: holds {len(materials)} structures; name one, as in {structure}@0"
@@ -98,9 +104,9 @@ def as_material(obj: Any) -> Material:
         if is_composition(obj):
             return material_from_composition(obj)
         if isinstance(obj, Mapping):
-            return material_from_record(obj)
+            return material_from_json(obj)
         if hasattr(obj, "arrays") and hasattr(obj, "pbc"):
-            return _from_ase(obj)
+            return material_from_atoms(obj, _stored_results(obj))
         if hasattr(obj, "sites") and hasattr(obj, "cart_coords"):
             return _from_pymatgen(obj)
         if hasattr(obj, "to_namedtuple"):
@@ -132,31 +138,6 @@ def _from_pymatgen(structure: Any) -> Material:
 def _species(kind: Any, occupancy: float) -> dict[str, Any]:
     symbol = getattr(kind, "name", kind.symbol)  # the name of deuterium is D, its symbol H
     return {"element": symbol, "occu": occupancy, "oxidation_state": getattr(kind, "oxi_state", 0)}
-
-
-def _from_ase(atoms: Any) -> Material:
-    check_site_count(len(atoms))
-    a, b, c = (bool(flag) for flag in atoms.pbc)
-    sites = Geometry(
-        np.array(atoms.numbers, dtype=np.int64),
-        np.array(atoms.positions, dtype=np.float64),
-        np.array(atoms.cell, dtype=np.float64),
-        (a, b, c),
-    )
-    info = dict(atoms.info)
-    arrays = {k: v.copy() for k, v in atoms.arrays.items() if k not in ("numbers", "positions")}
-    for name, value in _stored_results(atoms).items():
-        # ASE's XYZ reader also puts a column that is named like a total among the results.
-        is_column = name in ("energy", "magmom") and np.shape(value)[:1] == (len(atoms),)
-        (arrays if is_column or name in PER_ATOM_RESULTS else info)[name] = (
-            value.copy() if isinstance(value, np.ndarray) else value
-        )
-    # Only FixAtoms is asked for its content: not every constraint can give it.
-    constraints = [
-        c.todict() if (name := type(c).__name__) == "FixAtoms" else {"name": name}
-        for c in atoms.constraints
-    ]
-    return material_from_arrays(sites, info, arrays, (), constraints)
 
 
 def _stored_results(atoms: Any) -> Mapping[str, Any]:

@@ -11,6 +11,7 @@ from gnnzoo.data import champs
 from gnnzoo.data.download import matminer_file, matminer_sets
 from gnnzoo.data.entries import entry_of_file, entry_of_formula, entry_of_object, property_columns
 from gnnzoo.data.sources.formulas import formula_column
+from gnnzoo.data.sources.layouts import data_file_in
 from gnnzoo.data.sources.linking import (
     ID_NAMES,
     Link,
@@ -25,7 +26,7 @@ from gnnzoo.files import PathLike
 from gnnzoo.formats.json_table import is_json_table, read_json_table
 from gnnzoo.formats.objects import is_structure_object
 from gnnzoo.formats.paths import find_structure_files, read_entries
-from gnnzoo.formats.registry import is_structure_file
+from gnnzoo.formats.registry import detect_format
 from gnnzoo.parallel import map_in_order
 from gnnzoo.progress import log, progress_bar
 from gnnzoo.structures.material import Entry, are_formulas
@@ -188,22 +189,15 @@ def _path_of(data: PathLike) -> Path:
     """Return the file or folder to read: a folder's one table, or a matminer set's download."""
     path = Path(data)
     if path.is_dir():
-        tables = [f for f in sorted(path.iterdir()) if is_table_file(f) and f.name[0] not in ".~"]
-        tables = [table for table in tables if table.name.lower() == "id_prop.csv"] or tables
-        if len(tables) > 1:
-            raise GnnzooError(
-                f"the folder {path} holds several tables; name the one with the labels, and give "
-                f"the folder with {option('structures')}"
-            )
-        return tables[0] if tables else path
+        return data_file_in(path)
     if not path.exists():
         if str(data) in (known := matminer_sets()):
             return matminer_file(str(data))
         nearest = get_close_matches(str(data), known, 1)
         hint = f"; did you mean {nearest[0]}?" if nearest else ""
         raise GnnzooError(f"{data}: no such file, folder or matminer data set{hint}")
-    if not (is_table_file(path) or is_structure_file(path)):
-        raise GnnzooError(f"{path}: expected CSV, TSV, xlsx, JSON, XYZ, SDF or an ASE database")
+    if not (is_table_file(path) or detect_format(path)):
+        raise GnnzooError(f"{path}: expected CSV, TSV, xlsx, JSON or a file of structures")
     return path
 
 
