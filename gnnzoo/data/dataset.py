@@ -12,7 +12,7 @@ from torch_geometric.data import Batch, InMemoryDataset
 
 from gnnzoo.data.base_graph import Origin
 from gnnzoo.data.graph import Graph, as_graph
-from gnnzoo.data.graphed import graph_geometries, make_graphs
+from gnnzoo.data.graphed import distinct_rows, graph_geometries, make_graphs
 from gnnzoo.data.inputs import FurtherInput, InputConfig, choose_input, input_table, with_values
 from gnnzoo.data.sources.formulas import check_fit_formulas
 from gnnzoo.data.splits.fingerprints import Fingerprints, fingerprints
@@ -138,6 +138,14 @@ class StructureDataset(InMemoryDataset):
     def row_indices(self) -> np.ndarray:
         """Which of the original structures it consists of, ascending."""
         return np.unique(self.structures.graph_rows[self.graph_indices])
+
+    @property
+    def structure_numbers(self) -> np.ndarray:
+        """For each original row, a number that it shares with those that differ only in inputs."""
+        materials = self.structures.materials
+        if self.structures.distinct_row is not None:
+            return self.structures.distinct_row
+        return distinct_rows(materials, ())[1] if self.inputs else np.arange(len(materials))
 
     @property
     def is_packed(self) -> bool:

@@ -94,7 +94,7 @@ class Conditioner(nn.Module):
 
 
 class _FilmBlock(nn.Module):
-    """A residual layer whose hidden features are scaled and shifted by a context (Perez 2018)."""
+    """A residual layer whose hidden features are scaled and shifted by a context (FiLM)."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
