@@ -59,7 +59,7 @@ PROGRAM_FORMATS: dict[str, Format] = {
     "castep-castep": Format("CASTEP output", castep.read_castep_output, (".castep",), (),
         r"\| +Welcome to .*CASTEP", "castep", 2),
     "aims-output": Format("FHI-aims output", aims.read_aims_output, (), (),
-        r"^ *Invoking FHI-aims \.\.\.|^ *\| Number of species +:", "aims", 1),
+        r"^ *Invoking FHI-aims \.\.\.|^ *\| Number of (species|atoms) +:", "aims", 1),
     "lammps-dump-text": Format("LAMMPS dump", lammps.read_lammps_dump,
         (".lammpstrj", ".lammpsdump"), (), r"\A\s*ITEM: (TIME|UNITS)", "lammps", 1),
     **_ase("abinit-out", "ABINIT output", "", r"^\.Version .* of ABINIT", output_of="abinit",
