@@ -12,7 +12,7 @@ import platform
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -89,21 +89,21 @@ def kept_bytes(read: Reader) -> int:
         tracemalloc.stop()
 
 
-def measure(
-    paths: Sequence[Path], counts: Sequence[int], name: str, patience: float, memory: bool
-) -> str:
-    """Return the table's row for one format, given a short file and a long one."""
-    readers = [partial(read_with_gnnzoo, path) for path in paths]
-    cpu_seconds(readers[0], counts[0])  # for the imports
-    short, long = map(cpu_seconds, readers, counts)
-    with_ase = partial(ase.io.iread, paths[1], format=name)
-    theirs = cpu_seconds(with_ase, counts[1], patience * long)
-    ratio = f"{long / theirs:.2f}" if np.isfinite(theirs) else f"below {1 / patience:.2f}"
-    cells = [f"`{paths[1].name}`", f"{counts[1] / long:,.0f}", ratio, f"{long / short:.1f}"]
-    if not memory:
-        return f"| {' | '.join(cells)} | | |"
-    few, many = map(kept_bytes, readers)
-    return f"| {' | '.join(cells)} | {many / few:.1f} | {many / counts[1] / 1000:.1f} |"
+def time_cells(paths: Mapping[int, Path], name: str, patience: float) -> list[str]:
+    """Return frames a second, the ratio to ASE and the growth, given two files by their frames."""
+    (few, short_file), (many, long_file) = paths.items()
+    cpu_seconds(partial(read_with_gnnzoo, short_file), few)  # for the imports
+    short = cpu_seconds(partial(read_with_gnnzoo, short_file), few)
+    long = cpu_seconds(partial(read_with_gnnzoo, long_file), many)
+    theirs = cpu_seconds(partial(ase.io.iread, long_file, format=name), many, patience * long)
+    ratio = f"{long / theirs:.1f}" if np.isfinite(theirs) else f"below {1 / patience:.1f}"
+    return [f"{many / long:,.0f}", ratio, f"{long / short:.1f}"]
+
+
+def memory_cells(paths: Mapping[int, Path]) -> list[str]:
+    """Return the growth of memory, and the kB of one frame, given two files by their frames."""
+    few, many = (kept_bytes(partial(read_with_gnnzoo, path)) for path in paths.values())
+    return [f"{many / few:.1f}", f"{many / max(paths) / 1000:.1f}"]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -112,28 +112,31 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--frames", type=int, default=10_000)
     parser.add_argument("--patience", type=float, default=2, help="stop ASE at this multiple")
     parser.add_argument("--only", nargs="+", choices=FORMATS, default=list(FORMATS))
-    parser.add_argument("--no-memory", action="store_true", help="tracing memory is slow")
+    parser.add_argument("--memory-frames", type=int, default=2000, help="tracing memory is slow")
     options = parser.parse_args(arguments)
-    counts = (options.frames // 10, options.frames)
-    frames = copper_frames(options.frames)
+    timed, traced = ((count // 10, count) for count in (options.frames, options.memory_frames))
+    frames = copper_frames(max(*timed, *traced))
 
     print(f"{options.frames:,} frames, ASE {ase.__version__}, Python {platform.python_version()}\n")
-    growth = f"of {counts[1]:,} frames over {counts[0]:,}"
-    titles = ["File", "Frames a second", "Time over ASE's", f"Time {growth}", f"Memory {growth}"]
-    print(f"| {' | '.join(titles)} | kB a frame |\n|{'---|' * 6}")
+    growths = [
+        f"{name}, {n[1]:,} frames over {n[0]:,}"
+        for name, n in (("Time", timed), ("Memory", traced))
+    ]
+    titles = ["File", "Frames a second", "Time over ASE's", *growths, "kB a frame"]
+    print(f"| {' | '.join(titles)} |\n|{'---|' * len(titles)}")
     for file in options.only:
         name, write = FORMATS[file]
-        contents = [write(frames[:count]) for count in counts]
+        contents = {count: write(frames[:count]) for count in {*timed, *traced}}
         for ending, pack in (("", bytes), (".gz", partial(gzip.compress, compresslevel=1))):
             with tempfile.TemporaryDirectory() as folder:
-                paths = [Path(folder, f"{count}", file + ending) for count in counts]
-                for path, content in zip(paths, contents, strict=True):
-                    path.parent.mkdir()
-                    path.write_bytes(
+                paths = {count: Path(folder, f"{count}-{file}{ending}") for count in contents}
+                for count, content in contents.items():
+                    paths[count].write_bytes(
                         pack(content.encode() if isinstance(content, str) else content)
                     )
-                row = measure(paths, counts, name, options.patience, not options.no_memory)
-                print(row, flush=True)
+                cells = time_cells({count: paths[count] for count in timed}, name, options.patience)
+                cells += memory_cells({count: paths[count] for count in traced})
+                print(f"| `{file}{ending}` | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

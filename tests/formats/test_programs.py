@@ -345,8 +345,14 @@ def test_a_lammps_data_files_elements_are_never_guessed(read, masses, outcome):
         assert entry.material.sites.numbers.tolist() == outcome
 
 
-def test_a_lammps_data_file_with_units_and_labels(read):
-    text = data_file("Atom Type Labels\n\n1 Zn\n2 O\n", "units = electron", "2 O 2 2 2\n1 Zn 0 0 0")
+def test_a_lammps_data_file_whose_atoms_have_labels_for_types(read):
+    pytest.importorskip("ase", "3.30")
+    text = data_file("Atom Type Labels\n\n1 Zn\n2 O\n", rows="2 O 2 2 2\n1 Zn 0 0 0")
+    assert read("a.lmp", text)[0].material.sites.numbers.tolist() == [30, 8]
+
+
+def test_a_lammps_data_file_may_state_its_units(read):
+    text = data_file("Atom Type Labels\n\n1 Zn\n2 O\n", "units = electron")
     material = read("a.lmp", text)[0].material
     assert material.sites.numbers.tolist() == [30, 8] and not material.notes
     assert material.sites.cell[0, 0] == pytest.approx(4 * 0.529177)
@@ -478,6 +484,7 @@ def test_what_ase_writes_is_recognised_and_read_back(name, monkeypatch):
         "a" + (known.suffixes[0] if known.suffixes else ".in" if known.signature else f".{name}")
     )
     ase.io.write(path, atoms, format=name, **WRITER_OPTIONS.get(name, {}))
+    path.write_text(path.read_text() + "\n \n")  # as an editor may leave it
     before = set(Path().iterdir())
     monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: pytest.fail("a program was started"))
     (entry,) = read_entries(path)
@@ -543,5 +550,5 @@ def test_formats_without_elements_say_so(read):
 
 
 def test_the_benchmark_reads_every_format(capsys):
-    trajectory_readers.main(["--frames", "10", "--patience", "1000"])
+    trajectory_readers.main(["--frames", "10", "--memory-frames", "10"])
     assert capsys.readouterr().out.count("| `") == 2 * len(trajectory_readers.FORMATS)

@@ -57,7 +57,7 @@ class AseReader:
 
     def __call__(self, path: Path) -> Iterator[Parser]:
         """Yield a parser for each structure of a file."""
-        yield from self.parsers(read_text(path))
+        yield from self.parsers(read_text(path).rstrip() + "\n")
 
     def parsers(self, text: str) -> list[Parser]:
         """Return a parser for each structure of a file's text."""
@@ -66,7 +66,8 @@ class AseReader:
                 raise StructureError(reason)
         frames = ase_frames(text, self.name, **self.options)
         if self.repair:
-            self.repair(frames, text)
+            with ase_errors(self.name):
+                self.repair(frames, text)
         charge = re.search(self.charge, text, re.M) if self.charge else None
         build = partial(
             material_of,

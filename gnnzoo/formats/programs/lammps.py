@@ -71,14 +71,14 @@ def _parse_frame(text: str, units: str | None) -> Material:
     if set(elements) == {"C"}:
         notes = ("all its atoms are C, which LAMMPS also writes when it was told no element",)
 
-    # ASE takes the type for the atomic number, and keeps a column whose name begins with d_.
+    # ASE takes the type for the atomic number, and keeps a column whose name begins with v_.
     columns["type"] = [str(found[kind]) for kind in kinds]
-    columns |= {"d_mass": masses} if masses else {}
+    columns |= {"v_mass": masses} if masses else {}
     lines = map(" ".join, [columns, *zip(*columns.values(), strict=True)])
     text = text[: frame.start(2)] + " " + "\n".join(lines) + "\n"
     (atoms,) = ase_frames(text, "lammps-dump-text", units=units or "metal")
     if masses:
-        _set_species(atoms, atoms.numbers, atoms.arrays["d_mass"] * scale)
+        _set_species(atoms, atoms.numbers, atoms.arrays.pop("v_mass").ravel() * scale)
     info = {}
     if atoms.calc:
         atoms.calc.results.pop("energy", None)

@@ -16,7 +16,9 @@ from gnnzoo.formats.poscar import parse_poscar
 from gnnzoo.formats.programs.ase_reader import CUT_SHORT, UNCONVERGED, ase_frames, material_of
 from gnnzoo.formats.text import leading_numbers, split_text
 from gnnzoo.structures.material import Material
+from gnnzoo.structures.units import conversion
 
+_KBAR = conversion("kbar", "eV/A^3") or 1
 _XML_HEADER = re.compile(
     r'<atominfo>.*?</atominfo>|<structure name="initialpos".*?</structure>', re.S
 )
@@ -34,10 +36,14 @@ class _Run(NamedTuple):
     max_iterations: float  # NELM
     is_self_consistent: bool
     charge: float
+    pressure: float = 0.0  # eV/A^3; times the volume, it is taken off each energy
 
     def material(self, step: str, name: str, iterations: int) -> Material:
         """Return the material of a step's text, in the format that ASE calls `name`."""
         (atoms,) = ase_frames(self.header + step, name)
+        if self.pressure:
+            for key in atoms.calc.results.keys() & {"energy", "free_energy"}:
+                atoms.calc.results[key] -= self.pressure * atoms.cell.volume
         unsound = ""
         if not self.is_self_consistent:
             unsound = "its charge density was held fixed (ICHARG is above 9)"
@@ -58,10 +64,11 @@ def read_vasprun(path: Path) -> Iterator[Parser]:
     if len(sections) != 2:
         raise StructureError("it is cut short before its first structure, or is no vasprun.xml")
     settings = start.partition("<parameters>")[2]
-    pressure = f'<i name="PSTRESS">{_setting(settings, "PSTRESS") or 0}</i>'
-    header = f"<modeling><kpoints/><parameters>{pressure}</parameters>{''.join(sections)}"
+    header = f"<modeling><kpoints/>{''.join(sections)}"
     valence = sum(int(count) * float(z) for count, z in _XML_SPECIES.findall(sections[0]))
-    run = _run_of(header, settings, valence)
+    # Unlike an OUTCAR's, the energy of each step here includes the work against PSTRESS.
+    pressure = (_setting(settings, "PSTRESS") or 0) * _KBAR
+    run = _run_of(header, settings, valence)._replace(pressure=pressure)
     for part in parts:
         yield partial(_parse_calculation, run, part)
 
