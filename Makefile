@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+LOWEST_PIP := .venv-lowest/bin/python -m pip install --quiet -c .venv-lowest/lowest.txt
+EXTRAS := chgnet,comet,mace,mlflow,molecules,optuna,slurm,tensorboard,wandb
+LOWEST_TORCH ?= 2.13.0
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-lowest lint
 
 install: .venv/installed
 
@@ -15,7 +18,7 @@ install: .venv/installed
 
 # matbench pins libraries of 2021, and is only the tests' oracle.
 .venv/installed-dev: .venv/installed
-	$(PIP) -e ".[dev,chgnet,mace,molecules,optuna,slurm,tensorboard]"
+	$(PIP) -e ".[dev,$(EXTRAS)]"
 	$(PIP) --no-deps matbench==0.6
 	touch $@
 
@@ -25,6 +28,15 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2
+
+# The tests with all dependencies but torch at their lower bounds. LOWEST_TORCH=2.9.0 lowers it too.
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	$(PYTHON) scripts/lowest_versions.py > .venv-lowest/lowest.txt
+	$(LOWEST_PIP) torch==$(LOWEST_TORCH)
+	$(LOWEST_PIP) -e ".[dev,$(EXTRAS)]"
+	$(LOWEST_PIP) --no-deps matbench==0.6
+	.venv-lowest/bin/pytest -q -n 2
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

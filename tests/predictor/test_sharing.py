@@ -26,7 +26,7 @@ def hub(trained, tmp_path, monkeypatch):
             body = mock.body if status == 200 else b""
             self.send_response(status)
             if status == 302:
-                self.send_header("Location", "/store")
+                self.send_header("Location", f"{mock.address}/store")
                 self.send_header("X-Linked-Etag", f'"{mock.sha256}"')
                 self.send_header("X-Repo-Commit", mock.sha256[:40])
             if mock.error_code:
