@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from ase.io import read
 
 import gnnzoo
 from gnnzoo.predictor.model_file import FORMAT_VERSION
 from tests.samples import metal_frames, molecules, write_couplings
 
 STORED = Path(__file__).parents[1] / "tests" / "predictor" / "stored"
+STRUCTURES = STORED / "structures.xyz"
 SETTINGS = {
     "model": {"width": 4, "depth": 1},
     "readout": {"width": 4},
@@ -23,14 +25,18 @@ SETTINGS = {
 }
 FURTHER_SETTINGS = {
     "alignn": {"model.input_width": 4},
+    "cartnet": {"model.gaussians": 8},
+    "crabnet": {"model.heads": 2},
+    "dimenetpp": {"model.triplet_width": 2, "model.output_width": 4, "model.spherical": 3},
     "origami": {"model.edge_width": 4, "train.members": 2},
     "painn": {"model.moment_width": 2},
     "pairnet": {"model.edge_width": 4, "model.depth": 2},
+    "roost": {"model.heads": 2, "model.head_width": 2, "model.output_width": 32},
 }
 
 
 def recorded_predictions(model: gnnzoo.Predictor) -> dict[str, list[float]]:
-    structures: list[Any] = gnnzoo.read_structures(STORED / "structures.xyz")
+    structures: list[Any] = gnnzoo.read_structures(STRUCTURES)
     if model.card.pair_types or model.card.graph.differentiable:
         structures = molecules(3) if model.card.pair_types else metal_frames(2)
 
@@ -54,9 +60,11 @@ def training_data(name: str, folder: Path) -> Any:
         return metal_frames(24, seed=1)
     if name == "pairnet":
         return write_couplings(folder, 24, auxiliary=True) / "train.csv"
-    from ase.io import read
-
-    structures = [atoms.copy() for atoms in read(STORED / "structures.xyz", ":") * 6]
+    if name in ("crabnet", "roost"):
+        stored = [atoms.get_chemical_formula() for atoms in read(STRUCTURES, ":")]
+        formulas = [f"{formula}Li{extra}" for formula in stored for extra in range(1, 7)]
+        return {"formula": formulas, "y": [10 + row % 7 for row in range(len(formulas))]}
+    structures = [atoms.copy() for atoms in read(STRUCTURES, ":") * 6]
     for seed, atoms in enumerate(structures):
         atoms.rattle(0.1, seed)
     return {"structure": structures, "y": [10 + row % 7 for row in range(len(structures))]}

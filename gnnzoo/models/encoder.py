@@ -66,7 +66,8 @@ class Encoder(nn.Module):
     `cutoff`, `angles` and `harmonics` are given the graph's.
 
     Attributes:
-        default_graph: The graph that it gets, unless the `graph.*` settings say otherwise.
+        default_graph: The graph that it gets, unless the `graph.*` settings say otherwise. With
+            `GraphSpec(composition=True)` it reads formulas, and its "atoms" are their elements.
         default_readout: The shape of its heads.
         default_recipe: Values for the `train.*` settings.
         potential_settings: Settings, by dotted key, that override those when it learns forces.

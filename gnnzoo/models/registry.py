@@ -16,7 +16,8 @@ from gnnzoo.models.encoder import Encoder
 from gnnzoo.models.trial import describe_error
 
 BUILT_IN = (
-    "alignn", "cgcnn", "cogn", "graphconv", "megnet", "origami", "painn", "pairnet", "schnet",
+    "alignn", "cartnet", "cgcnn", "cogn", "crabnet", "dimenetpp", "graphconv", "megnet", "origami",
+    "painn", "pairnet", "roost", "schnet",
 )  # fmt: skip
 DEFAULT_ARCHITECTURE = "origami"
 FOREST = "forest"  # the classical baseline, which is chosen like an architecture but is none

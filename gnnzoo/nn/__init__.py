@@ -4,6 +4,7 @@ from gnnzoo.nn.embedding import (
     ElementDescriptors,
     ElementEmbedding,
     binary_descriptors,
+    element_vectors,
     oxidation_flags,
     standardised,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "binary_descriptors",
     "cosine_envelope",
     "edge_harmonics",
+    "element_vectors",
     "keep_variance",
     "mlp",
     "oxidation_flags",

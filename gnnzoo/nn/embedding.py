@@ -1,10 +1,17 @@
 """From atomic numbers to feature vectors."""
 
+import json
+from importlib.metadata import distribution
+from typing import Literal
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from gnnzoo.elements import BLOCKS, OXIDATION_STATES, SYMBOLS, element_property
+
+ElementVectors = Literal["descriptors", "matscholar"]
+MATSCHOLAR_FILE = "matminer/utils/data_files/matscholar_els.json"
 
 
 class ElementEmbedding(nn.Linear):
@@ -39,6 +46,19 @@ class ElementDescriptors(nn.Linear):
 
     def forward(self, z: Tensor) -> Tensor:
         return super().forward(self.table.index_select(0, z))
+
+
+def element_vectors(name: ElementVectors) -> np.ndarray:
+    """Return a fixed vector for each element, as a table [119, any] for `ElementDescriptors`.
+
+    Unlike learned vectors, these carry over to elements that are rare in the training data.
+
+    Args:
+        name: "descriptors" for tabulated properties, as numbers and as bins, and oxidation states.
+            "matscholar" for the standardised word vectors of Tshitoyan et al. (2019), as matminer
+            holds them. Those are 0 for the elements after lawrencium.
+    """
+    return _word_vectors() if name == "matscholar" else _descriptors()
 
 
 def standardised(*columns: np.ndarray) -> np.ndarray:
@@ -79,6 +99,25 @@ def binary_descriptors(width: int = 92) -> np.ndarray:
         ]
     )
     return np.pad(table, ((0, 0), (0, width)))[:, :width]
+
+
+def _descriptors() -> np.ndarray:
+    counts = ("group", "period", "valence_electrons")
+    plain = ("electronegativity", "covalent_radius", "electron_affinity")
+    wide = ("mass", "ionization_energy", "molar_volume")
+    numbers = standardised(
+        *map(element_property, counts + plain),
+        *(np.log(element_property(name)) for name in wide),
+        element_property("mass") ** -0.5,  # as a vibration's frequency goes
+    )
+    return np.hstack([numbers, oxidation_flags(), binary_descriptors()])
+
+
+def _word_vectors() -> np.ndarray:
+    # Read as a file, since importing matminer takes seconds.
+    vectors = json.loads(distribution("matminer").locate_file(MATSCHOLAR_FILE).read_text())
+    unknown = [np.nan] * len(vectors["H"])
+    return standardised(np.array([vectors.get(symbol, unknown) for symbol in SYMBOLS]))
 
 
 def _bins(values: np.ndarray, count: int) -> np.ndarray:

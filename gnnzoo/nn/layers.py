@@ -29,6 +29,20 @@ def mlp(widths: Sequence[int], activation: type[nn.Module], last: bool = False) 
     return nn.Sequential(*(layers if last else layers[:-1]))
 
 
+def residual_mlp(widths: Sequence[int]) -> nn.Sequential:
+    """Return the output layers of Roost and CrabNet, from `widths[0]` features to `widths[-1]`."""
+    return nn.Sequential(*(_Residual(*pair) for pair in pairwise(widths)))
+
+
+class _Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.linear, self.skip = nn.Linear(inputs, outputs), nn.Linear(inputs, outputs, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.linear(x).relu() + self.skip(x)
+
+
 def keep_variance(network: nn.Module, gain: float = 1.0) -> None:
     """Initialise each linear layer so that its output has the spread of its input.
 

@@ -21,6 +21,15 @@ def weighted_mean(values: Tensor, weights: Tensor, index: Tensor, size: int) -> 
     return weighted_sum(values, weights / totals.index_select(0, index), index, size)
 
 
+def softmax_sum(values: Tensor, scores: Tensor, index: Tensor, size: int) -> Tensor:
+    """Sum `values` [rows, heads, width] in each group, by the softmax of `scores` [rows, heads]."""
+    # Shifted by each group's highest score, so that nothing overflows.
+    shares = (scores - maximum(scores.detach(), index, size).index_select(0, index)).exp()
+    totals = shares.new_zeros(size, shares.shape[1]).index_add_(0, index, shares)
+    weighted = values * (shares / totals.index_select(0, index))[:, :, None]
+    return weighted.new_zeros(size, *values.shape[1:]).index_add_(0, index, weighted)
+
+
 def maximum(values: Tensor, index: Tensor, size: int) -> Tensor:
     """Take the maximum of each column over the rows of each group; row i is in `index[i]`."""
     if values.is_cuda and values.requires_grad:

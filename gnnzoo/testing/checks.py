@@ -61,11 +61,14 @@ def check(
         config: A YAML file of settings.
 
     Returns:
-        A result for each check, whether it passed or not.
+        A result for each check, whether it passed or not. An encoder of compositions has three
+        checks of its own, and skips those that need coordinates.
     """
     if architecture == TREES:
         raise GnnzooError("the checks are for networks, and trees have no weights before training")
     resolved = configure(architecture, settings, config=config)
+    if resolved.graph.composition:
+        return _composition_results(resolved)
     skipped = _reasons_to_skip(resolved)
     try:
         potential = configure(architecture, settings, config=config, purpose="potential")
@@ -74,12 +77,22 @@ def check(
         skipped |= dict.fromkeys(FORCE_CHECKS, skipped.get("continuity", str(refusal)))
     if resolved.graph.molecules_only:
         skipped |= dict.fromkeys(("choice of cell", "supercell", *FORCE_CHECKS), "molecules only")
+    # A cut at a number of neighbours is never continuous. An encoder may lift it to learn forces.
+    uncut = resolved.graph.model_copy(update={"neighbors": potential.graph.neighbors})
+    configs = dict.fromkeys(FORCE_CHECKS, potential)
+    configs["continuity"] = resolved.model_copy(update={"graph": uncut})
     return [
         Result(name, "skipped", skipped[name])
         if name in skipped
-        else _result(name, potential if name in FORCE_CHECKS else resolved)
-        for name in CHECKS
+        else _result(name, run, configs.get(name, resolved))
+        for name, run in CHECKS.items()
     ]
+
+
+def _composition_results(config: RunConfig) -> list[Result]:
+    results = [_result(name, run, config) for name, run in COMPOSITION_CHECKS.items()]
+    others = [name for name in CHECKS if name not in COMPOSITION_CHECKS]
+    return results + [Result(name, "skipped", "a formula has no coordinates") for name in others]
 
 
 def _reasons_to_skip(config: RunConfig) -> dict[str, str]:
@@ -91,10 +104,10 @@ def _reasons_to_skip(config: RunConfig) -> dict[str, str]:
     return reasons
 
 
-def _result(name: str, config: RunConfig) -> Result:
+def _result(name: str, run: Callable[[RunConfig], None], config: RunConfig) -> Result:
     try:
         with torch.random.fork_rng(devices=[]), cpu_settings():
-            CHECKS[name](config)
+            run(config)
     except Mismatch as mismatch:
         return Result(name, "failed", str(mismatch))
     except Exception as error:  # an encoder that crashes on one check may pass the others
@@ -146,6 +159,17 @@ def _supercell(config: RunConfig) -> None:
     )
 
 
+def _formula_multiple(config: RunConfig) -> None:
+    """Compare each formula with a multiple, and with its fractions as a table would round them."""
+    model, formulas = make_model(config), crystals.AWKWARD_FORMULAS
+    expected = respond(model, crystals.samples(config.graph))
+    tripled = [{z: 3 * x for z, x in amounts.items()} for amounts in formulas]
+    rounded = [{z: round(x / sum(f.values()), 7) for z, x in f.items()} for f in formulas]
+    for multiples, slack in ((tripled, 1), (rounded, 10)):
+        found = respond(model, list(map(crystals.formula, multiples)))
+        require_same_response(expected, found, slack)
+
+
 def _batch_independence(config: RunConfig) -> None:
     model, geometries = make_model(config), crystals.samples(config.graph)
     require_same_response(respond_one_by_one(model, geometries), respond(model, geometries))
@@ -166,8 +190,17 @@ def _folding(config: RunConfig) -> None:
 
 
 def _no_edges(config: RunConfig) -> None:
-    model = make_model(config, fold=config.graph.fold)
     lone = crystals.lone_atoms()[1:] if config.graph.molecules_only else crystals.lone_atoms()
+    _copes_with(config, lone)
+
+
+def _one_element(config: RunConfig) -> None:
+    _copes_with(config, [crystals.formula({14: 1})])
+
+
+def _copes_with(config: RunConfig, lone: list[Geometry]) -> None:
+    """Require sound outputs and gradients from a batch that also holds these `lone` atoms."""
+    model = make_model(config, fold=config.graph.fold)
     geometries = [*crystals.samples(config.graph), *lone]
     require_same_response(respond_one_by_one(model, geometries), respond(model, geometries))
     if not np.isfinite(gradients(model, geometries)).all():
@@ -213,4 +246,11 @@ CHECKS = {
     "continuity": _continuity,
     "save and load": _save_and_load,
     **FORCE_CHECKS,
+}
+COMPOSITION_CHECKS = {
+    "element order": _atom_order,
+    "formula multiple": _formula_multiple,
+    "one element": _one_element,
+    "batch independence": _batch_independence,
+    "save and load": _save_and_load,
 }

@@ -1,13 +1,23 @@
-"""Awkward structures, and the ways to write the same structure differently."""
+"""Awkward structures and formulas, and the ways to write the same one differently."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.structures.geometry import Geometry
+from gnnzoo.structures.geometry import Geometry, Stoichiometry
+from gnnzoo.structures.material import Material
+
+# Amounts by atomic number.
+AWKWARD_FORMULAS: list[dict[int, float]] = [
+    {22: 1, 16: 2},  # thirds, which no decimals give exactly
+    {11: 1, 17: 1},  # equal fractions
+    {3: 1, 26: 1, 15: 1, 8: 4},
+    {26: 0.62, 24: 0.18, 28: 0.12, 42: 0.079, 6: 0.001, 5: 1e-6},  # traces
+    {39: 1, 56: 2, 29: 3, 8: 6.93},
+]
 
 
 def crystal(numbers: list[int], fractional: list[list[float]], cell: np.ndarray) -> Geometry:
@@ -51,8 +61,15 @@ def awkward_molecules() -> list[Geometry]:
     return [molecule(g2[name].numbers, g2[name].positions) for name in names]
 
 
+def formula(amounts: Mapping[int, float]) -> Geometry:
+    """Return a bare formula from its amounts by atomic number."""
+    return Material.from_amounts(amounts).sites
+
+
 def samples(graph: GraphSpec) -> list[Geometry]:
-    """Return awkward structures that can have this graph. The fourth has no symmetry."""
+    """Return awkward structures or formulas that suit this graph. The fourth has no symmetry."""
+    if graph.composition:
+        return list(map(formula, AWKWARD_FORMULAS))
     return awkward_molecules() if graph.molecules_only else awkward_crystals()
 
 
@@ -74,7 +91,9 @@ def translated(geometry: Geometry, rng: np.random.Generator) -> Geometry:
 
 
 def reordered(geometry: Geometry, order: np.ndarray) -> Geometry:
-    """Return the structure with its atoms in this order."""
+    """Return the structure with its atoms in this order, or the formula with its elements."""
+    if isinstance(geometry, Stoichiometry):
+        return Stoichiometry(geometry.numbers[order], geometry.fractions[order])
     return replace(geometry, numbers=geometry.numbers[order], positions=geometry.positions[order])
 
 

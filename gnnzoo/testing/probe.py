@@ -101,8 +101,8 @@ def require_equal(what: str, expected: np.ndarray, found: np.ndarray, slack: flo
         raise Mismatch(f"{what} differ by {error:.1e} of their size")
 
 
-def require_same_response(expected: Response, found: Response) -> None:
-    """Raise `Mismatch` unless the two responses agree."""
-    require_equal("structure features", expected.structures, found.structures)
-    require_equal("per-atom outputs", expected.atoms, found.atoms)
-    require_equal("edge features", expected.edges, found.edges)
+def require_same_response(expected: Response, found: Response, slack: float = 1) -> None:
+    """Raise `Mismatch` unless the two responses agree to `slack` times `TOLERANCE`."""
+    require_equal("structure features", expected.structures, found.structures, slack)
+    require_equal("per-atom outputs", expected.atoms, found.atoms, slack)
+    require_equal("edge features", expected.edges, found.edges, slack)

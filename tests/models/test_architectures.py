@@ -18,9 +18,13 @@ from gnnzoo.testing.probe import make_batch, make_model, respond
 CONFIGS = Path(__file__).parents[2] / "configs"
 PUBLISHED_SIZES = {
     "alignn": 4_026_753,
+    "cartnet": 2_495_745 - 512,  # the authors add a bias to the embedding, which can hold it
     "cgcnn-course": 82_177,
     "cogn": 697_601,
-    "megnet": 145_000,
+    "crabnet": pytest.approx(12e6, rel=0.005),
+    "dimenetpp": 1_885_830 + 24 * 128 + 1,  # PyG's, with 119 elements and the head's bias
+    "megnet": pytest.approx(145_000, abs=2000),
+    "roost": pytest.approx(2.3e6, rel=0.005),
     "schnet": 316_225 + 24 * 64,  # its embedding has 95 rows there, and 119 here
 }
 
@@ -32,8 +36,7 @@ def test_published_recipes_resolve_and_have_the_published_size(path):
     if path.stem in PUBLISHED_SIZES:
         model = make_model(config)
         size = sum(p.numel() for part in (model.encoder, model.heads[0]) for p in part.parameters())
-        rounded = path.stem == "megnet"
-        assert size == pytest.approx(PUBLISHED_SIZES[path.stem], abs=2000 if rounded else 0)
+        assert size == PUBLISHED_SIZES[path.stem]
 
 
 def test_cgcnn_sums_messages_at_the_centre_atom():
@@ -68,7 +71,7 @@ def test_folded_graphconv_equals_pygs_mean_aggregation_on_the_whole_cell():
     np.testing.assert_allclose(found, atoms.mean(0).detach(), atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["alignn", "cgcnn", "origami", "schnet"])
+@pytest.mark.parametrize("name", ["alignn", "cartnet", "cgcnn", "dimenetpp", "origami", "schnet"])
 def test_folding_changes_no_output_on_real_structures(shared_data, name):
     task, config = TASKS["phonons"], gnnzoo.configure(name)
     materials = load_task(task, shared_data / "matbench" / task.file_name).materials[::25]

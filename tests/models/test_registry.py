@@ -52,6 +52,18 @@ def test_the_manuals_architecture_checks_trains_and_predicts(plugin, cli, tmp_pa
     assert re.search("unknown architecture 'my_net'.*--plugin", cli(*predict).err)
 
 
+def test_the_manuals_encoder_of_formulas_checks_trains_and_predicts(cli):
+    Path("my_mix.py").write_text(re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.S)[1])
+    checked = cli("check", "my_mix", "--plugin", "my_mix.py")
+    assert checked.status == 0 and re.search("formula multiple +passed", checked.out)
+
+    shares = range(1, 40)
+    table = {"formula": [f"Cu{x}Ni{40 - x}" for x in shares], "y": [x / 40 for x in shares]}
+    settings = {"train.epochs": 30, "model.width": 8, "model.depth": 1}
+    model = gnnzoo.fit(table, "y", "my_mix", settings=settings)
+    assert model.predict(["CuNi3", "Cu3Ni"])["y"] == pytest.approx([0.25, 0.75], abs=0.05)
+
+
 def test_an_entry_point_registers(plugin, tmp_path):
     package = tmp_path / "outside-1.0.dist-info"
     package.mkdir()

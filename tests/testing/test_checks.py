@@ -7,7 +7,7 @@ from torch_geometric.utils import scatter
 
 import gnnzoo
 from gnnzoo import Encoder, Features, GraphSpec
-from gnnzoo.testing.checks import CHECKS
+from gnnzoo.testing.checks import CHECKS, COMPOSITION_CHECKS
 from gnnzoo.testing.forces import FORCE_CHECKS
 
 
@@ -17,8 +17,11 @@ def test_the_registry_conforms(architecture):
     assert [result for result in results if result.status == "failed"] == []
     skipped = {result.name for result in results if result.status == "skipped"}
     allowed = {"folding", "continuity", *FORCE_CHECKS}
-    if architecture in ("origami", "painn", "schnet"):
+    if architecture in ("dimenetpp", "origami", "painn", "schnet"):
         allowed -= FORCE_CHECKS.keys()
+    if architecture in ("crabnet", "roost"):
+        assert COMPOSITION_CHECKS.keys() <= {result.name for result in results}
+        allowed = CHECKS.keys() - COMPOSITION_CHECKS.keys()
     assert skipped <= allowed | (
         {"choice of cell", "supercell"} if architecture == "pairnet" else set()
     )
@@ -161,3 +164,67 @@ class Equivariant(Sound):
 
 def test_an_equivariant_encoder_fits_the_contract(private_registry):
     assert failures(Equivariant) == {}
+
+
+class OfFormulas(Encoder):
+    default_graph = GraphSpec(composition=True)
+
+    def __init__(self):
+        super().__init__()
+        self.embedding = nn.Embedding(119, 8)
+
+    def forward(self, graph):
+        elements = self.embedding(graph.z)
+        return elements * graph.sum_messages(elements[graph.senders])
+
+
+class FavoursLaterElements(OfFormulas):
+    def forward(self, graph):
+        earlier = (graph.senders < graph.receivers).float()
+        return super().forward(graph) + graph.sum_messages(earlier)[:, None]
+
+
+class CountsWholeAtoms(OfFormulas):
+    def forward(self, graph):
+        return super().forward(graph) * (12 * graph.atom_weight[:, None]).floor()
+
+
+class DividesByTheOtherElements(OfFormulas):
+    def forward(self, graph):
+        return super().forward(graph) / (1 - graph.atom_weight[:, None])
+
+
+class CentresOnAllFormulas(OfFormulas):
+    def forward(self, graph):
+        return super().forward(graph) - self.embedding(graph.z).mean(dim=0)
+
+
+class HidesAGain(OfFormulas):
+    def __init__(self):
+        super().__init__()
+        self.gain = torch.randn(8)
+
+    def forward(self, graph):
+        return super().forward(graph) * self.gain
+
+
+BROKEN_FOR_FORMULAS = {
+    "element order": FavoursLaterElements,
+    "formula multiple": CountsWholeAtoms,
+    "one element": DividesByTheOtherElements,
+    "batch independence": CentresOnAllFormulas,
+    "save and load": HidesAGain,
+}
+
+
+def test_an_encoder_of_formulas_skips_what_needs_coordinates(private_registry):
+    gnnzoo.register("trial")(OfFormulas)
+    results = {result.name: result for result in gnnzoo.check("trial")}
+    assert [n for n, r in results.items() if r.status != "skipped"] == list(BROKEN_FOR_FORMULAS)
+    assert all(results[name].status == "passed" for name in BROKEN_FOR_FORMULAS)
+    assert results["rotation"][1:] == ("skipped", "a formula has no coordinates")
+
+
+@pytest.mark.parametrize(("name", "encoder"), BROKEN_FOR_FORMULAS.items())
+def test_a_check_of_formulas_catches_its_fault(private_registry, name, encoder):
+    assert "Error" not in failures(encoder)[name]

@@ -15,6 +15,7 @@ import gnnzoo
 from gnnzoo.data.base_graph import Origin, PlainGraph
 from gnnzoo.errors import GnnzooError
 from gnnzoo.graph.spec import GraphSpec
+from gnnzoo.models.registry import get_architecture
 from gnnzoo.workflows.show import inspect
 from gnnzoo.workflows.show.cell import CellGraph
 from gnnzoo.workflows.show.oversmoothing import layer_features
@@ -137,7 +138,14 @@ def test_likeness_is_the_mean_cosine_over_pairs(private_registry):
     assert found.unlike_elements == pytest.approx([0.5**0.5])
 
 
-@pytest.mark.parametrize("name", gnnzoo.architectures())
+def test_a_model_of_formulas_is_refused():
+    with pytest.raises(gnnzoo.GnnzooError, match="untrained roost reads only the formula"):
+        inspect(molecule("CH3OH"), "roost")
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in gnnzoo.architectures() if not get_architecture(n).default_graph.composition]
+)
 def test_every_architecture_shows_each_of_its_layers(name):
     if name == "pairnet":
         pytest.importorskip("rdkit")

@@ -1,23 +1,13 @@
 """Origami, gnnzoo's own network: it folds, sees angles, and is continuous in the positions."""
 
-import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, cat, nn
 
 from gnnzoo.data.base_graph import BaseGraph
-from gnnzoo.elements import element_property
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Encoder, Features
 from gnnzoo.models.registry import register
-from gnnzoo.nn import (
-    EdgeLinear,
-    ElementDescriptors,
-    GaussianBasis,
-    binary_descriptors,
-    mlp,
-    oxidation_flags,
-    standardised,
-)
+from gnnzoo.nn import EdgeLinear, ElementDescriptors, GaussianBasis, element_vectors, mlp
 
 GAUSSIANS = 24
 MESSAGE_SCALE = 4  # keeps the sum over about 24 edges near the size of the other inputs
@@ -55,7 +45,7 @@ class Origami(Encoder):
     ) -> None:
         super().__init__()
         self.edge_sum = edge_sum
-        descriptors = ElementDescriptors(width, _element_table())
+        descriptors = ElementDescriptors(width, element_vectors("descriptors"))
         self.atom_input = nn.Sequential(descriptors, nn.SiLU(), nn.Linear(width, width))
         # On the logarithm of the length, from 0.7 to 9 A: short bonds need the finer grid.
         self.basis = GaussianBasis(-0.4, 2.2, GAUSSIANS, scale=0.1625)
@@ -110,16 +100,3 @@ class Block(nn.Module):
             # The offset keeps the root smooth at a symmetric site, where most moments vanish.
             inputs.append((graph.moment_norms(hidden) / MESSAGE_SCALE**2 + 0.1).sqrt())
         return atoms + self.update(cat(inputs, dim=1)), edges + messages
-
-
-def _element_table() -> np.ndarray:
-    """Return the elements' properties. Unlike learned vectors, they carry over to rare ones."""
-    counts = ("group", "period", "valence_electrons")
-    plain = ("electronegativity", "covalent_radius", "electron_affinity")
-    wide = ("mass", "ionization_energy", "molar_volume")
-    numbers = standardised(
-        *map(element_property, counts + plain),
-        *(np.log(element_property(name)) for name in wide),
-        element_property("mass") ** -0.5,  # as a vibration's frequency goes
-    )
-    return np.hstack([numbers, oxidation_flags(), binary_descriptors()])

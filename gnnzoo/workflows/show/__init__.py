@@ -140,6 +140,8 @@ def inspect(
             name = f"{_short_name(str(model), trained)} ({name})"
         if reason := unseen_elements(material, trained.card.elements):
             log.warning("Some features mean little: %s", reason)
+    if spec.composition:
+        raise GnnzooError(f"{name} reads only the formula, so it has no graph of atoms to show")
     is_path = isinstance(structure, str | os.PathLike)
     with prefixed(structure if is_path else material.formula, StructureError):
         first, *others = graph_geometries(material, spec)
