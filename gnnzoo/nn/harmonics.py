@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gnnzoo.graph import attributes
+from gnnzoo.nn.precision import full_precision
 
 
 def edge_harmonics(vectors: Tensor, top: int) -> Tensor:
@@ -21,9 +22,17 @@ def edge_harmonics(vectors: Tensor, top: int) -> Tensor:
     """
     units = (vectors / vectors.norm(dim=1, keepdim=True)).T.contiguous()
     degrees = [units.new_ones(1, len(vectors))]
-    for coupling in _couplings(top):
-        degrees.append(units.new_tensor(coupling) @ (degrees[-1][:, None] * units).flatten(0, 1))
-    return torch.cat(degrees[1:]).T.to(vectors.dtype)
+    with full_precision(units):
+        for coupling in _couplings_on(units.device, units.dtype, top):
+            degrees.append(coupling @ (degrees[-1][:, None] * units).flatten(0, 1))
+    return torch.cat(degrees[1:]).T
+
+
+@cache
+def _couplings_on(device: torch.device, dtype: torch.dtype, top: int) -> list[Tensor]:
+    """Return `_couplings` as tensors. A copy at each step would wait for a GPU."""
+    with torch.inference_mode(False):  # they outlive a validation, and training differentiates them
+        return [torch.tensor(matrix, dtype=dtype, device=device) for matrix in _couplings(top)]
 
 
 @cache

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from gnnzoo.nn.precision import full_precision
 from gnnzoo.nn.sparse import WeightedSums
 
 
@@ -33,7 +34,8 @@ class Moments:
         if missing := -features.shape[1] % self.degrees:
             return self.squared_norms(pad(features, (0, missing)))[:, :-missing]
         squares = self.sums(features).square()  # [harmonics, atoms, width / degrees]
-        norms = self._sum_by_degree @ squares.flatten(1)
+        with full_precision(squares):  # they may be beyond float16's range
+            norms = self._sum_by_degree @ squares.flatten(1)
         return norms.view(self.degrees, *squares.shape[1:]).transpose(0, 1).flatten(1)
 
     @cached_property

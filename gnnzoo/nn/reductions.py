@@ -3,6 +3,9 @@
 They use PyG only where it can help, since importing it takes longer than importing torch.
 """
 
+from functools import cache
+from importlib.util import find_spec
+
 import torch
 from torch import Tensor
 
@@ -32,8 +35,8 @@ def softmax_sum(values: Tensor, scores: Tensor, index: Tensor, size: int) -> Ten
 
 def maximum(values: Tensor, index: Tensor, size: int) -> Tensor:
     """Take the maximum of each column over the rows of each group; row i is in `index[i]`."""
-    if values.is_cuda and values.requires_grad:
-        from torch_geometric.utils import scatter  # it takes torch-scatter's kernel, if installed
+    if values.is_cuda and values.requires_grad and _has_torch_scatter():
+        from torch_geometric.utils import scatter  # it takes torch-scatter's kernel
 
         return scatter(values, index, 0, size, reduce="max")
     if values.is_cpu and values.dim() == 2 and values.is_floating_point() and values.numel():
@@ -41,6 +44,12 @@ def maximum(values: Tensor, index: Tensor, size: int) -> Tensor:
     zeros = values.new_zeros(size, *values.shape[1:])
     spread = _along(index, values).expand_as(values)
     return zeros.scatter_reduce_(0, spread, values, "amax", include_self=False)
+
+
+@cache
+def _has_torch_scatter() -> bool:
+    """Without that package, PyG would warn of its absence, and then do what `maximum` does."""
+    return find_spec("torch_scatter") is not None
 
 
 def _maximum_by_position(values: Tensor, index: Tensor, size: int) -> Tensor:

@@ -15,6 +15,7 @@ from gnnzoo.elements import SYMBOLS
 from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.models.encoder import Encoder, Readout
 from gnnzoo.models.registry import register
+from gnnzoo.nn.precision import full_precision
 
 BASIS_WIDTH = 8  # the paper's embedding of each basis, inside an interaction block
 SAME_PLACE = 0.1  # A; the ends of a triplet that lie closer are one atom
@@ -132,7 +133,8 @@ class SphericalBasis(nn.Module):
         lengths = (graph.edge_length[:, None] / self.cutoff).clamp(max=1)
         orders = torch.arange(len(self.series), device=lengths.device)
         polynomials = (orders * (self.STRETCH * lengths - 1).acos()).cos()
-        bessel = ((polynomials @ self.series) * self.envelope(lengths)).unflatten(1, self.shape)
+        with full_precision(polynomials):  # the terms nearly cancel
+            bessel = ((polynomials @ self.series) * self.envelope(lengths)).unflatten(1, self.shape)
         cosines = -graph.triplet_cosines()  # PyG's angle is 0 where a path runs straight on
         legendre = [counts, counts * cosines]
         for n in range(1, self.shape[0] - 1):
