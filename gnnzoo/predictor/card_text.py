@@ -40,6 +40,7 @@ def card_text(card: Card) -> str:
         "fine-tuned from": card.parent,
         "elements": _elements_text(card.elements),
         "domain": _domain_text(card.domain) if card.domain else "",
+        "fractions": _fractions_text(card.fractions),
         "formulas" if card.graph.composition else "structures": counts,
         "data": card.data.get("name"),
         **about,
@@ -82,13 +83,21 @@ def _domain_text(domain: Domain) -> str:
     return "; ".join(part for part in parts if part)
 
 
+def _fractions_text(limits: Mapping[str, tuple[float, float]]) -> str:
+    if len(limits) >= 20:
+        return f"limited for {len(limits)} elements, as `card.fractions` lists"
+    return ", ".join(f"{symbol} {low:g} to {high:g}" for symbol, (low, high) in limits.items())
+
+
 def _scores_text(card: Card) -> str:
     names = [target.name for target in card.outputs]
     rows: dict[str, Mapping[str, Any]] = {}
     for part, by_target in card.scores.items():
         for name in (name for name in names if name in by_target):
-            rows[part if len(names) == 1 else f"{part}, {name}"] = by_target[name]
+            title = part if len(names) == 1 else f"{part}, {name}"
+            rows[title] = by_target[name]
             rows |= {f"{part}, {k}": x for k, x in by_target[name].get("types", {}).items()}
+            rows |= {f"{title} ({k})": x for k, x in by_target[name].get("baselines", {}).items()}
     keys = [key for key in SCORE_HEADINGS if any(row.get(key) for row in rows.values())]
     cells = [[part, *(_cell(key, row.get(key)) for key in keys)] for part, row in rows.items()]
     return markdown_table(["Rows", *(SCORE_HEADINGS[key] for key in keys)], cells) if rows else ""

@@ -11,6 +11,7 @@ from gnnzoo.report.figures.selection import PageFigure, further_figures, main_fi
 from gnnzoo.report.inputs import input_tables
 from gnnzoo.runs.records import Metrics
 from gnnzoo.runs.results import RunResults, TargetResults
+from gnnzoo.runs.verdicts import run_verdicts
 from gnnzoo.targets.kind import COVERAGE
 
 MOST_DRAWN_TARGETS = 12  # each takes about a second
@@ -37,7 +38,8 @@ def run_sections(run: RunResults) -> list[Section]:
 
 def run_warnings(run: RunResults) -> list[str]:
     """Return the sentences that qualify all of a run's scores."""
-    record, warnings = run.record, []
+    record = run.record
+    warnings = run_verdicts(record) if isinstance(record, Metrics) else []
     if not run.is_official:
         warnings.append("The data are not Matbench's official file, so all scores are unofficial.")
     if run.is_stand_in:
@@ -74,6 +76,8 @@ def _target_section(run: RunResults, result: TargetResults, is_drawn: bool) -> S
     section.warnings = training_warnings([result])
     section.tiles = _tiles(run, result)
     section.tables = [tables.score_table(run, result)]
+    if result.headline.baselines:
+        section.tables.insert(0, tables.baselines_table(run, result))
     if result.headline.types:
         section.tables.append(tables.type_table(run, result))
     section.tables += input_tables(run, result)
@@ -106,8 +110,9 @@ def _tiles(run: RunResults, result: TargetResults) -> list[Tile]:
     scores, tiles = result.headline, []
     for key in TILE_SCORES:
         if (value := getattr(scores, key, None)) is not None:
-            baseline = getattr(scores.baseline, key, None)
-            remark = "" if baseline is None else f"baseline {number(baseline)}"
+            others = {"baseline": scores.baseline, **scores.baselines}
+            found = {name: getattr(other, key, None) for name, other in others.items()}
+            remark = ", ".join(f"{name} {number(x)}" for name, x in found.items() if x is not None)
             unit = result.unit if key in tables.WITH_UNIT else ""
             tiles.append(Tile(tables.SCORE_NAMES[key], number(value), unit, remark))
     if scores.coverage is not None:

@@ -6,7 +6,7 @@ from gnnzoo.matbench.leaderboard import BoardEntry, published_entries, ranked
 from gnnzoo.matbench.tasks import get_task
 from gnnzoo.report.blocks import PageRow, PageTable
 from gnnzoo.report.figures.canvas import number
-from gnnzoo.runs.records import Metrics, Scores, Summary
+from gnnzoo.runs.records import PARENT, QUICK_TREES, Metrics, Scores, Summary
 from gnnzoo.runs.results import RunResults, TargetResults
 from gnnzoo.targets.kind import COVERAGE
 
@@ -63,6 +63,19 @@ def score_table(run: RunResults, result: TargetResults) -> PageTable:
     ]
     title = "Scores" if len(run.by_target) == 1 else f"Scores of {result.target.name}"
     return PageTable(title, ["Rows", *header], rows, score_note(result), badges=run.caveats)
+
+
+def baselines_table(run: RunResults, result: TargetResults) -> PageTable:
+    """Return the scores of the run's model beside those of quick trees and of its parent."""
+    ours, baselines = result.headline, result.headline.baselines
+    of_own = dict.fromkeys(("baseline", "coverage", "interval_width"))
+    header, cells = score_columns([ours.model_copy(update=of_own), *baselines.values()])
+    names = {QUICK_TREES: "Quick trees", PARENT: f"The parent, {run.record.pretrained}, as it was"}
+    rows = [PageRow([f"{run.record.model} (this run)", *cells[0]], is_ours=True)]
+    rows += [PageRow([names.get(n, n), *row]) for n, row in zip(baselines, cells[1:], strict=True)]
+    note = "Quick trees are a few extra trees on descriptors, grown on the same training rows."
+    title = f"Beside other models, on {result.rows_name}"
+    return PageTable(title, ["Model", *header], rows, note if QUICK_TREES in baselines else "")
 
 
 def score_note(result: TargetResults) -> str:

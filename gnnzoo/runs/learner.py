@@ -69,6 +69,13 @@ class Learner(ABC):
         With `first_member`, a model of several members answers with its first alone.
         """
 
+    def baselines(self, split: Split) -> dict[str, list[Prediction]]:
+        """Return by name the predictions of the models that this one is to be compared with.
+
+        Each has one for every validation or test row, ascending, and may lack some targets.
+        """
+        return {}
+
     @abstractmethod
     def facts(self) -> ModelFacts:
         """Return the size of the trained model, and what it was trained with."""

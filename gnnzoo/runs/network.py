@@ -18,10 +18,11 @@ from gnnzoo.models.trial import encoder_fingerprint
 from gnnzoo.nn.cpu import operation_threads
 from gnnzoo.predictor.inference import infer
 from gnnzoo.predictor.locating import MODEL_FILE
+from gnnzoo.runs.baselines import quick_trees, untouched_parent
 from gnnzoo.runs.csv_records import write_history
 from gnnzoo.runs.learner import Learner, ModelFacts
 from gnnzoo.runs.parent import Parent
-from gnnzoo.runs.records import Metrics
+from gnnzoo.runs.records import PARENT, QUICK_TREES, Metrics
 from gnnzoo.targets.scores import Prediction
 from gnnzoo.train.calibration import calibrate
 from gnnzoo.train.config import RunConfig
@@ -87,6 +88,14 @@ class NetworkLearner(Learner):
     def predict(self, rows: Sequence[int], first_member: bool = False) -> list[Prediction]:
         model = self.model.first_member() if first_member else self.model
         return infer(model, self.dataset.structures, self.dataset.rows(rows).graph_indices)
+
+    def baselines(self, split: Split) -> dict[str, list[Prediction]]:
+        train_set = self.dataset.rows(split.train)
+        held_out = self.dataset.rows([*split.validation, *split.test])
+        found = {QUICK_TREES: quick_trees(self.model.card, train_set, held_out)}
+        if self.parent:
+            found[PARENT] = untouched_parent(self.parent.model, train_set, held_out)
+        return {name: predictions for name, predictions in found.items() if predictions}
 
     def facts(self) -> ModelFacts:
         card, device = self.model.card, self.model.device

@@ -26,6 +26,7 @@ SUMMARY_FILE = "summary.json"
 PREDICTIONS_FILE = "predictions.csv"
 PARTS = ("train", "validation", "test")  # of a split
 CROSS_VALIDATION = "cross-validation"  # stands beside the parts in `Metrics.scores`
+QUICK_TREES, PARENT = "quick trees", "parent"  # the keys of `Scores.baselines`
 
 
 @contextmanager
@@ -94,6 +95,8 @@ class Scores(Record):
     roc_auc: float | None = None
     f1: float | None = None
     folds: list["Scores"] = []  # of a cross-validation: the scores that these are the mean of
+    baselines: dict[str, "Scores"] = {}  # of other models on the same rows
+    # Of always giving the same answer, such as the training median.
     baseline: "Scores | None" = Field(default=None, exclude=True)  # computed when a run is read
 
 
@@ -107,7 +110,8 @@ def mean_scores(cv_folds: Sequence[Scores]) -> Scores:
         "count": sum,
         "unit": max,
         "max_error": max,
-        "types": _mean_by_type,
+        "types": _mean_by_name,
+        "baselines": _mean_by_name,
         "baseline": mean_scores,
     }
     combined: dict[str, Any] = {}
@@ -118,9 +122,9 @@ def mean_scores(cv_folds: Sequence[Scores]) -> Scores:
     return Scores(**combined, folds=list(cv_folds))
 
 
-def _mean_by_type(cv_folds: Sequence[dict[str, Scores]]) -> dict[str, Scores]:
-    names = sorted({name for types in cv_folds for name in types})
-    return {n: mean_scores([types[n] for types in cv_folds if n in types]) for n in names}
+def _mean_by_name(cv_folds: Sequence[dict[str, Scores]]) -> dict[str, Scores]:
+    names = sorted({name for found in cv_folds for name in found})
+    return {n: mean_scores([found[n] for found in cv_folds if n in found]) for n in names}
 
 
 ScoresByPart = dict[str, dict[str, Scores]]  # by part of the split, then by target
@@ -157,6 +161,7 @@ class Metrics(RecordFile):
     learned_by_parent: int = 0  # rows that the fine-tuned model had learned already
     parameters: int | None = None
     seconds: float
+    baseline_seconds: float | None = None  # which `seconds` leaves out
     threads: int | None = None
     hardware: dict[str, Any] = {}
     versions: dict[str, str] = {}

@@ -83,6 +83,7 @@ class Run:
         cross_validation: Each target's scores over the folds that this run is the final model of.
         training_sample: If given, only this many training rows, drawn at random, are predicted
             and scored after training. That saves minutes on a large data set.
+        with_baselines: Whether to score the learner's baselines on the held-out rows too.
     """
 
     data: LabelledData
@@ -94,6 +95,7 @@ class Run:
     assignment: Assignment | None = None
     cross_validation: dict[str, Scores] | None = None
     training_sample: int | None = None
+    with_baselines: bool = False
 
     def learner(self) -> Learner:
         """Return a new, untrained learner. None is kept, so a finished run holds no memory."""
@@ -180,6 +182,11 @@ class Run:
         )
         if facts.stretch_to_95 and self.matbench_fold is not None:
             metrics.stretch_to_95 = facts.stretch_to_95
+        if self.with_baselines and parts != ["train"]:
+            begun = time.perf_counter()
+            self._add_baselines(learner, labels, metrics.scores)
+            metrics.baseline_seconds = round(time.perf_counter() - begun, 2)
+            seconds -= metrics.baseline_seconds
         if self.cross_validation is not None:
             metrics.scores[CROSS_VALIDATION] = self.cross_validation
         if facts.members > 1:
@@ -216,6 +223,24 @@ class Run:
             found = score_rows(self.data.materials, labels, list(by_row), list(by_row.values()))
             scores[part] = {name: Scores(**values) for name, values in found.items()}
         return scores
+
+    def _add_baselines(
+        self, learner: Learner, labels: Mapping[Target, Any], scores: ScoresByPart
+    ) -> None:
+        """Put each baseline's scores into the model's own, for the same rows and target."""
+        rows = {part: getattr(self.split, part).tolist() for part in scores if part != "train"}
+        held_out = sorted(row for part in rows.values() for row in part)
+        for name, found in learner.baselines(self.split).items():
+            if not all(prediction.finite for prediction in found):
+                log.warning("The baseline %r is left out, as %s", name, NOT_FINITE)
+                continue
+            by_row = dict(zip(held_out, found, strict=True))
+            predictions = {part: {row: by_row[row] for row in rows[part]} for part in rows}
+            answered = {t: values for t, values in labels.items() if t.name in found[0].values}
+            for part, by_target in self._scores(answered, predictions).items():
+                for target, theirs in by_target.items():
+                    ours = scores[part][target]
+                    ours.baselines = ours.baselines | {name: theirs}
 
     def _write_rows(
         self, labels: Mapping[Target, Any], predictions: Predictions, bounded: Iterable[str]

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from gnnzoo.data.dataset import StructureDataset
+from gnnzoo.data.splits import Split
 from gnnzoo.predictor.heads.trees import check_learnable
 from gnnzoo.runs.learner import ModelFacts
 from gnnzoo.runs.network import NetworkLearner
@@ -41,6 +42,10 @@ class TreesLearner(NetworkLearner):
     def predict(self, rows: Sequence[int], first_member: bool = False) -> list[Prediction]:
         # Descriptors are not learned, and have unlike units, so a map of them would say nothing.
         return [replace(found, embedding=np.empty(0)) for found in super().predict(rows)]
+
+    def baselines(self, split: Split) -> dict[str, list[Prediction]]:
+        """Return none: quick trees are only a part of this model, and it has no parent."""
+        return {}
 
     def facts(self) -> ModelFacts:
         facts, weights = super().facts(), self.model.state_dict()

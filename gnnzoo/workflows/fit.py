@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from gnnzoo.runs.parent import Parent
 from gnnzoo.runs.predictions import join_test_rows
 from gnnzoo.runs.records import Metrics, Scores, mean_scores
 from gnnzoo.runs.run import Run
+from gnnzoo.runs.verdicts import run_verdicts
 from gnnzoo.tables.writing import save_csv
 from gnnzoo.train.configure import user_settings, with_inputs
 from gnnzoo.workflows.training_data import TargetNames, TrainingData, read_training_data
@@ -72,8 +74,9 @@ def fit(
             and then the final model is a job of the cluster, and the call waits for them.
 
     Returns:
-        The trained model, with its scores in `card.scores`. Under DDP only the first process
-        returns; the others exit.
+        The trained model, with its scores in `card.scores`. Beside a network's held-out scores
+        stand the `"baselines"`: those of quick trees, and of the parent as it was. Under DDP only
+        the first process returns; the others exit.
     """
     parent_model = Parent.load(parent)
     options = DataOptions(structures, id_column, skip_invalid, jobs or available_cores())
@@ -87,11 +90,9 @@ def fit(
         WriteGuard(overwrite, [data, structures, parent, config]),
     )
     assignment = assign_rows(training, parent_model, options.workers)
-    final = Run(labelled, resolved, assignment.split, folder, parent_model, assignment=assignment)
-    cv_runs = [
-        Run(labelled, resolved, split, folder.cv_fold(cv_fold), parent_model)
-        for cv_fold, split in enumerate(assignment.cv_folds)
-    ]
+    run = partial(Run, labelled, resolved, parent=parent_model, with_baselines=True)
+    final = run(assignment.split, folder, assignment=assignment)
+    cv_runs = [run(split, folder.cv_fold(k)) for k, split in enumerate(assignment.cv_folds)]
     if not final.learner().devices.is_first_process:
         execute([*cv_runs, final], folder.path, jobs=jobs)
         raise SystemExit(0)
@@ -106,6 +107,8 @@ def fit(
             final = replace(final, cross_validation=_summarise_cv(cv_runs, folder))
         execute([final], folder.path, jobs=jobs, slurm=slurm)
     report = write_report(folder.path, overwrite=overwrite)
+    for verdict in run_verdicts(Metrics.read(folder.path)):
+        log.warning("%s", verdict)
     log.info("The model and its scores are in %s; see %s", folder, report)
     return load(folder.path)
 

@@ -51,7 +51,7 @@ def why_not_learnable(target: Target) -> str:
 
 
 def tree_inputs(encoded: Encoded) -> np.ndarray:
-    """Return what the trees split on. [rows, descriptors]"""
+    """Return what the trees split on: the descriptors, then any further inputs. [rows, columns]"""
     return as_half(encoded.embedding.cpu().numpy())
 
 

@@ -23,7 +23,7 @@ from gnnzoo.train.trees.growing import Rows, boosted_trees, extra_trees
 
 CV_FOLDS = 5
 HELD_OUT_ROWS = 2_000  # once the folds so far hold so many, the others are skipped
-FEWEST_TO_BLEND = 20  # rows
+FEWEST_TO_BLEND = 20  # different formulas or structures
 FEW_ELEMENTS = 30  # a family of alloys has no more, and only there do fractions alone do well
 PRIOR_VOTE = 0.02  # of each extra tree's vote goes to all classes, so that none is impossible
 
@@ -62,7 +62,7 @@ def grow(model: Network, train_set: StructureDataset, *, blend: bool = True) -> 
     # A disordered structure counts once, by its first ordering.
     rows, firsts = np.unique(structures.graph_rows[train_set.graph_indices], return_index=True)
     graphs = train_set.graph_indices[firsts]
-    batches = train_set.store.batches_of_bounded_size(graphs, BATCH_ITEMS["cpu"])
+    batches = train_set.store.batches_of_bounded_size(graphs, BATCH_ITEMS["cpu"], share=True)
     inputs = np.concatenate([tree_inputs(model.encoded(x, x.for_encoder())) for x in batches])
     further = len(model.input_columns.meanings) if model.input_columns else 0
     columns = np.r_[:ELEMENTS, inputs.shape[1] - further : inputs.shape[1]]
@@ -76,20 +76,23 @@ def grow(model: Network, train_set: StructureDataset, *, blend: bool = True) -> 
         fraction_columns=columns if is_family else columns[:0],
     )
     labels = {target.name: values for target, values in train_set.labels.items()}
-    cell_sizes = structures.packed["cell_size"][graphs]
+    cell_sizes, owners = structures.packed["cell_size"][graphs], structures.graph_structures[graphs]
     with progress_bar("Growing trees", len(model.heads)) as advance:
         for head in cast(list[TreeHead], model.heads):
             values = labels[head.target.name][rows].reshape(len(rows), -1)
             known = ~np.isnan(values).any(axis=1)
             goals = head.fit_goals(values[known], cell_sizes[known])
             random = np.random.RandomState(model.card.seed or 0)
-            _fit_head(head, Rows(inputs[known], goals), recipe, random, advance)
+            learned = Rows(inputs[known], goals)
+            cv_folds = _cv_folds(learned, owners[known], random) if sum(recipe.is_grown) > 1 else []
+            _fit_head(head, learned, cv_folds, recipe, random, advance)
     model.card = model.card.model_copy(update={"scalings": tuple(h.scaling for h in model.heads)})
 
 
 def _fit_head(
     head: TreeHead,
     rows: Rows,
+    cv_folds: list[np.ndarray],
     recipe: _Recipe,
     random: np.random.RandomState,
     advance: Callable[[float], None],
@@ -97,7 +100,6 @@ def _fit_head(
     """Choose the weights of a head's ensembles on held-out rows, then grow them on all `rows`."""
     votes, goals = np.zeros((0, len(recipe.is_grown), rows.goals.shape[1])), rows.goals[:0]
     smaller = replace(recipe, trees=-(-recipe.trees // 5), rounds=-(-recipe.rounds // 2))
-    cv_folds = _cv_folds(rows, random) if recipe.is_grown.sum() > 1 else []
     for held_out in cv_folds:
         _grow_ensembles(head, rows.where(~held_out), smaller, random)
         votes = np.concatenate([votes, head.votes(rows.inputs[held_out]).outputs])
@@ -114,13 +116,18 @@ def _fit_head(
     advance(0.5 if cv_folds else 1)
 
 
-def _cv_folds(rows: Rows, random: np.random.RandomState) -> list[np.ndarray]:
-    """Return a mask of each fold's held-out rows. A formula's rows stay together, if many can."""
+def _cv_folds(rows: Rows, owners: np.ndarray, random: np.random.RandomState) -> list[np.ndarray]:
+    """Return a mask of each fold's held-out rows, or none if the rows are too few.
+
+    The rows of a formula stay together. Where formulas are few, those of a structure do, which
+    `owners` [rows] numbers.
+    """
     fractions = np.ascontiguousarray(rows.inputs[:, :ELEMENTS])
-    _, groups = np.unique(fractions.view(f"V{4 * ELEMENTS}").ravel(), return_inverse=True)
+    as_bytes: np.ndarray = fractions.view(f"V{4 * ELEMENTS}").ravel()  # which sort quickly
+    _, groups = np.unique(as_bytes, return_inverse=True)
     if groups.max() + 1 < FEWEST_TO_BLEND:
-        groups = np.arange(len(groups))
-    if len(groups) < FEWEST_TO_BLEND:
+        _, groups = np.unique(owners, return_inverse=True)
+    if groups.max() + 1 < FEWEST_TO_BLEND:
         return []
     cv_fold = random.permutation(groups.max() + 1)[groups] % CV_FOLDS
     count = np.searchsorted(np.bincount(cv_fold).cumsum(), HELD_OUT_ROWS) + 1

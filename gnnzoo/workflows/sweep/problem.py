@@ -15,7 +15,7 @@ from gnnzoo.data.splits import Split
 from gnnzoo.data.splits.assignment import Assignment
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike
-from gnnzoo.matbench.loading import load_task, task_file
+from gnnzoo.matbench.loading import task_file
 from gnnzoo.matbench.tasks import Task
 from gnnzoo.progress import log
 from gnnzoo.runs.parent import Parent
@@ -124,7 +124,7 @@ def task_problem(
     config = _network_config(task, model, settings | points[0], parent)
     protocol.refuse_known_task(task, parent)
     file = task_file(task, Path(data_dir) if data_dir else None)
-    data = load_task(task, file)
+    data = protocol.task_data(task, file, config)
     protocol.refuse_learned_rows(data, parent)
     protocol.warn_if_unofficial(data, file)
     splits = protocol.task_splits(task, data, cv_folds, config.split, validate=True)

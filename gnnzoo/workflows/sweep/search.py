@@ -17,7 +17,7 @@ from filelock import FileLock
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.errors import GnnzooError
 from gnnzoo.files import read_json, write_json
-from gnnzoo.runs.csv_records import read_history
+from gnnzoo.runs.csv_records import HISTORY_FILE, read_history
 from gnnzoo.runs.folder import RunFolder
 from gnnzoo.runs.learner import Learner
 from gnnzoo.runs.run import make_learner
@@ -108,8 +108,10 @@ class Search:
             return None
         curves = []
         for outcome in read_outcomes(self.out.path):
-            if outcome.status == "finished" and outcome.repeat == self.repeats[0]:
-                history = read_history(self.out / run_name(outcome.point, outcome.repeat))
+            folder = self.out / run_name(outcome.point, outcome.repeat)
+            has_epochs = (folder / HISTORY_FILE).exists()  # trees have none
+            if outcome.status == "finished" and outcome.repeat == self.repeats[0] and has_epochs:
+                history = read_history(folder)
                 curves.append([criterion.running_error(row) for row in history.to_dict("records")])
 
         def is_behind(share: float, error: float) -> bool:
