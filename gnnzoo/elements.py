@@ -24,7 +24,7 @@ def element_property(name: str) -> np.ndarray:
     return np.array([math.nan, *(float(row[name]) for row in _ROWS)])
 
 
-def format_formula(amounts: Mapping[int, float]) -> str:
+def format_formula(amounts: Mapping[int, float], decimals: int = 4) -> str:
     """Return amounts by atomic number as a formula, `Na4 Cl4`, in order of electronegativity."""
     order = sorted(amounts, key=lambda number: (_ELECTRONEGATIVITY[number], SYMBOLS[number]))
-    return " ".join(f"{SYMBOLS[number]}{round(amounts[number], 4):.10g}" for number in order)
+    return " ".join(f"{SYMBOLS[number]}{round(amounts[number], decimals):.10g}" for number in order)
