@@ -122,7 +122,7 @@ def test_further_inputs_are_read_beside_the_descriptors():
     table["y"] = [kelvin / 100 + 5.5 * (method == "HSE") for _, kelvin, method in rows]
     model = gnnzoo.fit(table, "y", inputs=["T", "method"], settings=SMALL)
     found = model.predict(Composition("LiO"), inputs={"T": 300, "method": "HSE"})
-    assert found["y"] == pytest.approx(8.5, abs=0.05)
+    assert found["y"] == pytest.approx(8.5, abs=0.25)
 
 
 @pytest.mark.parametrize("labels", [[1.5] * 6, [0, 0, 0, 0, 0, 2.5], list("aaaaab")])

@@ -20,7 +20,9 @@ from gnnzoo.targets.record import Scaling
 from gnnzoo.targets.target import Target
 
 ENSEMBLES = ("extra", "fractions", "boosted")
-TRIMMED = 0.35  # of the extra trees' answers at each end: nearly their median, but steadier
+# The percentages of the extra trees' answers that may be left out at each end, before their mean is
+# taken. The first is nearly their median, and is used where no rows were held out to choose.
+TRIMMINGS = (35, 20, 0)
 SHUT, OPEN = 0.4, 0.9  # the shares of extra trees above a hurdle, between which its gate opens
 HURDLE_SHARE = 0.1  # of the labels must equal the lowest, for that to be a hurdle
 LEAST_PROBABILITY = 1e-9  # of a class that no training row had
@@ -66,6 +68,7 @@ class TreeHead(Head):
     weights: Tensor  # [3]
     bias: Tensor  # [columns]
     has_hurdle: Tensor
+    trimming: Tensor  # one of TRIMMINGS
 
     def __init__(self, setup: HeadSetup) -> None:
         super().__init__(setup)
@@ -77,6 +80,7 @@ class TreeHead(Head):
         self.register_buffer("weights", torch.zeros(len(ENSEMBLES)))
         self.register_buffer("bias", torch.zeros(columns))
         self.register_buffer("has_hurdle", torch.tensor(False))
+        self.register_buffer("trimming", torch.tensor(TRIMMINGS[0], dtype=torch.uint8))
 
     def forward(self, encoded: Encoded, needed: Mapping[Head, HeadOutput] = {}) -> HeadOutput:
         if not self.extra.trees:
@@ -121,7 +125,7 @@ class TreeHead(Head):
     def _joined(self, answers: np.ndarray) -> np.ndarray:
         """Return the one answer [rows, columns] of extra trees that gave `answers`."""
         trees = answers.shape[1]
-        left_out = int(TRIMMED * trees)
+        left_out = min(int(self.trimming) * trees // 100, (trees - 1) // 2)
         return np.sort(answers, axis=1)[:, left_out : trees - left_out].mean(axis=1, dtype=float)
 
 

@@ -14,7 +14,7 @@ import torch
 from gnnzoo.data.dataset import StructureDataset
 from gnnzoo.models.trees import Trees
 from gnnzoo.models.trees.composition import ELEMENTS
-from gnnzoo.predictor.heads.trees import TreeHead, tree_inputs
+from gnnzoo.predictor.heads.trees import TRIMMINGS, TreeHead, tree_inputs
 from gnnzoo.predictor.inference import BATCH_ITEMS
 from gnnzoo.predictor.network import Network
 from gnnzoo.progress import progress_bar
@@ -76,7 +76,7 @@ def grow(model: Network, train_set: StructureDataset, *, blend: bool = True) -> 
         fraction_columns=columns if is_family else columns[:0],
     )
     labels = {target.name: values for target, values in train_set.labels.items()}
-    cell_sizes, owners = structures.packed["cell_size"][graphs], structures.graph_structures[graphs]
+    cell_sizes, owners = structures.packed["cell_size"][graphs], train_set.structure_numbers[rows]
     with progress_bar("Growing trees", len(model.heads)) as advance:
         for head in cast(list[TreeHead], model.heads):
             values = labels[head.target.name][rows].reshape(len(rows), -1)
@@ -97,20 +97,26 @@ def _fit_head(
     random: np.random.RandomState,
     advance: Callable[[float], None],
 ) -> None:
-    """Choose the weights of a head's ensembles on held-out rows, then grow them on all `rows`."""
-    votes, goals = np.zeros((0, len(recipe.is_grown), rows.goals.shape[1])), rows.goals[:0]
+    """Choose how to blend a head's ensembles on held-out rows, then grow them on all `rows`."""
+    is_categorical, goals = head.target.kind.is_categorical, rows.goals[:0]
+    trimmings = TRIMMINGS[:1] if is_categorical else TRIMMINGS  # classes count every vote
+    votes = dict.fromkeys(trimmings, np.zeros((0, len(recipe.is_grown), goals.shape[1])))
     smaller = replace(recipe, trees=-(-recipe.trees // 5), rounds=-(-recipe.rounds // 2))
     for held_out in cv_folds:
         _grow_ensembles(head, rows.where(~held_out), smaller, random)
-        votes = np.concatenate([votes, head.votes(rows.inputs[held_out]).outputs])
+        for trimming in trimmings:
+            head.trimming.fill_(trimming)
+            found = head.votes(rows.inputs[held_out]).outputs
+            votes[trimming] = np.concatenate([votes[trimming], found])
         goals = np.concatenate([goals, rows.goals[held_out]])
         advance(0.5 / len(cv_folds))
-    if head.target.kind.is_categorical:
-        shares = rows.goals.mean(axis=0)
-        weights, bias = class_weights(votes, goals, recipe.is_grown, shares, recipe.balanced)
+    if is_categorical:
+        logits, shares = votes[TRIMMINGS[0]], rows.goals.mean(axis=0)
+        weights, bias = class_weights(logits, goals, recipe.is_grown, shares, recipe.balanced)
         head.bias.copy_(torch.from_numpy(bias))
     else:
-        weights = number_weights(votes, goals, recipe.is_grown)
+        trimming, weights = number_weights(votes, goals, recipe.is_grown)
+        head.trimming.fill_(trimming)
     head.weights.copy_(torch.from_numpy(weights))
     _grow_ensembles(head, rows, recipe.keeping(weights > 0), random)
     advance(0.5 if cv_folds else 1)
@@ -146,7 +152,7 @@ def _grow_ensembles(
     head.extra.set_trees(extra_trees(answers, guides, recipe.trees, recipe.feature_share, random))
     count = recipe.trees if recipe.is_grown[1] else 0
     head.fractions.set_trees(
-        extra_trees(answers, guides, count, 1.0, random, recipe.fraction_columns)
+        extra_trees(answers, guides, count, recipe.feature_share, random, recipe.fraction_columns)
     )
     if has_hurdle and rows.goals.any():
         rows = rows.where(rows.goals[:, 0] > 0)

@@ -4,6 +4,7 @@
 `is_grown` [ensembles] marks those that have trees. Without any held-out row, these count the same.
 """
 
+from collections.abc import Mapping
 from itertools import product
 
 import numpy as np
@@ -14,13 +15,18 @@ STEPS = 10  # a number's weights are tenths, as finer ones would only follow the
 PRIOR_STRENGTH = 2.0  # keeps a classifier's weights near even where rows are few or all right
 
 
-def number_weights(votes: np.ndarray, goals: np.ndarray, is_grown: np.ndarray) -> np.ndarray:
-    """Return the weights, which sum to 1, of the mean with the least absolute error."""
+def number_weights(
+    votes: Mapping[int, np.ndarray], goals: np.ndarray, is_grown: np.ndarray
+) -> tuple[int, np.ndarray]:
+    """Return the trimming and the weights, which sum to 1, that give the least absolute error.
+
+    `votes` holds the answers under each trimming of the extra trees; a tie goes to the first.
+    """
     if not len(goals):
-        return is_grown / is_grown.sum()
+        return next(iter(votes)), is_grown / is_grown.sum()
     grid = product(*(range(STEPS + 1 if grown else 1) for grown in is_grown))
     mixtures = [np.array(steps) / STEPS for steps in grid if sum(steps) == STEPS]
-    return min(mixtures, key=lambda weights: np.abs(weights @ votes - goals).mean())
+    return min(product(votes, mixtures), key=lambda x: np.abs(x[1] @ votes[x[0]] - goals).mean())
 
 
 def class_weights(
