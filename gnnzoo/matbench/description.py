@@ -29,13 +29,22 @@ HOW_CHOSEN = {
     )
     + " The test scores of an earlier, smaller version of the network were known at the time.",
     TREES: (
-        "were fixed beforehand on other data: the Materials Project's PBE gaps, which overlap "
-        "mp_gap, and measured formation enthalpies. No row of the four formula tasks was used to "
-        "tune them. The design was guided by the published descriptions of leading entries, and by "
-        "an earlier prototype's five-fold test scores on those four tasks."
+        "were chosen beforehand on other data, except for two details. Those data are the "
+        "Materials Project's PBE gaps, which overlap mp_gap, and measured formation enthalpies. "
+        "The design was guided by the published descriptions of leading entries, and by an earlier "
+        "prototype's five-fold test scores on the four formula tasks. After a first run of steels "
+        "had scored 80.3 on its test folds, the averaging of the extra trees became a choice made "
+        "inside each fold, and the trees on fractions were set to try half of the columns at a "
+        "split. Both changes rest on cross-validations inside steels' training folds, which hold "
+        "test rows of other folds. No row of the other three formula tasks was used for tuning."
     ),
     **dict.fromkeys(("cgcnn", "graphconv", "schnet"), _ON_VALIDATION_ROWS.format("training folds")),
-    **dict.fromkeys(("alignn", "cogn", FOREST, "megnet"), "are untuned."),
+    **dict.fromkeys(("alignn", "cartnet", "cogn", "dimenetpp", FOREST, "megnet"), "are untuned."),
+    **dict.fromkeys(
+        ("crabnet", "roost"),
+        _ON_VALIDATION_ROWS.format("the training rows of expt_gap's fold 0")
+        + " Only the element vectors were compared; the rest is untuned.",
+    ),
 }
 
 _DESCRIPTIONS = {  # any other built-in model is described by the first line of its docstring

@@ -155,6 +155,15 @@ def test_bench_alone_makes_one_submission_of_all_tasks(small_tasks, cli, monkeyp
     assert len(again) == 2 and again.items() <= results["tasks"].items()
 
 
+def test_a_network_of_formulas_enters_with_both_kinds_of_task(small_tasks, monkeypatch):
+    settings = {"model.width": 8, "model.depth": 1, "train.epochs": 1, "train.members": 1}
+    assert len(protocol.task_configs([], "roost", settings, None, validate=False)) == 13
+    gnnzoo.benchmark(["glass", "jdft2d"], "roost", data_dir="data", out="out", settings=settings)
+    assert read_info()["algorithm"] == "gnnzoo roost"
+    reproduce(monkeypatch, "glass")
+    assert read_results("reproduced")["tasks"].items() < read_results()["tasks"].items()
+
+
 def test_an_edited_script_is_kept_and_a_moved_one_is_recognised(small_tasks):
     bench()
     shutil.copytree("out", "copy", copy_function=shutil.copyfile)
