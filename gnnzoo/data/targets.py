@@ -15,6 +15,7 @@ from gnnzoo.progress import log
 from gnnzoo.structures.material import Material
 from gnnzoo.tables.source import Source
 from gnnzoo.tables.table import Table, normalized_name
+from gnnzoo.targets.arrays import with_joined_columns
 from gnnzoo.targets.extensive import is_extensive
 from gnnzoo.targets.kind import Purpose
 from gnnzoo.targets.potential.keys import USUAL_KEYS, has_forces, is_energy_key, potential_keys
@@ -88,6 +89,8 @@ def choose_targets(
     A column with the name of a `known` target, such as a Matbench task's, takes that one's unit.
     """
     names = asked.names or _named_in(asked.settings)
+    inherited = [target.name for target in parent.outputs] if parent else []
+    source = with_joined_columns(source, names or list(asked.settings) or inherited)
     keys, others = _potential_columns(source, names)
     if "energy" in keys and len(keys) > 1:
         log.info("Learning a potential, from %s", ", ".join(keys.values()))
@@ -121,6 +124,7 @@ def match_targets(
     come before the usual keys.
     """
     names, purpose = list(asked.names), purpose_of(targets)
+    source = with_joined_columns(source, names or [target.name for target in targets])
     if purpose == "potential":
         if names:
             keys, others = _potential_columns(source, names)
@@ -312,7 +316,9 @@ def _grows_with_cell(source: Source, labels: Labels) -> bool:
         return False
     # ASE's energy is that of the whole cell; a table's column of that name may be anything.
     is_total = is_energy_key(target.name) and source.place == "structure"
-    return is_extensive(*_sound_rows(source, labels), f"{target.name} {target.unit}", is_total)
+    materials, values = _sound_rows(source, labels)
+    sizes = target.kind.row_numbers(target.kind.encode(values)).tolist()
+    return is_extensive(materials, sizes, f"{target.name} {target.unit}", is_total)
 
 
 def _sound_rows(source: Source, labels: Labels) -> tuple[list[Material], list[Any]]:

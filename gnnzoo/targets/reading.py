@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gnnzoo.errors import GnnzooError
-from gnnzoo.formats.ase_atoms import PER_ATOM_RESULTS
 from gnnzoo.structures.units import conversion
-from gnnzoo.tables.cells import is_missing
 from gnnzoo.tables.source import Source
 from gnnzoo.targets.classes import Classes, looks_like_classes
 from gnnzoo.targets.kind import Kind
+from gnnzoo.targets.lists import kind_of_lists, refuse_arrays_of_atoms
 from gnnzoo.targets.number import Number
 from gnnzoo.targets.pair import Pair
 from gnnzoo.targets.potential.keys import is_energy_key
@@ -54,7 +53,8 @@ def read_labels(source: Source, column: str, given: TargetConfig, known: Target 
     factors = None
     if not role:  # a potential's labels were converted together, as their check needs them all
         fields["unit"], factors = _unit_and_factors(source, column, given, known)
-    kind, to_read = _choose_kind(LabelColumn(source, column, fields), given, known)
+    check = given.check is not False
+    kind, to_read = _choose_kind(LabelColumn(source, column, fields, check), given, known)
     values, problems, found = kind.read(to_read)
     if factors is not None and not kind.is_categorical:
         values = scaled(values, factors)
@@ -64,7 +64,7 @@ def read_labels(source: Source, column: str, given: TargetConfig, known: Target 
     target = Target.parse({**to_read.fields, **found}, f"targets.{column}")
     problems = {row: f"{column}: {text}" for row, text in problems.items()}
     has_unit = bool(role or given.unit) or factors is not None
-    return Labels(target, values, problems, column, has_unit, given.check is not False)
+    return Labels(target, values, problems, column, has_unit, check)
 
 
 def read_test_labels(source: Source, column: str, target: Target, given: TargetConfig) -> Labels:
@@ -141,10 +141,16 @@ def _choose_kind(
     if known and known.kind.purpose == "potential":
         return type(known.kind), column
     name = given.kind or (known.kind_name if known else None)
+    if name in (None, "curve", "tensor"):
+        refuse_arrays_of_atoms(column)
+    found = None
+    if name in (None, "classes"):
+        found = kind_of_lists(column, expects_atoms=bool(known and known.level == "atom"))
+    name = name or found
     plain = {**column.fields, "level": "structure", "types": None, "kind_name": None}
     if name and name not in ("number", "classes", "per_atom"):
         return KINDS[name], replace(column, fields=plain | {"kind_name": name, "classes": ()})
-    if name == "per_atom" or (name != "number" and _is_per_atom(column, known)):
+    if "per_atom" in (name, found):
         plain["level"] = "atom"
     column = replace(column, fields=plain | {"length": None})
     classify = {"number": False, "classes": True}.get(name or "", given.classify)
@@ -154,27 +160,3 @@ def _choose_kind(
         cells = column.single_values()[0].columns[column.name]
         classify = looks_like_classes(cells, column.fields["classes"])
     return Classes if classify else Number, column
-
-
-def _is_per_atom(column: LabelColumn, known: Target | None) -> bool:
-    """Return whether the cells are lists with a value for each atom, and not single values."""
-    source, name, cells = column.source, column.name, column.cells
-    lists = {row: cell for row, cell in enumerate(cells) if isinstance(cell, list)}
-    if 2 * len(lists) <= sum(not is_missing(cell) for cell in cells):
-        return False
-    materials = [material for row in lists if (material := source.entries[row].material)]
-    sizes = {len(cell) for cell in lists.values()}
-    # A database's row does not say which of its arrays are of atoms, so these stand in both.
-    is_of_atoms = name in PER_ATOM_RESULTS or any(
-        name in m.site_properties and name not in m.properties for m in materials
-    )
-    if materials and len(sizes) == 1 and not (is_of_atoms or (known and known.level == "atom")):
-        (size,) = sizes
-        fitting = sum(len(material.sites) == size for material in materials)
-        raise GnnzooError(
-            f"{source.table.source}: {name!r} is ambiguous: each cell has {size} values, and "
-            f"{fitting} of {len(materials)} structures have as many atoms. If they are the atoms' "
-            f"values, set targets.{name}.kind=per_atom. If they are components, as of a tensor "
-            "or a curve, put each into a column of its own, and name each as a target"
-        )
-    return True

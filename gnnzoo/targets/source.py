@@ -33,6 +33,7 @@ class LabelColumn:
     source: Source
     name: str
     fields: Mapping[str, Any]  # what the user, or a model, has said of the target already
+    check: bool = True  # whether labels that seem wrong are to be refused
 
     @property
     def cells(self) -> list[Any]:
@@ -41,7 +42,7 @@ class LabelColumn:
         The items of a flat text such as `[1, 2]` or `[up, down]` stay text, for the kind to read.
         A nested one such as `[[1, 0], [0, 1]]` is read as JSON.
         """
-        return [_as_list(cell) for cell in self.source.table.columns[self.name]]
+        return [as_list(cell) for cell in self.source.table.columns[self.name]]
 
     def single_values(self) -> tuple[Table, list[int], dict[int, str]]:
         """Return a table with one label in each cell, the row that each came from, and problems.
@@ -72,7 +73,8 @@ class LabelColumn:
         return [atoms if any(x is not None for x in atoms) else None for atoms in lists]
 
 
-def _as_list(cell: Any) -> Any:
+def as_list(cell: Any) -> Any:
+    """Return an array, or its text in square brackets, as a list; any other cell as it is."""
     if isinstance(cell, np.ndarray):
         return cell.tolist()
     if isinstance(cell, str) and re.fullmatch(r"\[[^\[\]]*\]", cell):

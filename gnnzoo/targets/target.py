@@ -11,14 +11,16 @@ from gnnzoo.graph.spec import GraphSpec
 from gnnzoo.progress import log
 from gnnzoo.settings import Settings
 from gnnzoo.targets.classes import Classes
+from gnnzoo.targets.curve import Curve
 from gnnzoo.targets.kind import Kind, Purpose
 from gnnzoo.targets.number import AuxiliaryAtomNumber, Number
 from gnnzoo.targets.pair import Pair, PairSum
 from gnnzoo.targets.potential.kinds import Energy, Forces, Stress
 from gnnzoo.targets.record import Scaling, TargetRecord
+from gnnzoo.targets.tensor import Tensor
 
 # The kinds that the setting `targets.NAME.kind` can name. A new one is added here.
-KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Number, Classes)}
+KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Number, Classes, Curve, Tensor)}
 POTENTIAL_KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Energy, Forces, Stress)}
 
 KindType = TypeVar("KindType", bound=type[Kind])
@@ -57,8 +59,8 @@ class Target(TargetRecord):
             and is scored, but is no part of a prediction.
         types: The types of pairs, each of which is scaled and scored by itself.
         parts: The names of the other pair targets whose sum it is.
-        kind_name: The name of a registered kind, where the arguments above do not imply one.
-        length: The number of components, for a kind that leaves it open.
+        kind_name: "curve", "tensor", or the name of a kind that a plug-in has registered.
+        length: The number of a curve's values.
     """
 
     @property
@@ -72,6 +74,8 @@ class Target(TargetRecord):
             raise ValueError(
                 f"the kind {self.kind_name!r} is unknown; import the plug-in that registers it"
             )
+        if self.kind_name is not None:
+            KINDS[self.kind_name](self).check()
         return self
 
 
@@ -107,11 +111,6 @@ class TargetConfig(Settings):
     def _is_supported(cls, kind: Any) -> Any:
         if kind is None or kind in ("per_atom", *KINDS):
             return kind
-        if kind in ("curve", "tensor"):
-            raise ValueError(
-                f"a {kind} is not supported; put each of its numbers into a column of its own, and "
-                "name each as a target"
-            )
         raise ValueError(f"it must be one of {', '.join(map(repr, [*KINDS, 'per_atom']))}")
 
     @model_validator(mode="after")
@@ -187,6 +186,8 @@ def check_together(targets: Sequence[Target], graph: GraphSpec) -> None:
             raise ValueError('a potential needs a config made with purpose="potential"')
     pair_types(targets)
     for target in targets:
+        if graph.composition and target.kind.turns_with_structure:
+            raise ValueError(f"{target.name!r} turns with its crystal, but this model sees no axes")
         for key, value in target.kind.graph_settings.items():
             if getattr(graph, key) != value:
                 raise ValueError(

@@ -73,9 +73,9 @@ def test_a_list_as_long_as_every_structure_is_ambiguous():
         read(table, "y", {"targets.y.kind": "number"})
     with pytest.raises(GnnzooError, match="1 of 4 structures have as many atoms"):
         read(table | {"structure": supercells()[:4]}, skip_invalid=True)
-    for kind in ("curve", "tensor"):
-        with pytest.raises(GnnzooError, match=f"a {kind} is not supported"):
-            read(table, "y", {"targets.y.kind": kind})
+    assert only_target(table, "y", {"targets.y.kind": "curve"}).kind.columns == ["y_0", "y_1"]
+    with pytest.raises(GnnzooError, match="holds 2 numbers, and only a symmetric 3 by 3 tensor"):
+        read(table, "y", {"targets.y.kind": "tensor"})
 
 
 def test_lists_that_follow_the_atom_count_and_per_atom_columns_are_per_atom():

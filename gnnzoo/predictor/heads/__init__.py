@@ -4,16 +4,20 @@ from collections.abc import Callable
 
 from gnnzoo.models.registry import TREES
 from gnnzoo.predictor.heads.classes import ClassesHead
+from gnnzoo.predictor.heads.curve import CurveHead
 from gnnzoo.predictor.heads.head import Encoded, Head, HeadOutput, HeadSetup
 from gnnzoo.predictor.heads.number import DenseHead, auxiliary_head
 from gnnzoo.predictor.heads.pair import PairHead, SumHead
 from gnnzoo.predictor.heads.potential import EnergyHead, ForcesHead, StressHead
+from gnnzoo.predictor.heads.tensor import TensorHead
 from gnnzoo.predictor.heads.trees import tree_head
 from gnnzoo.targets.classes import Classes
+from gnnzoo.targets.curve import Curve
 from gnnzoo.targets.kind import Kind
 from gnnzoo.targets.number import AuxiliaryAtomNumber
 from gnnzoo.targets.pair import Pair, PairSum
 from gnnzoo.targets.potential.kinds import Energy, Forces, Stress
+from gnnzoo.targets.tensor import Tensor
 
 __all__ = ["DenseHead", "Encoded", "Head", "HeadOutput", "HeadSetup", "make_head", "register_head"]
 
@@ -22,6 +26,8 @@ HEADS: dict[type, Callable[[HeadSetup], Head]] = {
     Kind: DenseHead,
     AuxiliaryAtomNumber: auxiliary_head,
     Classes: ClassesHead,
+    Curve: CurveHead,
+    Tensor: TensorHead,
     Energy: EnergyHead,
     Forces: ForcesHead,
     Stress: StressHead,

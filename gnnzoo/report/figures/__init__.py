@@ -12,6 +12,7 @@ from gnnzoo.report.figures.embeddings import embedding_map
 from gnnzoo.report.figures.labels import distribution
 from gnnzoo.report.figures.periodic_table import error_by_element
 from gnnzoo.report.figures.regression import coverage, parity, residuals
+from gnnzoo.report.figures.spectra import error_along_curve, example_curves
 from gnnzoo.report.folders import read_run
 
 __all__ = [
@@ -19,7 +20,9 @@ __all__ = [
     "coverage",
     "distribution",
     "embedding_map",
+    "error_along_curve",
     "error_by_element",
+    "example_curves",
     "learning_curves",
     "parity",
     "read_run",

@@ -35,7 +35,7 @@ GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.8, "linestyle": "--", "alp
 def parity(run: RunLike, target: str | None = None) -> Figure:
     """Draw predictions against labels: as points, or past 1,500 of them as counts in bins.
 
-    Each type of pair gets a panel of its own.
+    Each type of pair gets a panel of its own, and so do a tensor's trace and its traceless part.
 
     Args:
         run: The folder of a run or of a Matbench task, or what `read_run` returned.
@@ -45,8 +45,8 @@ def parity(run: RunLike, target: str | None = None) -> Figure:
         A new matplotlib figure.
     """
     run, result = read_labelled(run, target, classes=False)
-    if result.kind.type_names:
-        return _parity_by_type(run, result)
+    if panels := _panels(result):
+        return _parity_in_panels(run, result, panels)
     figure = new_figure(result.title, run.caveats)
     axes = style_axes(figure.subplots(), result.with_unit("Label"), result.with_unit("Prediction"))
     if counts := _draw_parity(axes, result.values, result.headline, result.target.log):
@@ -155,17 +155,28 @@ def _draw_parity(
     return counts
 
 
-def _parity_by_type(run: RunResults, result: TargetResults) -> Figure:
-    types = _by_type(result)
-    columns = min(len(types), 4)
-    rows = math.ceil(len(types) / columns)
+def _panels(result: TargetResults) -> dict[str, tuple[pd.DataFrame, Scores]]:
+    """Return by title the values and scores of each part of a target that is drawn apart."""
+    if result.kind.type_names:
+        scores = result.headline.types
+        return {name: (x, scores.get(name, Scores())) for name, x in _by_type(result).items()}
+    return {
+        name: (pd.DataFrame({"label": x, "predicted": y}), Scores(mae=np.abs(y - x).mean()))
+        for name, (x, y) in result.kind.parity_panels(result.values).items()
+    }
+
+
+def _parity_in_panels(
+    run: RunResults, result: TargetResults, panels: dict[str, tuple[pd.DataFrame, Scores]]
+) -> Figure:
+    columns = min(len(panels), 4)
+    rows = math.ceil(len(panels) / columns)
     size = (max(2.3 * columns, canvas.SIZE[0]), max(2.2 * rows + 0.6, canvas.SIZE[1]))
     figure = new_figure(result.title, run.caveats, size)
     meshes = []
-    for index, (name, values) in enumerate(types.items()):
+    for index, (name, (values, scores)) in enumerate(panels.items()):
         axes = style_axes(figure.add_subplot(rows, columns, index + 1), ticks=4)
         axes.set_title(plain(name, 22), fontsize=10, color=INK)
-        scores = result.headline.types.get(name, Scores())
         if counts := _draw_parity(axes, values, scores, bins=50):
             meshes.append(counts)
     if meshes:

@@ -15,6 +15,7 @@ from gnnzoo.report.figures.embeddings import embedding_map
 from gnnzoo.report.figures.labels import distribution
 from gnnzoo.report.figures.periodic_table import FEW_STRUCTURES, error_by_element
 from gnnzoo.report.figures.regression import coverage, parity, residuals
+from gnnzoo.report.figures.spectra import error_along_curve, example_curves
 from gnnzoo.runs.predictions import composition
 from gnnzoo.runs.records import Summary
 from gnnzoo.runs.results import RunResults, TargetResults
@@ -46,6 +47,10 @@ def main_figures(result: TargetResults) -> Iterator[PageFigure]:
                 caption += " The folds are pooled, so the area is not their mean."
             yield PageFigure("ROC curve", caption, roc_curve)
     else:
+        if result.kind.is_sequence:
+            caption = "The best, the median and the worst rows, by their MAE."
+            yield PageFigure("True and predicted curves", caption, example_curves)
+            yield PageFigure("Error along the curve", "Over all rows.", error_along_curve)
         caption = "A perfect model lies on the diagonal."
         if len(result.values) > MOST_POINTS:
             caption += " Every value is counted, and a lone one stays visible."
