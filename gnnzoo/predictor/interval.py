@@ -14,6 +14,7 @@ FEWEST_ROWS = 9  # with fewer, even the largest error is exceeded more than one 
 PENALTIES = torch.logspace(0, 6, 13, dtype=torch.float64)
 SIGNAL_WEIGHT = 4  # distance and spread are two inputs among a hundred, and the surest: shrunk less
 LARGEST_OFFSET = 40  # of the regression, which has no intercept: float32 must hold its exponential
+CV_FOLDS = 20  # in which groups of rows are left out of the regression
 HINTS = 3  # the values that a head gives for each component; see `Head.error_hints`
 LEAST_PROFILE = 0.02  # of the usual error; a component that was never wrong keeps some width
 NARROWEST = 1e-4  # in standard deviations of the labels; also the least spread that counts
@@ -82,6 +83,7 @@ class Interval(nn.Module):
         spreads: Tensor | None = None,
         structures: Tensor | None = None,
         hints: Tensor | None = None,
+        by_structure: bool = False,
     ) -> Self:
         """Return the interval for `errors` [rows, components] of rows that training never saw.
 
@@ -89,6 +91,8 @@ class Interval(nn.Module):
         `by_type` holds a mask of the rows for each type; a type with too few goes by all rows.
         `structures` [rows] numbers the structure of each atom or pair.
         With `hints` [rows, components, HINTS], each component gets a width of its own.
+        With `by_structure`, the regression is judged on whole `structures` that it did not see:
+        it would recognise a crystal at one temperature from its rows at the others.
         """
         interval = cls(hidden.shape[1], components=0 if hints is None else hints.shape[1]).double()
         trained_on, errors = trained_on.double(), errors.double().abs()
@@ -103,7 +107,8 @@ class Interval(nn.Module):
             interval.profile, interval.hint_weights = _fit_profile(errors, hints.double())
             expected = interval.profile + hints.double() @ interval.hint_weights
             sizes, errors = sizes / expected.mean(dim=1), errors / expected
-        interval.slopes, left_out = _ridge(inputs, (sizes + 0.1 * sizes.mean() + 1e-12).log())
+        logarithms = (sizes + 0.1 * sizes.mean() + 1e-12).log()
+        interval.slopes, left_out = _ridge(inputs, logarithms, structures if by_structure else None)
         interval.limits = left_out.quantile(left_out.new_tensor([0.01, 0.99]))
         interval.reach = signals.quantile(0.99, dim=0).squeeze()
         ratios = errors / interval._sizes(left_out, signals)[:, None]
@@ -185,18 +190,39 @@ def _independent_values(covered: Tensor, structures: Tensor) -> int:
     return int(effective.clamp(count, covered.numel()))
 
 
-def _ridge(inputs: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-    """Return a ridge regression's slopes, and each row's leave-one-out `inputs @ slopes`."""
+def _ridge(inputs: Tensor, values: Tensor, groups: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Return a ridge regression's slopes, and each row's leave-one-out `inputs @ slopes`.
+
+    With `groups` [rows], each row is left out together with the rest of its group.
+    """
     centre, values = inputs.mean(dim=0), values - values.mean()
     left, singular, right = torch.linalg.svd(inputs - centre, full_matrices=False)
     kept = singular**2 / (singular**2 + PENALTIES[:, None])  # [penalties, directions]
     projected = left.T @ values
-    leverages = kept @ left.square().T + 1 / len(values)
-    residuals = (values - (kept * projected) @ left.T) / (1 - leverages)
+    if groups is None:
+        leverages = kept @ left.square().T + 1 / len(values)
+        residuals = (values - (kept * projected) @ left.T) / (1 - leverages)
+        # Leaving a row out also shifts the mean, which is no knowledge about that row.
+        mean_shift = values / (len(values) - 1)
+    else:
+        residuals = values - _held_out_fits(inputs - centre, values, groups)
+        mean_shift = torch.zeros_like(values)
     candidates = (singular / (singular**2 + PENALTIES[:, None]) * projected) @ right
     # A steep slope on a signal that hardly varies gives a huge offset. The stiffest fit has none.
     is_too_steep = ((candidates @ centre).abs() > LARGEST_OFFSET) & (PENALTIES[-1] > PENALTIES)
     best = residuals.square().mean(dim=1).masked_fill(is_too_steep, math.inf).argmin()
     slopes = candidates[best]
-    # Leaving a row out also shifts the mean, which is no knowledge about that row.
-    return slopes, values - residuals[best] + values / (len(values) - 1) + centre @ slopes
+    return slopes, values - residuals[best] + mean_shift + centre @ slopes
+
+
+def _held_out_fits(inputs: Tensor, values: Tensor, groups: Tensor) -> Tensor:
+    """Return each row's value by ridge regressions that never saw its group. [penalties, rows]"""
+    cv_folds = groups.unique(return_inverse=True)[1] % CV_FOLDS
+    gram, moments = inputs.T @ inputs, inputs.T @ values
+    fits = values.new_empty(len(PENALTIES), len(values))
+    for rows in (cv_folds == cv_fold for cv_fold in cv_folds.unique()):
+        held_out = inputs[rows]
+        variances, axes = torch.linalg.eigh(gram - held_out.T @ held_out)
+        slopes = (moments - held_out.T @ values[rows]) @ axes / (variances + PENALTIES[:, None])
+        fits[:, rows] = slopes @ (held_out @ axes).T
+    return fits
