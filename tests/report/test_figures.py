@@ -115,3 +115,15 @@ def test_overlaid_losses_without_validation_are_named_as_training_losses(tmp_pat
     for name in "ab":
         (small_run(tmp_path / name) / "history.csv").write_text("epoch,train_loss\n1,0.5\n")
     assert "Training loss" in texts(figures.learning_curves(tmp_path / "a", tmp_path / "b"))
+
+
+def test_the_periodic_table_has_a_colour_for_every_error(tmp_path):
+    formulas = ["Na1 Cl1"] * 6 + ["K1 F1"] * 6 + ["Li1 Br1"] * 6 + ["U1", "Na1 Cl1"]
+    errors = [0.02] * 6 + [0.04] * 6 + [0.1] * 6 + [0.38, 0]
+    run = write_run(
+        tmp_path, [0] * 20, errors, ["test"] * 19 + ["train"], columns={"formula": formulas}
+    )
+    cells = figures.error_by_element(run).axes[0].collections[1]
+    assert cells.get_clim() == pytest.approx((0, 0.38))
+    # The rare outlier leaves the common elements their own shades.
+    assert np.diff(cells.norm([0, 0.02, 0.04, 0.1, 0.38])).min() > 0.08

@@ -1,9 +1,11 @@
 """The figure of the error by element."""
 
+import math
+
 import numpy as np
 import pandas as pd
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import Normalize
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -15,6 +17,7 @@ from gnnzoo.runs.predictions import composition
 from gnnzoo.runs.results import TargetResults
 
 FEW_STRUCTURES = 5  # a mean over fewer is mostly chance
+PALEST_MEDIAN = 0.25  # the least place of the median element on the scale of colours
 SQUARE = 0.47 * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 
 
@@ -37,19 +40,17 @@ def error_by_element(run: RunLike, target: str | None = None) -> Figure:
     axes = figure.add_axes((0.01, 0.01, 0.98, 0.9), xlim=(0.4, 18.6), ylim=(10, 0.4))
     axes.set_axis_off()
     places, errors = _places(), found["error"]
-    # The scale is set by the elements that are common, or one rare outlier would pale them all.
-    trusted = errors[found["structures"] >= FEW_STRUCTURES]
-    top = (trusted if len(trusted) else errors).max() or errors.max() or 1.0
+    scale = _colour_scale(errors.to_numpy())
     absent = [n for n in range(1, len(SYMBOLS)) if n not in found.index]
     axes.add_collection(PolyCollection(places[absent, None] + SQUARE, facecolors="#f1f3f5"))
     cells = PolyCollection(places[found.index, None] + SQUARE, array=errors, cmap="YlOrRd")
-    cells.set_norm(Normalize(0, top))
+    cells.set_norm(scale)
     axes.add_collection(cells)
     for element in absent:
         x, y = places[element]
         axes.text(x, y, SYMBOLS[element], ha="center", va="center", color=GREY)
     for element, error, structures in found.itertuples():
-        (x, y), colour = places[element], "white" if error > 0.62 * top else INK
+        (x, y), colour = places[element], "white" if scale(error) > 0.62 else INK
         value = f"{error:.0%}" if result.kind.is_categorical else _brief(error)
         axes.text(x, y, SYMBOLS[element], ha="center", color=colour, weight="bold")
         value = value if structures >= FEW_STRUCTURES else f"({value})"
@@ -61,7 +62,6 @@ def error_by_element(run: RunLike, target: str | None = None) -> Figure:
         cax=figure.add_axes((0.2, 0.8, 0.38, 0.025)),
         orientation="horizontal",
         format=PercentFormatter(1, decimals=0) if result.kind.is_categorical else None,
-        extend="max" if errors.max() > top else "neither",
     )
     return figure
 
@@ -80,6 +80,14 @@ def element_errors(result: TargetResults) -> pd.DataFrame:
     totals = by_formula.explode("element").groupby("element").sum()
     totals.index = totals.index.astype(int)
     return pd.DataFrame({"error": totals["sum"] / totals["count"], "structures": totals["count"]})
+
+
+def _colour_scale(errors: np.ndarray) -> PowerNorm:
+    """Return a scale from 0 to the largest error, bent so that no outlier pales the rest."""
+    top = float(errors.max()) or 1.0
+    share = float(np.median(errors)) / top
+    power = math.log(PALEST_MEDIAN) / math.log(share) if 0 < share < PALEST_MEDIAN else 1.0
+    return PowerNorm(power, 0, top)
 
 
 def _places() -> np.ndarray:
