@@ -125,6 +125,15 @@ def test_further_inputs_are_read_beside_the_descriptors():
     assert found["y"] == pytest.approx(8.5, abs=0.25)
 
 
+def test_a_curve_is_learned():
+    table = salt_table(60)
+    table["y"] = [(value * np.linspace(0, 1, 12)).tolist() for value in table["y"]]
+    scores = gnnzoo.fit(
+        table, "y", "trees", settings=SMALL | {"split.validation": 0.2}
+    ).card.scores["test"]["y"]
+    assert scores["count"] == 6 * 12 and scores["mae"] < 0.25 and scores["interval_width"] > 0
+
+
 @pytest.mark.parametrize("labels", [[1.5] * 6, [0, 0, 0, 0, 0, 2.5], list("aaaaab")])
 def test_a_handful_of_rows_is_enough(labels):
     table = {"formula": [f"{metal}O" for metal in METALS], "y": labels}
@@ -157,6 +166,8 @@ def test_what_they_cannot_do_is_refused_by_name(folder):
     per_atom = {"targets.q.kind": "per_atom"}
     charges = {"q": [[0.1 * k, -0.1 * k] for k in range(12)]}
     refuses("'q', which has a value for each atom", structures, charges, settings=per_atom)
+    tensors = {"eps": [np.eye(3) * (2.5 + k) for k in range(12)]}
+    refuses("'eps', a tensor", structures, tensors)
     refuses(
         "train.epochs is a setting of networks", salt_table(12), "y", settings={"train.epochs": 3}
     )

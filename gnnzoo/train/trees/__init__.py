@@ -136,7 +136,7 @@ def _cv_folds(rows: Rows, owners: np.ndarray, random: np.random.RandomState) -> 
     if groups.max() + 1 < FEWEST_TO_BLEND:
         return []
     cv_fold = random.permutation(groups.max() + 1)[groups] % CV_FOLDS
-    count = np.searchsorted(np.bincount(cv_fold).cumsum(), HELD_OUT_ROWS) + 1
+    count = int(np.searchsorted(np.bincount(cv_fold).cumsum(), HELD_OUT_ROWS)) + 1
     return [cv_fold == k for k in range(min(count, CV_FOLDS))]
 
 
