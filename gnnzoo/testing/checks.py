@@ -29,6 +29,7 @@ from gnnzoo.testing.probe import (
     respond,
     respond_one_by_one,
 )
+from gnnzoo.testing.tensors import TENSOR_CHECKS
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.configure import configure
 
@@ -53,7 +54,7 @@ def check(
     *,
     config: str | os.PathLike[str] | None = None,
 ) -> list[Result]:
-    """Test an architecture's symmetries, folding, saving and forces, on an untrained model.
+    """Test an architecture's symmetries, folding, saving, forces and tensors, before training.
 
     Args:
         architecture: Its registered name.
@@ -101,6 +102,8 @@ def _reasons_to_skip(config: RunConfig) -> dict[str, str]:
         reasons["folding"] = "it does not declare itself foldable"
     if not encoder.smooth:
         reasons["continuity"] = "it does not declare itself smooth"
+    if config.graph.strict_cut:
+        reasons |= dict.fromkeys(TENSOR_CHECKS, "graph.strict_cut breaks a crystal's symmetry")
     return reasons
 
 
@@ -246,6 +249,7 @@ CHECKS = {
     "continuity": _continuity,
     "save and load": _save_and_load,
     **FORCE_CHECKS,
+    **TENSOR_CHECKS,
 }
 COMPOSITION_CHECKS = {
     "element order": _atom_order,

@@ -11,6 +11,7 @@ import gnnzoo
 from gnnzoo.models.zoo.dimenetpp import _triplet_counts
 from gnnzoo.testing import crystals
 from gnnzoo.testing.probe import make_batch, make_model, respond
+from tests.samples import metal_frames, read_csv
 
 
 @pytest.mark.parametrize("index", [0, 4], ids=["straight", "symmetric"])
@@ -66,3 +67,11 @@ def test_a_path_may_end_at_an_image_of_its_first_atom_but_not_at_that_atom(fold)
     chain = crystals.crystal([6], [[0, 0, 0]], np.diag([2.0, 30, 30]))  # 4 neighbours on a line
     graph = make_batch(make_model(gnnzoo.configure("dimenetpp"), fold), [chain])
     assert _triplet_counts(graph) @ graph.edge_weight[graph.triplet_index[1]] == 4 * 3
+
+
+def test_it_learns_forces_on_a_graph_without_a_cut_at_the_last_neighbour():
+    settings = {"model.width": 8, "model.depth": 1, "graph.cutoff": 3.2, "train.epochs": 3}
+    model = gnnzoo.fit(metal_frames(12), model="dimenetpp", out="run", settings=settings)
+    assert model.card.graph.differentiable and model.card.graph.neighbors is None
+    losses = [float(row["train_loss"]) for row in read_csv("run/history.csv")]
+    assert losses[-1] < losses[0]

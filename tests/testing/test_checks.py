@@ -27,6 +27,11 @@ def test_the_registry_conforms(architecture):
     )
 
 
+def test_a_strict_cut_skips_the_checks_of_tensors():
+    results = gnnzoo.check("cgcnn", {"graph.strict_cut": True, "model.width": 4, "model.depth": 1})
+    assert [result.status for result in results if "tensors" in result.name] == ["skipped"] * 3
+
+
 class Sound(Encoder):
     default_graph = GraphSpec(cutoff=4.0, vectors=True)
 
@@ -44,6 +49,11 @@ class Sound(Encoder):
 class ReadsAnAxis(Sound):
     def messages(self, graph):
         return super().messages(graph) * graph.edge_vector[:, :1] ** 2
+
+
+class ReadsADiagonal(Sound):
+    def messages(self, graph):
+        return super().messages(graph) * graph.edge_vector[:, :2].sum(dim=1, keepdim=True) ** 2
 
 
 class CutsATie(Sound):
@@ -136,6 +146,9 @@ BROKEN = [
     ("forces and stress", DetachesLengths),
     ("turning forces", SmoothlyReadsAnAxis),
     ("energy at the cutoff", HasNoEnvelope),
+    ("turning tensors", ReadsAnAxis),
+    ("symmetry of tensors", ReadsADiagonal),
+    ("tensors of equal cells", IgnoresWeights),
 ]
 
 
@@ -191,7 +204,9 @@ class CountsWholeAtoms(OfFormulas):
 
 class DividesByTheOtherElements(OfFormulas):
     def forward(self, graph):
-        return super().forward(graph) / (1 - graph.atom_weight[:, None])
+        weights = graph.edge_weight * (graph.senders != graph.receivers)
+        sums = scatter(self.embedding(graph.z)[graph.senders] * weights[:, None], graph.receivers)
+        return sums / (1 - graph.atom_weight[:, None])
 
 
 class CentresOnAllFormulas(OfFormulas):
