@@ -177,7 +177,7 @@ class BaseGraph:
             return self.triplet_cosine
         directions = self.edge_vector / self.edge_length[:, None]
         incoming, outgoing = directions[self.triplet_index]
-        return -torch.linalg.vecdot(incoming, outgoing)
+        return -(incoming * outgoing).sum(dim=1)  # autocast would round a `vecdot` to 16 bits
 
     @property
     def _atom_graphs(self) -> Tensor:

@@ -35,11 +35,6 @@ class GraphedStructures:
     distinct: "GraphedStructures | None" = None
     distinct_row: np.ndarray | None = None
 
-    @property
-    def graph_structures(self) -> np.ndarray:
-        """[graphs]: a number that is equal for the graphs of one structure, under any inputs."""
-        return self.graph_rows if self.distinct_row is None else self.distinct_row[self.graph_rows]
-
 
 def make_graphs(
     materials: Iterable[Material],

@@ -6,6 +6,7 @@ table's column or a value that the user gives for all rows is put there.
 
 import math
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,7 +30,9 @@ MAX_CATEGORIES = 100
 MARGIN = 0.05  # of a number's range in training: how far past each end a model still answers
 WIDE_RANGE = 5  # the ratio of its ends from which a model also reads a number's logarithm
 INPUT_OPTION = option("inputs", "--input")
-_NUMBER_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*(e[-+]?\d+)? ?(°? ?[CF]|[kMGm]?(K|Pa|bar|atm|T|%))")
+_NUMBER_WITH_UNIT = re.compile(
+    r"[-+]?\d[\d.,]*(e[-+]?\d+)? ?(°? ?[CF]|℃|[kMGmµn]?(K|Pa|bar|atm|T|eV|V|Hz|m)|(wt|at|mol)?\.? ?%)"
+)
 
 
 class InputConfig(Settings):
@@ -162,8 +165,7 @@ class FurtherInput(Settings):
         if self.kind == "category":
             if np.ndim(cell):
                 raise GnnzooError("the cell holds a list, not one category")
-            text = cell_text(cell)
-            return text.title() if text.lower() in ("true", "false") else text  # Excel's TRUE
+            return _category_text(cell)
         factor = conversion(unit, self.unit) if unit and self.unit else 1.0
         if factor is None:
             raise GnnzooError(f"it is in {unit}, which does not convert to {self.unit}")
@@ -179,14 +181,10 @@ def choose_input(name: str, materials: Sequence[Material], given: InputConfig) -
     cells = [x for material in materials if not is_missing(x := _stored_value(material, name))]
     if not cells:
         raise GnnzooError(f"no row has a value for the input {name}")
-    texts = set(map(cell_text, cells))
+    texts = set(map(_category_text, cells))
     kind = given.kind or ("number" if 2 * sum(map(is_number, cells)) > len(cells) else "category")
-    with_unit = sorted(text for text in texts if _NUMBER_WITH_UNIT.fullmatch(text))
-    if kind == "category" and not given.kind and 2 * len(with_unit) > len(texts):
-        raise GnnzooError(
-            f"the input {name} has cells such as {with_unit[0]!r}. Write plain numbers in one "
-            f"unit, or if these are categories, set inputs.{name}.kind=category"
-        )
+    if kind == "category" and not given.kind:
+        _refuse_doubtful_categories(name, sorted(texts))
     if kind == "category" and len(texts) > MAX_CATEGORIES:
         raise GnnzooError(
             f"the input {name} has {len(texts):,} different values, such as {min(texts)[:40]!r}; "
@@ -285,6 +283,29 @@ def values_for_all(
         if each.name in values and (reason := each.why_unusable(probe)):
             raise GnnzooError(reason)
     return values
+
+
+def _category_text(cell: Any) -> str:
+    text = cell_text(cell)
+    return text.title() if text.lower() in ("true", "false") else text  # Excel writes TRUE
+
+
+def _refuse_doubtful_categories(name: str, texts: Sequence[str]) -> None:
+    """Raise a GnnzooError if the texts seem to be numbers, or two spell one category."""
+    advice = f"or if they are different categories, set inputs.{name}.kind=category"
+    with_unit = [text for text in texts if _NUMBER_WITH_UNIT.fullmatch(text)]
+    if 2 * len(with_unit) > len(texts):
+        raise GnnzooError(
+            f"the input {name} has cells such as {with_unit[0]!r}. Write plain numbers in one "
+            f"unit, {advice}"
+        )
+    spellings: dict[str, str] = {}
+    for text in texts:
+        plain = normalized_name(unicodedata.normalize("NFKC", text)).rstrip(".")
+        if (first := spellings.setdefault(plain, text)) != text:
+            raise GnnzooError(
+                f"the input {name} has both {first!r} and {text!r}. Spell them alike, {advice}"
+            )
 
 
 def _stored_value(material: Material, name: str) -> Any:

@@ -207,7 +207,7 @@ def _size(item: Input) -> int:
         return BYTES_PER_ATOM * len(item.material.sites) if item.material else 0
     path = item if isinstance(item, Path) else Path(item.path)
     try:
-        return path.stat().st_size * (10 if path.suffix.lower() == ".gz" else 1)
+        return path.stat().st_size * (10 if path.suffix.lower() in (".gz", ".bz2", ".xz") else 1)
     except (OSError, ValueError):
         return 0  # reading it will give the reason
 

@@ -102,7 +102,7 @@ class Material:
     @property
     def formula(self) -> str:
         """The formula of the whole cell, such as `Na4 Cl4`."""
-        return format_formula(self.composition)
+        return format_formula(self.composition, 8 if self.is_formula else 4)  # dopants in ppm
 
     @property
     def reduced_formula(self) -> str:

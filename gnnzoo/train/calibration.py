@@ -30,7 +30,7 @@ class _Sample(NamedTuple):
     errors: Tensor  # [rows, components], on the network's scale
     types: Tensor  # [rows], of pairs
     spreads: Tensor  # [rows], among the members
-    structures: Tensor  # [rows]: the structure that each belongs to, under any further inputs
+    rows: Tensor  # [rows]: the dataset's row that each belongs to
     hints: Tensor  # [rows, components, hints], of a curve or tensor; else it has no components
 
 
@@ -57,20 +57,22 @@ def calibrate(
     same_rows = np.intersect1d(train_set.row_indices, held_out.row_indices)
     if train_set.store is held_out.store and len(same_rows):
         raise GnnzooError("intervals must be calibrated on rows that the model was not trained on")
+    rows, structure_of = held_out.row_indices, held_out.structure_numbers
     counts = {
-        target.name: sum(not np.isnan(labels[row]).all() for row in held_out.row_indices)
+        target.name: len({structure_of[row] for row in rows if not np.isnan(labels[row]).all()})
         for target, labels in held_out.labels.items()
     }
     numbers = [target for target in model.card.outputs if target.kind.has_interval]
     wanted = [target for target in numbers if counts.get(target.name, 0) >= FEWEST_ROWS]
     if len(held_out) and (names := [target.name for target in numbers if target not in wanted]):
-        log.info("No interval for %s: that takes %d validation rows", ", ".join(names), FEWEST_ROWS)
+        needed = f"{FEWEST_ROWS} validation {'structures' if model.card.inputs else 'rows'}"
+        log.info("No interval for %s: that takes %s", ", ".join(names), needed)
     forget_calibration(model)
     if not wanted:
         return
     if unrelaxed:
-        held_out = distorted_copy(held_out)
-    seen, unseen = (_samples(model, rows, wanted) for rows in (train_set, held_out))
+        held_out, structure_of = distorted_copy(held_out), structure_of[rows]
+    seen, unseen = (_samples(model, part, wanted) for part in (train_set, held_out))
     found, has_spread = {}, model.card.members > 1
     for target in wanted:
         sample = unseen[target]
@@ -82,8 +84,9 @@ def calibrate(
             sample.errors,
             by_type,
             sample.spreads if has_spread else None,
-            sample.structures,
+            torch.from_numpy(structure_of)[sample.rows],
             sample.hints if components else None,
+            by_structure=bool(model.card.inputs),
         )
         model.intervals.append(interval.to(model.device))
         found[target.name] = Calibration(
@@ -107,7 +110,7 @@ def _samples(
 ) -> dict[Target, _Sample]:
     """Return for each target a random sample of the rows that have its label."""
     graphs = np.random.default_rng(0).permutation(dataset.graph_indices)
-    rows = torch.from_numpy(dataset.structures.graph_structures[graphs])
+    rows = torch.from_numpy(dataset.structures.graph_rows[graphs])
     kept: dict[Target, list[list[Tensor]]] = {target: [] for target in targets}
     missing = {target: SAMPLE_SIZES[target.kind.level.name] for target in targets}
     for batch, outputs in run_batches(model, dataset.store, graphs):

@@ -11,6 +11,7 @@ from ase.build import bulk
 from pymatgen.core import Composition, Structure
 
 import gnnzoo
+from gnnzoo.predictor.interval import Interval
 from gnnzoo.report.page import write_report
 from gnnzoo.runs.records import Metrics
 from tests.samples import ANIONS, CATIONS, TINY, label, metal_frames, read_csv, salts
@@ -39,6 +40,7 @@ def run(tmp_path_factory):
     table = table_of(structures) | {"structure": [f"s{row // 8}.vasp" for row in range(8 * 48)]}
     pd.DataFrame(table).to_csv(folder / "table.csv", index=False)
     settings = TINY | {"train.epochs": 25, "readout.width": 32, "inputs.T.unit": "K"}
+    settings["split.validation"] = 0.2
     gnnzoo.fit(
         folder / "table.csv", None, "cgcnn", inputs=["T", "xc"], out=folder, settings=settings
     )
@@ -73,7 +75,9 @@ def test_the_report_gives_the_errors_at_each_value(run):
 
 def test_the_config_of_a_run_repeats_it(run, cli):
     before = (run / "model.safetensors").stat().st_mtime_ns
-    done = cli("train", run / "table.csv", "--config", run / "config.yaml", "--out", run)
+    done = cli(
+        "train", run / "table.csv", "--config", run / "config.yaml", "--input=T", "--out", run
+    )
     assert done.status == 0 and (run / "model.safetensors").stat().st_mtime_ns == before
 
 
@@ -213,7 +217,7 @@ def test_values_of_atoms_follow_an_input():
 
 
 def test_unrelaxed_training_and_several_members_take_inputs():
-    settings = TINY | {"train.unrelaxed": True, "train.members": 2}
+    settings = TINY | {"train.unrelaxed": True, "train.members": 2, "split.validation": 0.5}
     model = gnnzoo.fit(table_of(salts(24)), "y", "cgcnn", inputs=["T", "xc"], settings=settings)
     low, high = model.predict_interval(SALT, inputs={"T": [100, 800], "xc": "PBE"})["y"]
     assert (low < high).all() and (low + high)[0] < (low + high)[1]
@@ -227,6 +231,38 @@ def test_formulas_take_inputs_and_a_value_per_formula_unit_is_recognised(name):
     settings = {} if name == "trees" else {"train.epochs": 15, "train.members": 1}
     model = gnnzoo.fit(table, None, name, inputs="T", settings=settings)
     assert model.predict("Na2Cl2", inputs={"T": [200, 800]})["C"] == pytest.approx([8, 32], rel=0.2)
+
+
+def test_intervals_hold_for_new_crystals_though_each_is_calibrated_at_many_temperatures():
+    torch.manual_seed(0)
+    crystals = torch.arange(2100).repeat_interleave(8)
+    hidden = torch.randn(2100, 64)[crystals] + 0.05 * torch.randn(len(crystals), 64)
+    errors = torch.randn(2100, 1)[crystals] + 0.05 * torch.randn(len(crystals), 1)
+    held_out, new = crystals < 100, crystals >= 1100
+    interval = Interval.fit(
+        hidden[~held_out & ~new],
+        hidden[held_out],
+        errors[held_out],
+        structures=crystals[held_out],
+        by_structure=True,
+    )
+    assert (errors[new].abs() <= interval(hidden[new])).float().mean() > 0.88
+
+
+def test_two_crystals_at_many_temperatures_give_no_interval():
+    table = table_of(salts(20), range(100, 900, 100), ["PBE"])
+    model = gnnzoo.fit(table, "y", "cgcnn", inputs="T", settings=ONE_EPOCH)
+    assert model.card.split["rows"]["validation"] == 16 and not model.card.intervals
+
+
+@pytest.mark.parametrize(("kind", "label"), [("curve", np.arange(5.0)), ("tensor", np.eye(3))])
+def test_curves_and_tensors_follow_an_input(kind, label):
+    table = table_of(salts(12), (100, 800), ["PBE"])
+    table["y"] = [(label * t / 100).tolist() for t in table["T"]]
+    settings = TINY | {"train.epochs": 30, "targets.y.kind": kind, "train.batch_size": 4}
+    model = gnnzoo.fit(table, "y", "cgcnn", inputs="T", settings=settings)
+    cold, hot = model.predict(SALT, inputs={"T": [100, 800]})["y"]
+    assert cold.shape == label.shape and hot.sum() > 3 * cold.sum()
 
 
 def test_a_sweep_takes_inputs(run, cli):
@@ -244,6 +280,7 @@ def test_a_sweep_takes_inputs(run, cli):
         ({}, ["y"], "has another use"),
         ({"T": [None] + [100, 200] * 47 + [300]}, ["T", "xc"], "1 of 96 rows"),
         ({"T": ["100 K", "200 K"] * 48}, ["T", "xc"], "plain numbers in one unit"),
+        ({"xc": ["PBE", "HSE", "pbe", "HSE"] * 24}, ["T", "xc"], "both 'PBE' and 'pbe'"),
     ],
 )
 def test_training_refuses_inputs_that_cannot_be_meant(change, inputs, message):
