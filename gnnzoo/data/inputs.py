@@ -30,9 +30,8 @@ MAX_CATEGORIES = 100
 MARGIN = 0.05  # of a number's range in training: how far past each end a model still answers
 WIDE_RANGE = 5  # the ratio of its ends from which a model also reads a number's logarithm
 INPUT_OPTION = option("inputs", "--input")
-_NUMBER_WITH_UNIT = re.compile(
-    r"[-+]?\d[\d.,]*(e[-+]?\d+)? ?(°? ?[CF]|℃|[kMGmµn]?(K|Pa|bar|atm|T|eV|V|Hz|m)|(wt|at|mol)?\.? ?%)"
-)
+_UNIT = r"°? ?[CF]|℃|[kMGmµn]?(K|Pa|bar|atm|T|eV|V|Hz|m)|(wt|at|mol)?\.? ?%"
+_NUMBER_WITH_UNIT = re.compile(rf"[-+]?\d[\d.,]*(e[-+]?\d+)? ?({_UNIT})")
 
 
 class InputConfig(Settings):

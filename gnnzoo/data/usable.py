@@ -142,7 +142,8 @@ def _check_repeats(
     if split_column and not source.pairs:
         skip.add(source.table.find(split_column))
     for column in columns:
-        if column.check and column.target.kind.is_single:
+        kind = column.target.kind
+        if column.check and (kind.is_single or kind.is_sequence or kind.turns_with_structure):
             refuse_further_input(source, column.target, column.values, repeated, skip)
 
 
