@@ -219,8 +219,11 @@ def _with_extensive(chosen: ChosenTargets, inputs: Sequence[FurtherInput]) -> Ch
         if settings[column].extensive is not None or not target.kind.may_be_extensive:
             continue
         known = [r for r in alike if found.values[r] is not None and r not in found.problems]
-        sample = [alike[row] for row in known], [found.values[row] for row in known]
-        if known and is_extensive(*sample, f"{target.name} {target.unit}", is_total=False):
+        if not known:
+            continue
+        sizes = target.kind.row_numbers(target.kind.encode([found.values[row] for row in known]))
+        materials, description = [alike[row] for row in known], f"{target.name} {target.unit}"
+        if is_extensive(materials, sizes.tolist(), description, is_total=False):
             log.info("%s grows with the cell, so it is learned as extensive", column)
             labels[column] = found._replace(target=target.model_copy(update={"extensive": True}))
             settings[column] = settings[column].model_copy(update={"extensive": True})
