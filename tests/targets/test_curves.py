@@ -109,7 +109,7 @@ def test_fine_tuning_keeps_the_head_of_the_same_curve(run):
     assert tuned.card.scalings == gnnzoo.load(run).card.scalings
 
 
-@pytest.mark.parametrize("model", ["trees"])
+@pytest.mark.parametrize("model", ["trees", "roost"])
 def test_formulas_have_curves_too(model):
     formulas = [f"Na{count}K{24 - count}Cl24" for count in range(1, 24)]
     table = {"formula": formulas, "y": [count * AXIS for count in range(1, 24)]}

@@ -141,6 +141,26 @@ def test_a_parent_without_tensors_learns_one_beside_a_number_for_rough_cells(tra
     np.testing.assert_allclose(value, value[0, 0] * np.eye(3), atol=1e-5)
 
 
+def test_a_tensor_and_a_curve_take_a_further_input_and_are_cross_validated(reports):
+    cells, kelvin = strained_salts(12) * 2, np.repeat([100, 400], 12)
+    table = {"structure": cells, "T": kelvin, "y": np.outer(kelvin, np.arange(5))}
+    table["eps"] = tensors_of(cells) * kelvin[:, None, None]
+    settings = TINY | {"split.folds": 2}
+    model = gnnzoo.fit(table, ["eps", "y"], "cgcnn", inputs="T", out="run", settings=settings)
+    pair = [cells[0], turned(cells[0], TURN)]
+    cold, hot = (model.predict(pair, inputs={"T": T}, allow_unseen=True) for T in (100, 400))
+    np.testing.assert_allclose(hot["eps"][1], TURN @ hot["eps"][0] @ TURN.T, atol=0.01)
+    np.testing.assert_allclose(*hot["y"], atol=0.01)
+    assert all(np.abs(hot[name] - cold[name]).max() > 0.01 for name in hot)
+
+    result = figures.read_run("run").for_target("eps")
+    traces = figures.parity("run").axes[0].collections[0].get_offsets()[:, 0]
+    np.testing.assert_allclose(np.sort(traces), np.sort(table["eps"].trace(0, 1, 2) / 3), rtol=1e-5)
+    assert result.headline.isotropic_mae == pytest.approx(
+        np.mean([scores.isotropic_mae for scores in result.headline.folds])
+    )
+
+
 def test_a_sweep_ranks_models_of_a_tensor(cli):
     write("salts.extxyz", strained_salts(20))
     fixed = [f"--set={key}={value}" for key, value in TINY.items() if key != "model.width"]
@@ -173,6 +193,7 @@ def test_labels_in_other_axes_than_their_structures_are_refused():
     [
         (None, {"targets.eps.log": True}, "a tensor has no log or minimum"),
         (None, {"targets.eps.minimum": 0}, "a tensor has no log or minimum"),
+        ("roost", {}, "axes"),
         ("trees", {}, "tensor"),
         ("cgcnn", {"graph.strict_cut": True}, "strict_cut breaks a crystal's symmetry"),
     ],
