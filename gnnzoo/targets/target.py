@@ -17,10 +17,12 @@ from gnnzoo.targets.number import AuxiliaryAtomNumber, Number
 from gnnzoo.targets.pair import Pair, PairSum
 from gnnzoo.targets.potential.kinds import Energy, Forces, Stress
 from gnnzoo.targets.record import Scaling, TargetRecord
-from gnnzoo.targets.tensor import Tensor
+from gnnzoo.targets.tensor import SymmetricTensor
 
 # The kinds that the setting `targets.NAME.kind` can name. A new one is added here.
-KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Number, Classes, Curve, Tensor)}
+KINDS: dict[str, type[Kind]] = {
+    kind.name: kind for kind in (Number, Classes, Curve, SymmetricTensor)
+}
 POTENTIAL_KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Energy, Forces, Stress)}
 
 KindType = TypeVar("KindType", bound=type[Kind])

@@ -32,7 +32,7 @@ FRAME_SAMPLE = 200  # rows whose crystal's symmetry is compared with their label
 MISFITS_OF_ANOTHER_FRAME = 0.1  # their share among the anisotropic labels
 
 
-class Tensor(Kind):
+class SymmetricTensor(Kind):
     """It turns with its structure, and has that structure's symmetry."""
 
     name = "tensor"

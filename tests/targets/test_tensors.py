@@ -193,7 +193,7 @@ def test_labels_in_other_axes_than_their_structures_are_refused():
     [
         (None, {"targets.eps.log": True}, "a tensor has no log or minimum"),
         (None, {"targets.eps.minimum": 0}, "a tensor has no log or minimum"),
-        ("roost", {}, "axes"),
+        ("roost", {}, "composition cannot have dyads"),
         ("trees", {}, "tensor"),
         ("cgcnn", {"graph.strict_cut": True}, "strict_cut breaks a crystal's symmetry"),
     ],

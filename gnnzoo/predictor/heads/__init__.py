@@ -17,7 +17,7 @@ from gnnzoo.targets.kind import Kind
 from gnnzoo.targets.number import AuxiliaryAtomNumber
 from gnnzoo.targets.pair import Pair, PairSum
 from gnnzoo.targets.potential.kinds import Energy, Forces, Stress
-from gnnzoo.targets.tensor import Tensor
+from gnnzoo.targets.tensor import SymmetricTensor
 
 __all__ = ["DenseHead", "Encoded", "Head", "HeadOutput", "HeadSetup", "make_head", "register_head"]
 
@@ -27,7 +27,7 @@ HEADS: dict[type, Callable[[HeadSetup], Head]] = {
     AuxiliaryAtomNumber: auxiliary_head,
     Classes: ClassesHead,
     Curve: CurveHead,
-    Tensor: TensorHead,
+    SymmetricTensor: TensorHead,
     Energy: EnergyHead,
     Forces: ForcesHead,
     Stress: StressHead,
