@@ -25,7 +25,7 @@ class RelaxedFile:
 
     def __init__(self, path: Path, start: Atoms, guard: WriteGuard) -> None:
         self.path, self.format, self.guard = path, format_of(path), guard
-        if self.format not in _SUFFIXES or path.suffix.lower() == ".gz":
+        if self.format not in _SUFFIXES or path.suffix.lower() in (".gz", ".bz2", ".xz"):
             raise GnnzooError(f"{path}: name it .extxyz, .xyz, .cif, .vasp, POSCAR or CONTCAR")
         if self.format != "xyz" and not start.pbc.all():
             raise GnnzooError(f"{path}: that format repeats along every axis; name it .extxyz")
