@@ -1,6 +1,8 @@
 """Copy finished `bench` runs into benchmarks/results/, and rewrite the docs' tables from there.
 
 python -m benchmarks.publish [OUT]...    # each folder's name is its entry's
+
+An OUT that is a file is the result of `python -m benchmarks.gpu`.
 """
 
 import gzip
@@ -8,6 +10,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from benchmarks.gpu.tables import publish_gpu
 from benchmarks.tables import RESULTS, updated_pages
 from gnnzoo.runs.records import Summary
 
@@ -26,7 +29,7 @@ def publish(out: Path) -> None:
 
 
 if __name__ == "__main__":
-    for folder in sys.argv[1:]:
-        publish(Path(folder))
+    for out in map(Path, sys.argv[1:]):
+        (publish_gpu if out.is_file() else publish)(out)
     for page, text in updated_pages().items():
         page.write_text(text, encoding="utf-8")

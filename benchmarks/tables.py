@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from benchmarks import matbench_tables, model_tables, screening
+from benchmarks.gpu import tables as gpu_tables
 from benchmarks.model_tables import RESULTS
 from gnnzoo.files import read_json
 from gnnzoo.predictor.card_text import markdown_table as markdown
@@ -58,6 +59,7 @@ TABLES = {
     "ratios": lambda: ratios_table("Theirs", "gnnzoo", *AGAINST_PEERS),
     "baseline": lambda: ratios_table("0.3.0", "Now", *AGAINST_BASELINE),
     "busy": lambda: ratios_table("One thread", "Default", "busy"),
+    "gpu": gpu_tables.measurements,
     "commands": commands_table,
     "equal_time": equal_time,
     "rounding": lambda: markdown(
