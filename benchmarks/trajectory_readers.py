@@ -9,6 +9,7 @@ structure. Times are CPU time, so that other work on the machine counts for litt
 import argparse
 import gzip
 import platform
+import signal
 import tempfile
 import time
 import tracemalloc
@@ -67,13 +68,26 @@ def read_with_gnnzoo(path: Path) -> Iterable[object]:
         yield entry.material
 
 
-def cpu_seconds(read: Reader, count: int, limit: float = np.inf) -> float:
-    """Return the time to read `count` frames, or infinity once it is above `limit`."""
-    start, found = time.process_time(), 0
-    for _ in read():
-        found += 1
-        if time.process_time() - start > limit:
-            return np.inf
+class OutOfTime(BaseException):
+    """A reader has used its time. Readers catch other exceptions."""
+
+
+def cpu_seconds(read: Reader, count: int, limit: float = 0) -> float:
+    """Return the time to read `count` frames, or infinity if a nonzero `limit` is passed."""
+
+    def stop(*_: object) -> None:
+        raise OutOfTime
+
+    # Some of ASE's readers take quadratic time, and yield nothing until they have finished.
+    signal.signal(signal.SIGPROF, stop)
+    start = time.process_time()
+    try:
+        signal.setitimer(signal.ITIMER_PROF, limit)
+        found = sum(1 for _ in read())
+    except OutOfTime:
+        return np.inf
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
     if found != count:
         raise SystemExit(f"{found} frames were read, and not {count}")
     return time.process_time() - start

@@ -111,6 +111,11 @@ def test_vasp_steps_that_are_not_self_consistent_have_no_labels(read, name):
     assert not has_labels(bands) and "ICHARG" in bands.material.notes[0]
 
 
+def test_a_stress_of_which_vasp_computed_only_the_trace_is_left_out(read):
+    text = outcar(frames()).replace("   NELM ", "   ISIF   =      1\n   NELM ")
+    assert_same(read("OUTCAR", text), frames(), ("energy", "forces"))
+
+
 def test_vasp_6_names_an_unconverged_step_and_its_force_field_steps_are_left_out(read):
     text = outcar(frames()).replace("because EDIFF is reached", "EDIFF was not reached", 1)
     assert list(map(has_labels, read("OUTCAR", text))) == [False, True, True]
@@ -550,5 +555,5 @@ def test_formats_without_elements_say_so(read):
 
 
 def test_the_benchmark_reads_every_format(capsys):
-    trajectory_readers.main(["--frames", "10", "--memory-frames", "10"])
+    trajectory_readers.main(["--frames", "10", "--memory-frames", "10", "--patience", "1e4"])
     assert capsys.readouterr().out.count("| `") == 2 * len(trajectory_readers.FORMATS)

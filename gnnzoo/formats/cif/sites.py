@@ -79,7 +79,7 @@ def _split_mixed_symbols(columns: Items) -> tuple[Items, np.ndarray | float]:
     symbols = columns.get("type_symbol", [])
     if "." not in "".join(symbols):
         return columns, 1.0
-    parts = []
+    parts: list[tuple[int, str, float]] = []
     for row, symbol in enumerate(symbols):
         matches = [_SHARE.fullmatch(part) for part in as_string(symbol).split("+")]
         mix = [(row, match[2], float(match[1])) for match in matches if match]

@@ -69,16 +69,12 @@ def read_castep_output(path: Path) -> Iterator[Parser]:
 
 def read_castep_steps(path: Path) -> Iterator[Parser]:
     """Yield a parser for each step of a .geom or .md file."""
-    for part, following in pairwise(chain(split_text(path, r"^ *\n"), [None])):
+    parts = pairwise(chain(split_text(path, r"^ *\n"), [""]))
+    for step, following in ((part, after) for part, after in parts if "<--" in part):
         # A blank line ends a step, and its forces come last.
-        if (
-            following is None
-            and "<--" in part
-            and not 0 < part.count("<-- R") == part.count("<-- F")
-        ):
+        if not following and not 0 < step.count("<-- R") == step.count("<-- F"):
             raise StructureError(CUT_SHORT)
-        if "<--" in part:
-            yield partial(_parse_step, part)
+        yield partial(_parse_step, step)
 
 
 def read_res(path: Path) -> Iterator[Parser]:

@@ -24,7 +24,10 @@ def _ase(
     in_folders: bool = True,
     **reading: Any,
 ) -> dict[str, Format]:
-    """Return the table's line for a format that goes to ASE whole. `reading` is `AseReader`'s."""
+    """Return the table's line for a format whose whole text goes to ASE.
+
+    `input_of` or `output_of` names its program, and `reading` holds the fields of `AseReader`.
+    """
     known = Format(
         title,
         AseReader(name, **reading),
@@ -46,22 +49,25 @@ PROGRAM_FORMATS: dict[str, Format] = {
     "res": Format("SHELX or AIRSS", castep.read_res, (".res", ".shelx")),
 
     # Outputs come first, since many repeat their input.
-    "vasp-xml": Format("vasprun.xml", vasp.read_vasprun, (), ("vasprun.xml",),
-        r"<modeling>", "vasp", 1),
-    "vasp-out": Format("OUTCAR", vasp.read_outcar, (), ("OUTCAR",),
-        r"\A\s*vasp\.\d.*\n.*\n? *executed on|^ *POTCAR: +\S+ +\S", "vasp", 2),
-    "vasp-xdatcar": Format("XDATCAR", vasp.read_xdatcar, (), ("XDATCAR",),
-        r"^ *(Direct|Cartesian) +configuration=", "vasp", 3),
-    "espresso-out": Format("Quantum ESPRESSO output", espresso.read_espresso_output, (".pwo",), (),
-        r"^ *Program PWSCF", "espresso", 1),
-    "castep-md": Format("CASTEP steps", castep.read_castep_steps, (".geom",), (),
-        r"\d +<-- E$", "castep", 1),
-    "castep-castep": Format("CASTEP output", castep.read_castep_output, (".castep",), (),
-        r"\| +Welcome to .*CASTEP", "castep", 2),
-    "aims-output": Format("FHI-aims output", aims.read_aims_output, (), (),
-        r"^ *Invoking FHI-aims \.\.\.|^ *\| Number of (species|atoms) +:", "aims", 1),
+    "vasp-xml": Format("vasprun.xml", vasp.read_vasprun, words=("vasprun.xml",),
+        signature="<modeling>", program="vasp", output_rank=1),
+    "vasp-out": Format("OUTCAR", vasp.read_outcar, words=("OUTCAR",),
+        signature=r"\A\s*vasp\.\d.*\s+executed on|^ *POTCAR: +\S+ +\S",
+        program="vasp", output_rank=2),
+    "vasp-xdatcar": Format("XDATCAR", vasp.read_xdatcar, words=("XDATCAR",),
+        signature="^ *(Direct|Cartesian) +configuration=", program="vasp", output_rank=3),
+    "espresso-out": Format("Quantum ESPRESSO output", espresso.read_espresso_output, (".pwo",),
+        signature="^ *Program PWSCF", program="espresso", output_rank=1),
+    "castep-md": Format("CASTEP steps", castep.read_castep_steps, (".geom",),
+        signature=r"\d +<-- E *$", program="castep", output_rank=1),
+    "castep-castep": Format("CASTEP output", castep.read_castep_output, (".castep",),
+        signature=r"\| +Welcome to .*CASTEP", program="castep", output_rank=2),
+    "aims-output": Format("FHI-aims output", aims.read_aims_output,
+        signature=r"^ *Invoking FHI-aims \.\.\.|^ *\| Number of (species|atoms) +:",
+        program="aims", output_rank=1),
     "lammps-dump-text": Format("LAMMPS dump", lammps.read_lammps_dump,
-        (".lammpstrj", ".lammpsdump"), (), r"\A\s*ITEM: (TIME|UNITS)", "lammps", 1),
+        (".lammpstrj", ".lammpsdump"), signature=r"\A\s*ITEM: (TIME|UNITS)",
+        program="lammps", output_rank=1),
     **_ase("abinit-out", "ABINIT output", "", r"^\.Version .* of ABINIT", output_of="abinit",
         refused={r"^ +ndtset +([2-9]|\d\d)": _unsupported("several data sets")},
         charge=r"^ +(?:cell)?charge +(-?\d\S*) *$", repair=repairs.abinit_cell),
@@ -88,8 +94,8 @@ PROGRAM_FORMATS: dict[str, Format] = {
         output_of="dl_poly", repair=repairs.dl_poly_elements),
     **_ase("acemolecule-out", "ACE-Molecule output"),
 
-    "lammps-data": Format("LAMMPS data", lammps.read_lammps_data, (), (),
-        r"^[ \t]*\d+[ \t]+atom types\b", "lammps"),
+    "lammps-data": Format("LAMMPS data", lammps.read_lammps_data,
+        signature=r"^[ \t]*\d+[ \t]+atom types\b", program="lammps"),
     **_ase("espresso-in", "Quantum ESPRESSO input", ".pwi", r"(?i)^ *&system\b", "espresso",
         charge=r"(?i)^[^!\n]*\btot_charge *= *([-+]?\d*\.?\d+)"),
     # Unless it tolerates every keyword, ASE starts CASTEP to ask for them, and writes a file.

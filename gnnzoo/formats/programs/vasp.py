@@ -35,12 +35,15 @@ class _Run(NamedTuple):
     header: str  # the part that ASE needs
     max_iterations: float  # NELM
     is_self_consistent: bool
+    has_stress: bool  # with ISIF=1, only its trace is right
     charge: float
     pressure: float = 0.0  # eV/A^3; times the volume, it is taken off each energy
 
     def material(self, step: str, name: str, iterations: int) -> Material:
         """Return the material of a step's text, in the format that ASE calls `name`."""
         (atoms,) = ase_frames(self.header + step, name)
+        if not self.has_stress:
+            atoms.calc.results.pop("stress", None)
         if self.pressure:
             for key in atoms.calc.results.keys() & {"energy", "free_energy"}:
                 atoms.calc.results[key] -= self.pressure * atoms.cell.volume
@@ -84,7 +87,8 @@ def read_outcar(path: Path) -> Iterator[Parser]:
     cells = re.findall(r"direct lattice vectors(?:.*\n){4}", start)
     counts, valences = (_numbers_after(start, name) for name in ("ions per type", "ZVAL"))
     valence = sum(count * z for count, z in zip(counts, valences, strict=False))
-    run = _run_of("".join([*species, "Iteration\n", *cells[-1:]]), start, valence)
+    settings = start.rpartition("Startparameter")[2]  # advice above it may name settings too
+    run = _run_of("".join([*species, "Iteration\n", *cells[-1:]]), settings, valence)
 
     is_whole = False
     for part in parts:
@@ -136,6 +140,7 @@ def _run_of(header: str, settings: str, valence: float) -> _Run:
         header,
         _setting(settings, "NELM") or float("inf"),
         (_setting(settings, "ICHARG") or 0) < 10,
+        _setting(settings, "ISIF") != 1,
         round(valence - electrons, 3) if valence and electrons else 0.0,
     )
 

@@ -50,7 +50,7 @@ def needed_factors(frames: Sequence[Frame]) -> dict[str, float]:
     return found
 
 
-def energies_are_per_atom(frames: Sequence[Frame]) -> bool | None:
+def per_atom_by_work(frames: Sequence[Frame]) -> bool | None:
     """Return whether the energies are per atom rather than of the cell, or None if nothing shows.
 
     The forces' work between similar frames in one cell decides.
@@ -61,11 +61,9 @@ def energies_are_per_atom(frames: Sequence[Frame]) -> bool | None:
         change, work = _steps(family)[:, :2].T
         as_total += np.abs(change - work).tolist()
         as_per_atom += np.abs(change * len(family[0].sites) - work).tolist()
-    ratio = (
-        np.median((np.array(as_per_atom) + 1e-12) / (np.array(as_total) + 1e-12))
-        if len(as_total) > 3
-        else 1
-    )
+    if len(as_total) < 4:
+        return None
+    ratio = np.median((np.array(as_per_atom) + 1e-12) / (np.array(as_total) + 1e-12))
     return None if 0.5 < ratio < 2 else bool(ratio < 1)
 
 

@@ -9,21 +9,18 @@ import numpy as np
 
 from gnnzoo.errors import GnnzooError
 from gnnzoo.formats.ase_atoms import FROM_VOIGT
-from gnnzoo.progress import log
-from gnnzoo.structures.material import Material
 from gnnzoo.structures.units import conversion, length_scales
 from gnnzoo.tables.cells import is_missing
 from gnnzoo.tables.source import Source
-from gnnzoo.targets.extensive import is_extensive
 from gnnzoo.targets.potential.consistency import (
     Frame,
-    energies_are_per_atom,
     impossible_force,
     impossible_stress,
     needed_factors,
 )
 from gnnzoo.targets.potential.keys import SPELLINGS, other_stress_key
 from gnnzoo.targets.potential.kinds import vector_label
+from gnnzoo.targets.potential.per_atom import are_per_atom
 from gnnzoo.targets.source import declared_units, masked_rows, unit_factors
 from gnnzoo.targets.target import POTENTIAL_TARGETS, TargetConfig
 
@@ -35,7 +32,6 @@ _USUAL_UNITS = {
     "stress": ("eV/A^3", "GPa", "kbar", "MPa", "bar", "Pa", "Hartree/Bohr^3", "Ry/Bohr^3"),
     "virial": _ENERGY_UNITS,
 }
-_USUAL_PER_ATOM = (-15, -1)  # eV, of DFT with pseudopotentials
 _SIGNS = {
     "forces": "a force is minus the gradient",
     "stress": "a stress is positive under tension, as in ASE; VASP's has the other sign",
@@ -61,14 +57,14 @@ def with_usual_names(
         for row, virial in enumerate(cells.pop("virial")):
             if not is_missing(virial) and ("virial" in given or is_missing(stresses[row])):
                 stresses[row], origins[row] = _stress_of(virial, source, row), "virial"
-    if _is_alignn_energy(source, keys, given) and _are_per_atom(
-        source, _frames(source, cells, origins)
-    ):
+    frames = _frames(source, cells, origins)
+    if _is_alignn_energy(source, keys, given) and are_per_atom(frames, source.table.source):
         per_atom = given["energy"].model_copy(update={"unit": "eV/atom"})
         cells["energy"] = _converted(source, keys, "energy", given | {"energy": per_atom})
+        frames = _frames(source, cells, origins)
     rest = {name: kept for name, kept in source.table.columns.items() if name not in keys.values()}
     source = replace(source, table=replace(source.table, columns=rest | cells))
-    _check(source, _frames(source, cells, origins), keys, given)
+    _check(source, frames, keys, given)
     return source, list(cells)
 
 
@@ -88,13 +84,11 @@ def _converted(
     masked = masked_rows(source, role) | [is_missing(cell) for cell in cells]
     units = _units(source, keys, role, given)
     units = [None if is_masked else unit for unit, is_masked in zip(units, masked, strict=True)]
-    atoms = np.ones(len(units))
+    per_cell = np.ones(len(units))  # takes an energy per atom to that of the cell, in eV
     for row, (unit, entry) in enumerate(zip(units, source.entries, strict=True)):
         if role == "energy" and unit and (size := conversion(unit, "eV/atom")):
-            units[row], atoms[row] = (
-                None,
-                size * (entry.material.atom_count if entry.material else 1),
-            )
+            units[row] = None
+            per_cell[row] = size * (entry.material.atom_count if entry.material else 1)
     try:
         factors = unit_factors(source, keys[role], units, _USUAL_UNITS[role][0])
     except GnnzooError as error:
@@ -102,12 +96,12 @@ def _converted(
             f"{error}; state it with the setting targets.{target_of(role)}.unit=UNIT, such as "
             f"{', '.join(_USUAL_UNITS[role][:3])}"
         ) from None
-    factors = factors * atoms * (options.sign or 1)
+    factors = factors * per_cell * (options.sign or 1)
     if role == "energy":
         numbers, reasons = source.table.numbers(keys[role])
         cells = [cells[row] if row in reasons else x for row, x in enumerate(numbers.tolist())]
     converted = [None if is_masked else cell for cell, is_masked in zip(cells, masked, strict=True)]
-    for row in np.flatnonzero((factors != 1) & ~masked):
+    for row in np.flatnonzero((factors != 1) & ~masked).tolist():
         with suppress(TypeError, ValueError):
             converted[row] = np.array(cells[row], dtype=np.float64)[()] * factors[row]
     return converted
@@ -122,29 +116,6 @@ def _is_alignn_energy(
         and any(entry.material and "jid" in entry.material.properties for entry in source.entries)
         and not any(_units(source, keys, "energy", given))
     )
-
-
-def _are_per_atom(source: Source, frames: list[Frame]) -> bool:
-    """Return whether ALIGNN's `total_energy` is per atom, as in its own examples, and say so."""
-    frames = [frame for frame in frames if np.isfinite(frame.energy)]
-    if all(len(frame.sites) == 1 for frame in frames):
-        return False
-    energies = [frame.energy for frame in frames]
-    verdict = energies_are_per_atom(frames)
-    if verdict is None:
-        # The two answers agree only if the energies clearly grow with the cell, or clearly do not.
-        materials = [Material(frame.sites) for frame in frames]
-        grows = {is_extensive(materials, energies, "", is_total) for is_total in (True, False)}
-        verdict = not grows.pop() if len(grows) == 1 else None
-    report = log.warning if verdict is None else log.info
-    if verdict is None:
-        verdict = bool(_USUAL_PER_ATOM[0] < np.median(energies) < _USUAL_PER_ATOM[1])
-    whose, other = ("one atom", "eV") if verdict else ("the cell", "eV/atom")
-    report(
-        "%s: total_energy is read as that of %s; if it is not, set targets.energy.unit=%s",
-        *(source.table.source, whose, other),
-    )
-    return verdict
 
 
 def _units(
