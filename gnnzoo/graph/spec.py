@@ -64,6 +64,11 @@ class GraphSpec(Settings):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         geometric = [key for key, value in self if value and key not in ("fold", "composition")]
+        if self.composition and self.dyads:
+            raise ValueError(
+                "a tensor turns with its crystal, but the graph of a composition cannot have "
+                "dyads or any other direction; choose an architecture that reads structures"
+            )
         if self.composition and geometric:
             raise ValueError(f"the graph of a composition cannot have {geometric[0]}")
         if self.fold and (self.vectors or (self.triplets and self.harmonics)):
