@@ -26,7 +26,7 @@ def point_group(material: Material) -> np.ndarray:
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         # A supercell's lattice may lack operations that the crystal has.
         primitive = spglib.standardize_cell(
-            (sites.cell, places, species),
+            (sites.cell.tolist(), places.tolist(), species.tolist()),
             to_primitive=True,
             no_idealize=True,
             symprec=SYMMETRY_TOLERANCE,
