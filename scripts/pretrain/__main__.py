@@ -14,7 +14,10 @@ from typing import Any
 import numpy as np
 
 import gnnzoo
+from gnnzoo.data.splits.fingerprints import formula_fingerprints
+from gnnzoo.data.splits.learned import LearnedRows
 from gnnzoo.files import read_json
+from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.domain import NARROWEST_VACUUM, Domain, Measures
 from gnnzoo.predictor.locating import PRETRAINED
 from gnnzoo.train.config_files import parse_assignments
@@ -98,6 +101,21 @@ def bulk_domain(train_set: gnnzoo.StructureDataset) -> Domain:
     return Domain.fit(train_set.structures, rows, potential=False, targets=[])
 
 
+def with_shorter_record(model: gnnzoo.Predictor, data: Path) -> Card:
+    """Return a fine-tuned model's card, with its parent's rows recorded by their formulas alone.
+
+    That still marks each of those rows as learned, in half the bytes.
+    """
+    names = ["formation_energy", "band_gap", "is_metal"]
+    table = rows_for(data, "mp-114k", names).train
+    assert isinstance(table, dict)
+    table = subset(table, np.flatnonzero(np.array(table["split"]) == "train"))
+    labels = {name: np.array(table[name], dtype=float) for name in names}
+    record = LearnedRows.of(formula_fingerprints(table["structure"]), labels)
+    learned = record.model_copy(update={"of_formulas": True}), model.card.learned[-1]
+    return model.card.model_copy(update={"learned": learned})
+
+
 def ship(model: gnnzoo.Predictor, name: str, trained_on: str) -> None:
     """Put the model `name` into the package, given the network of its run."""
     recipe = RECIPES["models"][name]
@@ -179,6 +197,8 @@ def main() -> None:
     model.card = model.card.model_copy(update={"gates": run.get("gates", {})})
     calibrate(model, run, rows)
     model.card = model.card.model_copy(update={"scores": held_out_scores(model, rows)})
+    if "parent" in run and not options.shipped:
+        model.card = with_shorter_record(model, options.data)
     for name in names:
         ship(model, name, trained_on)
 
