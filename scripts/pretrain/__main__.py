@@ -23,6 +23,7 @@ from gnnzoo.predictor.locating import PRETRAINED
 from gnnzoo.train.config_files import parse_assignments
 from gnnzoo.workflows.training_data import read_training_data
 from scripts.pretrain.data import Rows, rows_for, subset
+from scripts.pretrain.force_field import COPY
 from scripts.pretrain.held_out import is_held_out, record_held_out
 from scripts.pretrain.scores import held_out_scores
 
@@ -83,6 +84,8 @@ def calibrate(model: gnnzoo.Predictor, run: dict[str, Any], rows: Rows) -> None:
         return gnnzoo.StructureDataset(materials, model.card.graph, labels, cache=False)
 
     train_set, unrelaxed = dataset(~held_out), model.card.recipe.get("unrelaxed", False)
+    if run["data"] == "DFT8K-MMFF":  # mostly copies, or the intervals would be too narrow for those
+        held_out &= np.char.endswith(data.ids, COPY) | (np.arange(len(held_out)) % 3 == 0)
     gnnzoo.calibrate(model, train_set, dataset(held_out), unrelaxed=unrelaxed)
     if run["data"] == "mp-114k":
         model.card = model.card.model_copy(update={"domain": bulk_domain(train_set)})
