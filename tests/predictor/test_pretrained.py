@@ -92,6 +92,52 @@ def test_a_cell_of_the_wrong_size_gets_the_relaxed_crystals_values(scale):
     assert value("relaxed-volume", rough * 2) == pytest.approx(8 * SALT.get_volume(), rel=0.08)
 
 
+@pytest.mark.parametrize(
+    "name", ["shear-modulus", "bulk-modulus", "refractive-index", "phonon-peak"]
+)
+def test_the_fine_tuned_models_take_rough_cells_too(name):
+    relaxed, *rough = value(name, [bulk("MgO", "rocksalt", a=4.25 * x) for x in (1, 0.9, 1.1)])
+    assert rough == pytest.approx([relaxed] * 2, rel=0.1)
+
+
+def test_a_hybrid_functionals_gap_is_wider():
+    crystals = [bulk("Si", a=5.47), bulk("MgO", "rocksalt", a=4.25)]
+    assert (value("hse-band-gap", crystals) > 1.2 * value("band-gap", crystals)).all()
+    assert value("hse-band-gap", crystals) == pytest.approx([1.2, 6.3], abs=0.6)
+
+
+def test_no_metal_has_a_gap():
+    substitutions = {
+        "Sr": "Na,K,Ca,Ba,La,Ag,Tl,Pb,Bi,Cd",
+        "Ti": "Sc,V,Cr,Mn,Fe,Co,Ni,Nb,Mo,Ru,W,Ge,Sn,Sb",
+        "O": "O,F",
+    }
+    table = gnnzoo.screen(
+        ROOT / "demo" / "SrTiO3.cif", substitutions, with_models=["band-gap", "is-metal"]
+    )
+    metals = table[table["is_metal"].astype(str) == "True"].dropna(subset="band_gap")
+    assert 50 < len(metals) < 250 and (table["band_gap"] > 1).sum() > 20
+    assert not metals[["band_gap", "band_gap_low"]].any(axis=None)
+    assert metals["band_gap_high"].max() > 0.5  # some are hard to call
+
+
+def test_the_gate_is_no_part_of_a_prediction():
+    model = gnnzoo.load("band-gap")
+    assert list(model.predict(SALT)) == ["band_gap"] and model.predict_proba(SALT) == {}
+
+
+def test_couplings_at_force_field_geometries_are_in_their_wider_intervals(shared_data):
+    files = shared_data.parent / "faults" / "domain"
+    rough, relaxed = (
+        gnnzoo.evaluate("j-coupling", files / "pairs.csv", structures=structures)[
+            "scalar_coupling_constant"
+        ]
+        for structures in (files / "mmff.csv", shared_data / "couplings" / "structures.csv.gz")
+    )
+    assert min(rough["coverage"], relaxed["coverage"]) > 0.85
+    assert rough["interval_width"] > 1.3 * relaxed["interval_width"]
+
+
 def test_an_interval_widens_for_a_crystal_that_is_far_from_relaxed():
     crushed = SALT * 2
     crushed.set_cell(crushed.cell * 0.75, scale_atoms=True)
@@ -200,6 +246,7 @@ def test_ethanes_coupling_follows_the_karplus_curve():
         ("bulk-modulus", "log_kvrh"),
         ("refractive-index", "dielectric"),
         ("phonon-peak", "phonons"),
+        ("hse-band-gap", "mp_gap"),
         ("phonon-peak", "mp_e_form"),  # through its parent
     ],
 )
