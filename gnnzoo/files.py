@@ -32,7 +32,7 @@ PART_FILES = f".*.{'[0-9a-f]' * 8}.part"  # the pattern of temporary files' name
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _READ_FROM_A_FOLDER = ("model.safetensors", "id_prop.csv")  # inputs, when their folder is named
 _ATTRIBUTE = "user.gnnzoo"  # the extended attribute that holds a single output's checksum
-_CHOOSE_ANOTHER = f"choose another {option('out')}"
+_CHOOSE_ANOTHER = "choose another path"  # which any of a command's options may have named
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _CLEAN_UP_SECONDS = 2
 

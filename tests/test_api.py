@@ -50,12 +50,12 @@ def test_an_editor_completes_the_api(typed, offered):
 
 def test_no_message_names_only_a_flag():
     """Python callers see these too. `errors.option` names both, and a whole command is fine."""
-    found = []
+    found, explained = [], "gnnzoo[ .]|in Python|^srun |^torchrun |ask Slurm"
     for path in SOURCE.rglob("*.py"):
         if "cli" in path.relative_to(SOURCE).parts:
             continue
         for text in messages(ast.parse(path.read_text(encoding="utf-8"))):
-            if re.search(r"[\s(`]--[a-z]", text) and not re.search("gnnzoo[ .]|in Python", text):
+            if re.search(r"[\s(`]--[a-z]", text) and not re.search(explained, text):
                 found.append(f"{path.relative_to(SOURCE)}: {text}")
     assert not found
 

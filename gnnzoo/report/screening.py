@@ -110,7 +110,9 @@ def _order(axis: str, label: str) -> tuple[float, int, str]:
 
 
 def _choice(axis: str, label: str) -> str:
-    return label if axis == STRUCTURE else f"{label} in place of {axis}"
+    if axis == STRUCTURE:
+        return label
+    return f"{label} in place of {axis}" if label in ATOMIC_NUMBERS else f"without {axis}"
 
 
 def _draw_panel(

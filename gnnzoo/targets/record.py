@@ -46,7 +46,8 @@ class TargetRecord(Settings):
             raise ValueError("a logarithmic target is positive, so its minimum must be too")
         if (self.level == "pair") != bool(self.types):
             raise ValueError("a pair target, and no other, has types")
-        if (self.role or self.types) and (self.classes or not is_plain):
+        is_gate = self.role == "auxiliary" and self.level == "structure"
+        if (self.role or self.types) and not is_gate and (self.classes or not is_plain):
             raise ValueError("this kind of target is a plain number: no classes, log or minimum")
         if self.role in ("energy", "stress") and self.extensive != (self.role == "energy"):
             raise ValueError("a potential's energy is extensive, and its stress is not")

@@ -26,6 +26,7 @@ from scripts.pretrain.data import Rows, rows_for, subset
 from scripts.pretrain.force_field import COPY
 from scripts.pretrain.held_out import is_held_out, record_held_out
 from scripts.pretrain.scores import held_out_scores
+from scripts.pretrain.teaching import with_taught_rows
 
 RECIPES = tomllib.loads(Path(__file__).with_name("models.toml").read_text(encoding="utf-8"))
 LOOSEST = 0.004  # the share of mp-114k's crystals, by volume and by contacts, that widen no domain
@@ -178,6 +179,9 @@ def main() -> None:
     run = RECIPES["runs"][recipe["run"]]
     out = options.out or Path("runs") / "pretrained" / recipe["run"]
     rows = rows_for(options.data, run["data"], run.get("targets", recipe["keeps"]))
+    if teacher := run.get("teacher"):
+        train(teacher, options.data, out.with_name(teacher), {}, rows)
+        rows = with_taught_rows(rows, gnnzoo.load(out.with_name(teacher)), options.data)
     if not (options.trained or options.shipped):
         train(recipe["run"], options.data, out, parse_assignments(options.set), rows)
     if options.train_only:

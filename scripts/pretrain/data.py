@@ -59,6 +59,9 @@ def matbench(folder: Path, name: str, target: str) -> Rows:
     values = 10**labels if name.startswith("log_") else labels
     table = {"id": list(data.ids), "structure": list(data.materials), target: values.tolist()}
     test = task.test_rows(labels)[0]
+    if name == "phonons":  # a teacher and its student must hold out the same rows
+        is_validation = is_held_out(f"matbench_{name}", "validation", data.ids)
+        table["split"] = np.where(is_validation, "validation", "train").tolist()
     return Rows(subset(table, np.setdiff1d(np.arange(len(labels)), test)), subset(table, test))
 
 

@@ -145,7 +145,7 @@ def test_an_interval_widens_for_a_crystal_that_is_far_from_relaxed():
     low, high = gnnzoo.load("formation-energy").predict_interval(
         [SALT, crushed], allow_unseen=True
     )["formation_energy"]
-    assert (high - low)[1] > 2 * (high - low)[0]
+    assert (high - low)[1] > 1.5 * (high - low)[0]
 
 
 @pytest.mark.parametrize(

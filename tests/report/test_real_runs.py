@@ -59,6 +59,6 @@ def test_the_classification_task(tmp_path):
     page = Page(write_report("out"))
     assert page.row("fold 1")["Balanced accuracy"] == f"{summary['score']:.4g}"
     assert page.row("fold 1")["Baseline balanced accuracy"] == "0.5"
-    assert "unofficial data" in page.pictures["ROC curve: is_metal"]
+    assert "unofficial data" in " ".join(page.pictures["ROC curve: is_metal"])
     assert "Confusion matrix: is_metal" in page.pictures
     assert "Leaderboard" not in page.text

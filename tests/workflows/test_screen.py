@@ -200,3 +200,8 @@ def test_the_picture_takes_any_number_of_substitutions(ids, shapes):
     figure = stability_figure(made_up(ids))
     assert [axes.collections[0].get_array().shape for axes in panels(figure)] == shapes
     assert ("90 of 200" in figure.get_suptitle()) == (len(ids) == 200)
+
+
+def test_a_model_of_atoms_cannot_join_a_ranking():
+    with pytest.raises(gnnzoo.GnnzooError, match="forces has a value for each atom"):
+        gnnzoo.screen(bulk("Si"), with_models="silicon-potential")

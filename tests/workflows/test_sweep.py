@@ -122,7 +122,7 @@ def test_a_folder_that_is_refused_keeps_its_files(files):
     Path("out").mkdir()
     for name, text in files.items():
         Path("out", name).write_text(text)
-    with pytest.raises(GnnzooError, match="choose another --out"):
+    with pytest.raises(GnnzooError, match="choose another"):
         sweep({"model.depth": [1]})
     assert {name: Path("out", name).read_text() for name in files} == files
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gnnzoo.data.stream import CHUNK_ITEMS, as_list, list_inputs, read_inputs
-from gnnzoo.errors import StructureError
+from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.nn.cpu import cpu_settings
 from gnnzoo.progress import log, progress_bar
@@ -91,6 +91,11 @@ def screen(
     plot_file = None if plot is None else PlotFile(Path(plot), guard)
     files = None if write is None else CandidateFiles(Path(write), candidates, items, overwrite)
     predictor = RowPredictor(models, device, allow_unseen, further_inputs=further_inputs)
+    if many := [target.name for target in predictor.targets if target.kind.level.has_many]:
+        raise GnnzooError(
+            f"a candidate has one row, but {many[0]} has a value for each atom or pair; "
+            "write the candidates as structures, and predict it from those"
+        )
 
     relaxer = None
     if relax_with is not None:
