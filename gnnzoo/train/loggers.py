@@ -73,7 +73,7 @@ def _mlflow(name: str, place: Path) -> Iterator[loggers.Logger]:
         if mlflow.is_tracking_uri_set():
             logger = loggers.MLFlowLogger(PROJECT, name, mlflow.get_tracking_uri())
         else:
-            session.callback(mlflow.set_tracking_uri, None)
+            session.callback(mlflow.set_tracking_uri, None)  # type: ignore[arg-type,unused-ignore]
             database = f"sqlite:///{place.as_posix()}/mlflow.db"
             logger = loggers.MLFlowLogger(PROJECT, name, database, artifact_location=place.as_uri())
         logger.experiment  # noqa: B018  # it connects on first use
