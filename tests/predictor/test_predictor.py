@@ -128,7 +128,7 @@ def test_lost_blocks_are_noticed_in_a_file_without_a_checksum():
     rewrite(PRETRAINED / "shear-modulus.safetensors", lambda c, w: None)
     good = Path("bad.safetensors").read_bytes()
     assert gnnzoo.load("bad.safetensors").card.architecture == "origami"
-    Path("bad.safetensors").write_bytes(good[:-200_000] + bytes(200_000))
+    Path("bad.safetensors").write_bytes(good[:600_000] + bytes(200_000) + good[800_000:])
     with pytest.raises(gnnzoo.GnnzooError, match="is all zeros"):
         gnnzoo.load("bad.safetensors")
 
