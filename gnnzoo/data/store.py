@@ -3,6 +3,7 @@
 It is private to gnnzoo. Users reach it through `StructureDataset` and `GraphDataModule`.
 """
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Self
 
@@ -65,6 +66,13 @@ class GraphStore:
     def to(self, device: torch.device | str, streamed: bool = False) -> Self:
         """Return a store of the same graphs whose batches are on `device`."""
         return type(self)(self.packed, self.origin, device, streamed)
+
+    def reweighted(self, factors: np.ndarray) -> Self:
+        """Return the store with each graph's `row_weight` times its factor. It shares the rest."""
+        store, weights = copy.copy(self), (self.packed["row_weight"] * factors).astype(np.float32)
+        store.packed = self.packed | {"row_weight": weights}
+        store.tensors = self.tensors | {"row_weight": self._moved(weights)}
+        return store
 
     def batch(self, graphs: np.ndarray) -> PlainGraph:
         """Return one batch of the graphs with these indices."""

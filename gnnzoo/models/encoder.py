@@ -71,6 +71,7 @@ class Encoder(nn.Module):
         default_readout: The shape of its heads.
         default_recipe: Values for the `train.*` settings.
         potential_settings: Settings, by dotted key, that override those when it learns forces.
+        large_set_settings: The same, of `model.*` and `train.*`, for 50,000 structures or more.
         foldable: True promises that it reads no vectors, and weights every reduction.
         smooth: True promises that its output is continuous as an edge crosses the cutoff, so that
             it can give forces. `__init__` may set it, where it depends on an argument.
@@ -82,6 +83,7 @@ class Encoder(nn.Module):
     default_readout: ClassVar[Readout] = Readout()
     default_recipe: ClassVar[Mapping[str, Any]] = {}
     potential_settings: ClassVar[Mapping[str, Any]] = {}
+    large_set_settings: ClassVar[Mapping[str, Any]] = {}
     foldable: ClassVar[bool] = False
     smooth: bool = False
     needs_pyg: ClassVar[bool] = True

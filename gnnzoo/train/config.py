@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, PrivateAttr
 
 from gnnzoo.data.inputs import InputConfig
 from gnnzoo.data.splits import SplitConfig
@@ -12,6 +12,8 @@ from gnnzoo.models.encoder import Readout
 from gnnzoo.predictor.card import MAX_MEMBERS
 from gnnzoo.settings import Settings
 from gnnzoo.targets.target import TargetConfig
+
+LARGE_SET = 50_000  # the rows from which an architecture's `large_set_settings` hold
 
 
 class TrainConfig(Settings):
@@ -34,6 +36,7 @@ class TrainConfig(Settings):
     clip: float | None = Field(default=1.0, gt=0)  # the largest norm of the gradient
     keep: Literal["last", "best"] = "last"  # "best" is the epoch of least validation loss
     freeze_norm: bool = False  # keep the batch norms' running statistics as they are
+    thin: bool = False  # large graphs sit out some epochs, and count more in the others
     unrelaxed: bool = False  # labels are of relaxed structures, and inputs will be rough ones
     learn_error_size: bool = False  # train the features that intervals read; unrelaxed implies it
     auxiliary_weight: float = Field(default=0.2, ge=0)  # of each file beside a table of pairs
@@ -55,14 +58,21 @@ class RunConfig(Settings):
     split: SplitConfig
     targets: dict[str, TargetConfig] = {}
     inputs: dict[str, InputConfig] = {}
+    # By section, those of the architecture's `large_set_settings` that the user left open.
+    _large_set_defaults: dict[str, dict[str, Any]] = PrivateAttr(default={})
 
     def sized_for(self, rows: int) -> Self:
         """Return this config with the epochs, batch size and members filled in where they are None.
 
+        On a large set, the architecture's `large_set_settings` also replace its other defaults.
+
         Args:
             rows: The number of structures in the data set.
         """
-        train = self.train
+        train, model = self.train, self.model
+        if rows >= LARGE_SET:
+            train = train.model_copy(update=self._large_set_defaults.get("train"))
+            model = model | self._large_set_defaults.get("model", {})
         # A frame with forces holds as many labels as a batch of other structures.
         steps, smallest, largest = (100, 1, 32) if self.graph.differentiable else (32, 8, 128)
         batch_size = min(largest, max(smallest, 2 ** round(math.log2(rows / steps))))
@@ -74,7 +84,9 @@ class RunConfig(Settings):
             "batch_size": train.batch_size or batch_size,
             "members": train.members or min(4, max(1, 40_000 // rows)),
         }
-        return self.model_copy(update={"train": train.model_copy(update=sizes)})
+        sized = self.model_copy(update={"model": model, "train": train.model_copy(update=sizes)})
+        sized._large_set_defaults = {}
+        return sized
 
     @property
     def architecture(self) -> str:

@@ -182,6 +182,12 @@ def resolve_config(
     )
     if parent:
         _check_fits_parent(config, defaults)
+    elif purpose == "properties" and name != TREES:
+        preferred = _sections(get_architecture(name).large_set_settings)
+        config._large_set_defaults = {
+            section: {k: v for k, v in preferred[section].items() if k not in given[section]}
+            for section in ("model", "train")
+        }
     if config.train.unrelaxed and (reason := _why_not_unrelaxed(config.graph, purpose)):
         raise GnnzooError(
             f"train.unrelaxed distorts each structure and keeps its label, but {reason}; "

@@ -19,6 +19,7 @@ from gnnzoo.progress import log
 from gnnzoo.train.unrelaxed import distorted_batch
 
 EVALUATION_BATCH = 128
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 RESIDENT_SHARE = 0.25  # the most of a GPU's free memory that graphs take; training needs the rest
 
 # From the positions in a dataset of each batch's graphs, to the batches.
@@ -53,6 +54,11 @@ class _Groups:
     def __len__(self) -> int:
         return len(self._members) or self._count
 
+    @property
+    def firsts(self) -> np.ndarray:
+        """The position in the dataset of each group's first graph."""
+        return np.array([group[0] for group in self._members] or range(self._count))
+
     def positions(self, groups: np.ndarray) -> np.ndarray:
         """Return the positions in the dataset of the graphs in these groups."""
         if not self._members:
@@ -79,6 +85,8 @@ class GraphDataModule(LightningDataModule):
             recipe means the same on any number of them.
         seed: Decides the order of the graphs, together with the epoch.
         unrelaxed: Whether to distort the training structures, as `train.unrelaxed` does.
+        thin: Whether large graphs sit out some epochs, as with `train.thin`. A dataset with a
+            transform is never thinned.
     """
 
     def __init__(
@@ -90,18 +98,23 @@ class GraphDataModule(LightningDataModule):
         batch_size: int = 32,
         seed: int = 0,
         unrelaxed: bool = False,
+        thin: bool = False,
     ) -> None:
         super().__init__()
         check_is_dataset(train, validation, test)
         self.train_set, self.validation_set, self.test_set = train, validation, test
         self.batch_size, self.seed, self.unrelaxed = batch_size, seed, unrelaxed
+        self._chances = _chances(train) if thin and train.is_packed else None
         self._stores: dict[int, GraphStore] = {}
 
     def train_dataloader(self) -> Batches:
         """Return the loader of this device's share of each training batch."""
         share = _can_share(self.train_set) and not self.unrelaxed
         groups = _Groups(self.train_set, share)
-        size = len(groups)
+        chances = np.ones(len(groups))
+        if self._chances is not None:
+            chances = self._chances[self.train_set.graph_indices[groups.firsts]]
+        size = int(chances.sum())
         rank, world = (
             (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
         )
@@ -112,12 +125,13 @@ class GraphDataModule(LightningDataModule):
 
         def plan() -> list[np.ndarray]:
             # The order follows from the epoch alone, so a resumed run sees the same batches.
-            shuffled = np.random.default_rng([self.seed, self._epoch]).permutation(size)
+            rng = np.random.default_rng([self.seed, self._epoch])
+            shuffled = rng.permutation(_drawn(chances, self._epoch))[:size]
             return [
                 groups.positions(batch[rank::world]) for batch in np.array_split(shuffled, count)
             ]
 
-        collate = self._distort(rank) if self.unrelaxed else self._collate(self.train_set)
+        collate = self._distort(rank) if self.unrelaxed else self._collate(self.train_set, True)
         return Batches(collate, count, plan)
 
     def val_dataloader(self) -> Batches | list[Batches]:
@@ -143,9 +157,9 @@ class GraphDataModule(LightningDataModule):
         batches = list(map(groups.positions, np.array_split(np.arange(len(groups)), count)))
         return Batches(self._collate(dataset), count, lambda: batches)
 
-    def _collate(self, dataset: StructureDataset) -> Collate:
+    def _collate(self, dataset: StructureDataset, training: bool = False) -> Collate:
         def sliced(plan: list[np.ndarray]) -> Iterator[Graph]:
-            graphs, store = dataset.graph_indices, self._store(dataset)
+            graphs, store = dataset.graph_indices, self._store(dataset, training)
             return map(
                 as_batch, store.batches([graphs[part] for part in plan], _can_share(dataset))
             )
@@ -162,7 +176,7 @@ class GraphDataModule(LightningDataModule):
             raise GnnzooError("unrelaxed training builds graphs anew, so it takes no transforms")
 
         def distorted(plan: list[np.ndarray]) -> Iterator[Graph]:
-            store, graphs = self._store(dataset), dataset.graph_indices
+            store, graphs = self._store(dataset, training=True), dataset.graph_indices
             rng = np.random.default_rng([self.seed, self._epoch, 1 + rank])
             for part in plan:
                 batch = as_batch(distorted_batch(dataset.structures, store, graphs[part], rng))
@@ -179,11 +193,29 @@ class GraphDataModule(LightningDataModule):
     def _device(self) -> torch.device:
         return self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
 
-    def _store(self, dataset: StructureDataset) -> GraphStore:
+    def _store(self, dataset: StructureDataset, training: bool) -> GraphStore:
         key, device = id(dataset.store), self._device  # subsets of one dataset share their store
         if key not in self._stores or self._stores[key].device != device:
             self._stores[key] = _store_for(dataset.store, device)
+        if training and self._chances is not None:  # so that the expected loss stays the same
+            return self._stores[key].reweighted(1 / self._chances)
         return self._stores[key]
+
+
+def _chances(train_set: StructureDataset) -> np.ndarray:
+    """Return the share of the epochs in which each graph of the set's store is to be drawn.
+
+    A large graph costs more than a small one, but its gradient is about as large. For a given
+    time, the gradient is then least noisy if the chance falls as the square root of the cost.
+    """
+    sizes = train_set.store.counts.sum(axis=0)
+    return np.sqrt(np.median(sizes[train_set.graph_indices]) / sizes).clip(max=1)
+
+
+def _drawn(chances: np.ndarray, epoch: int) -> np.ndarray:
+    """Return the indices that take part in an epoch: as many as the chances add up to, within 1."""
+    offset = epoch * GOLDEN_RATIO % 1  # which spaces each one's turns evenly over the epochs
+    return np.flatnonzero(np.diff(np.floor(chances.cumsum() + offset), prepend=0))
 
 
 def _can_share(dataset: StructureDataset) -> bool:

@@ -51,6 +51,7 @@ def train_model(
         batch_size=recipe.batch_size,
         seed=recipe.seed,
         unrelaxed=recipe.unrelaxed,
+        thin=recipe.thin,
     )
     devices = Devices.of(recipe)
     is_first = devices.is_first_process

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from gnnzoo import GnnzooError, configure
+from gnnzoo import GnnzooError, configure, load
 from gnnzoo.train.config_files import parse_assignments, to_yaml
 
 
@@ -69,11 +69,29 @@ def test_bad_files_are_named(text, message):
 
 def test_the_default_networks_epochs_and_members_follow_the_data():
     recipes = [configure().sized_for(n).train for n in (636, 4764, 10_987, 18_928, 10**5)]
-    assert [recipe.epochs for recipe in recipes] == [60, 20, 21, 37, 40]
+    assert [recipe.epochs for recipe in recipes] == [60, 20, 21, 37, 20]
     assert [recipe.members for recipe in recipes] == [4, 4, 3, 2, 1]
     assert configure("schnet").sized_for(636).train.members == 1
 
 
+def test_a_large_set_has_its_own_defaults_but_for_what_the_user_sets():
+    config = configure(settings={"model.depth": 3, "train.thin": False})
+    small, large = config.sized_for(49_999), config.sized_for(50_000)
+    assert (small.model["width"], small.train.learning_rate) == (96, 6e-3)
+    assert (large.model["width"], large.train.learning_rate) == (160, 4e-3)
+    assert (large.model["depth"], large.train.thin) == (3, False)
+    assert configure().sized_for(50_000).train.thin
+    assert small.sized_for(50_000) == small
+
+
+def test_fine_tuning_and_potentials_keep_their_defaults_on_a_large_set():
+    potential = configure("origami", purpose="potential")
+    parent = load("formation-energy").card
+    parent = parent.model_copy(update={"arguments": parent.arguments | {"width": 32}})
+    for config in potential, configure(parent=parent):
+        assert config.sized_for(10**5).model == config.model
+
+
 def test_the_batch_size_follows_the_data_unless_it_is_set():
-    assert [resolve().sized_for(n).train.batch_size for n in (50, 1265, 10**5)] == [8, 32, 128]
+    assert [resolve().sized_for(n).train.batch_size for n in (50, 1265, 10**4)] == [8, 32, 128]
     assert resolve("train.batch_size=5").sized_for(1000).train.batch_size == 5

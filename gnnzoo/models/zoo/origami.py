@@ -32,6 +32,15 @@ class Origami(Encoder):
     default_graph = GraphSpec(cutoff=10.0, neighbors=24, soft=True, angles=6, harmonics=4)
     default_recipe = {"epochs": None, "members": None, "learning_rate": 6e-3}
     potential_settings = {"train.epochs": 60, "train.members": 1}
+    large_set_settings = {
+        "model.width": 160,
+        "model.depth": 4,
+        "train.epochs": 20,
+        "train.batch_size": 64,
+        "train.learning_rate": 4e-3,
+        "train.weight_decay": 0.05,
+        "train.thin": True,
+    }
 
     def __init__(
         self,
