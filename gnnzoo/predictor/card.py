@@ -98,6 +98,8 @@ class Card(Settings):
         for name, gate in self.gates.items():
             if not {name, gate} <= by_name.keys() or by_name[name].minimum is None:
                 raise ValueError(f"{gate} cannot gate {name}, which must have a minimum")
+            if by_name[gate].classes != ("False", "True"):
+                raise ValueError(f"{gate} cannot gate {name}, as it is not False or True")
         return self
 
     def why_unseen(self, structures: GraphedStructures) -> list[str]:
@@ -115,7 +117,9 @@ class Card(Settings):
         if self.graph.composition:
             further = [unseen_fractions(each, self.fractions) for each in structures.materials]
         elif self.domain:
-            further = self.domain.reasons_outside(Measures.of(structures))
+            shapes = self.domain.reasons_outside(Measures.of(structures))
+            pairs = zip(shapes, structures.materials, strict=True)
+            further = [reason or self.domain.why_not_of_family(each) for reason, each in pairs]
         else:
             return reasons
         return [first or second for first, second in zip(reasons, further, strict=True)]

@@ -74,6 +74,7 @@ def _domain_text(domain: Domain) -> str:
     volume = domain.volume
     parts = [
         " and ".join(PLURALS[count] for count in reversed(domain.dimensions)),
+        f"with {' and '.join(domain.family)}" if domain.family else "",
         "lone atoms" if domain.lone_atoms else "",
         f"{volume[0]:g} to {volume[1]:g} times their elements' volume" if volume else "",
         "contacts of {:g} to {:g} bond lengths".format(*domain.contacts),

@@ -14,7 +14,7 @@ from pydantic import PositiveFloat
 
 from gnnzoo.data.cache import release_pages
 from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.elements import SYMBOLS, element_property
+from gnnzoo.elements import ATOMIC_NUMBERS, SYMBOLS, element_property
 from gnnzoo.errors import StructureError
 from gnnzoo.settings import Settings
 from gnnzoo.structures.material import Material
@@ -28,6 +28,7 @@ FIRST_SHELL = 1.3  # times an atom's nearest distance
 LONE = 3.0  # the contact of an atom that has no neighbour within this many bond lengths
 OUTLIERS = 0.001  # of the rows, at each end: large databases hold oddities that teach nothing
 FEWEST_OF_A_SHAPE = 50  # rows; a dozen slabs among thousands of crystals do not teach slabs
+FAMILY_SYSTEMS = 50  # an element that so many chemical systems all have makes them a family
 FRACTION_MARGIN = 0.05  # of a formula's atoms, beyond the factor that widens each element's range
 GRAPHS_AT_ONCE = 512
 
@@ -92,6 +93,7 @@ class Domain(Settings):
     coordination: PositiveFloat  # the highest
     charges: tuple[int, ...] | None  # None where the charge is what it predicts
     lone_atoms: bool = False  # whether it also learned single atoms in vacuum
+    family: tuple[str, ...] = ()  # the elements that a structure must have, as O for oxides
 
     @classmethod
     def fit(
@@ -111,6 +113,9 @@ class Domain(Settings):
         few = np.clip(FEWEST_OF_A_SHAPE, 2 * outliers * len(rows), 10 * outliers * len(rows))
         margin = 1.12 if potential else 1.5
         is_label = any(name.casefold().endswith("charge") for name in targets)
+        systems = {frozenset(structures.materials[row].composition) for row in rows}
+        is_family = len(systems) >= FAMILY_SYSTEMS and not potential
+        shared = frozenset.intersection(*systems) if is_family else ()
         return cls(
             dimensions=tuple(np.flatnonzero(np.bincount(dimensions) > few).tolist()),
             volume=_limits(volumes, margin, outliers) if len(volumes) else None,
@@ -121,7 +126,13 @@ class Domain(Settings):
             coordination=_limits(seen.coordination[rows], 1.5, outliers)[1],
             charges=None if is_label else tuple(map(int, charges)),
             lone_atoms=bool(is_lone.any()),
+            family=tuple(SYMBOLS[number] for number in sorted(shared)),
         )
+
+    def why_not_of_family(self, material: Material) -> str:
+        """Return a message that names the elements of `family` that a material lacks, or ""."""
+        lacking = [x for x in self.family if ATOMIC_NUMBERS[x] not in material.composition]
+        return f"it has no {' or '.join(lacking)}, unlike all training rows" if lacking else ""
 
     def reasons_outside(self, found: Measures) -> list[str]:
         """Return for each structure the first limit that it breaks, in words, or ""."""

@@ -46,7 +46,7 @@ class TargetRecord(Settings):
             raise ValueError("a logarithmic target is positive, so its minimum must be too")
         if (self.level == "pair") != bool(self.types):
             raise ValueError("a pair target, and no other, has types")
-        is_gate = self.role == "auxiliary" and self.level == "structure"
+        is_gate = self.role == "auxiliary" and self.level == "structure" and len(self.classes) == 2
         if (self.role or self.types) and not is_gate and (self.classes or not is_plain):
             raise ValueError("this kind of target is a plain number: no classes, log or minimum")
         if self.role in ("energy", "stress") and self.extensive != (self.role == "energy"):

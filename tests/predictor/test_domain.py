@@ -37,6 +37,16 @@ def salt(a):
     return bulk("NaCl", "rocksalt", a=a)
 
 
+def test_a_model_of_oxides_answers_only_for_oxides():
+    metals = ["Li", "Na", "K", "Mg", "Ca", "Sr", "Ti", "V", "Mn", "Fe", "Ni"]
+    oxides = [bulk(f"{a}O", "rocksalt", a=4.6).repeat((2, 1, 1)) for a in metals for _ in metals]
+    for atoms, other in zip(oxides, metals * len(metals), strict=True):
+        atoms[0].symbol = other
+    asked = [bulk("MgO", "rocksalt", a=4.6), bulk("MgNi", "rocksalt", a=4.6)]
+    assert reasons(untrained(oxides), asked) == ["", "it has no O, unlike all training rows"]
+    assert not untrained(oxides[:22]).card.domain.family
+
+
 def test_vacuum_is_found_in_any_cell():
     slab = fcc111("Cu", (1, 1, 3), vacuum=6, periodic=True)
     sheared = make_supercell(slab, [[1, 0, 1], [0, 1, 0], [0, 0, 1]])
