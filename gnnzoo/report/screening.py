@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,11 +29,21 @@ _ID = re.compile(r"(.*?)((?: [A-Z][a-z]?=[A-Z][a-z]?)*)", re.S)
 _GROUPS = element_property("group")
 
 
+class _Panel(NamedTuple):
+    """A grid of candidates. An axis is its name, if it has one, and its labels."""
+
+    title: str
+    cells: pd.DataFrame
+    across: tuple[str, list[str]]
+    down: tuple[str | None, list[str]]
+
+
 def stability_figure(table: pd.DataFrame) -> Figure:
     """Draw each candidate as a cell, coloured by its energy above the hull.
 
     Each substituted element is an axis, and so are the input structures if there are several. The
     two longest axes make the grid, and any others make a panel for each of their combinations.
+    Structures in which different elements are substituted get different panels.
 
     Args:
         table: What `gnnzoo.screen` returns, some of its rows, or its CSV as pandas reads it.
@@ -41,34 +51,29 @@ def stability_figure(table: pd.DataFrame) -> Figure:
     Returns:
         The figure. A dot marks a formula that is a known stable phase.
     """
-    cells, names = _cells(table)
-    names.sort(key=lambda name: -cells[name].nunique())
-    across, down, others = names[0], names[1] if len(names) > 1 else None, names[2:]
-    panels = list(cells.groupby(others, sort=False)) if others else [((), cells)]
-    columns, rows = _labels(cells, across), _labels(cells, down)
-    shown = sorted(panels[:MOST_PANELS], key=lambda panel: list(map(_order, others, panel[0])))
-    per_row = max(1, min(len(shown), 4, int(WIDEST_GRID / CELL) // max(len(columns), 1)))
+    cells = _cells(table)
+    families = cells.groupby("substituted", sort=False)
+    room = max(1, MOST_PANELS // max(len(families), 1))
+    shown = [panel for _, part in families for panel in _panels(part, room, len(families) > 1)]
+    shown = shown[:MOST_PANELS] or [_Panel("", cells, (STRUCTURE, []), (None, [""]))]
+    columns, rows = np.max([(len(x.across[1]), len(x.down[1])) for x in shown], axis=0).tolist()
+    per_row = max(1, min(len(shown), 4, int(WIDEST_GRID / CELL) // max(columns, 1)))
     panel_rows = math.ceil(len(shown) / per_row)
-    cell = min(CELL, WIDEST_GRID / max(len(columns), len(rows), 1))
+    cell = min(CELL, WIDEST_GRID / max(columns, rows))
 
-    visible = [
-        part[part[across].isin(columns) & (part[down].isin(rows) if down else True)]
-        for _, part in shown
-    ]
-    count = sum(map(len, visible))
+    count = sum(len(panel.cells) for panel in shown)
     title = (
         f"{len(cells):,} candidates"
         if count == len(cells)
         else f"{count:,} of {len(cells):,} candidates, around the most stable"
     )
-    label_room = 1.4 if STRUCTURE in (across, down) else 0
-    width = per_row * (cell * len(columns) + 0.7) + 1.1 + label_room
-    height = panel_rows * (cell * len(rows) + 0.75) + 0.65 + label_room
+    label_room = 1.4 * any(STRUCTURE in (panel.across[0], panel.down[0]) for panel in shown)
+    width = per_row * (cell * columns + 0.7) + 1.1 + label_room
+    height = panel_rows * (cell * rows + 0.75) + 0.65 + label_room
     figure = new_figure(title, size=(max(width, 4.2), max(height, 2.6)))
     grid = figure.subplots(panel_rows, per_row, squeeze=False).ravel()
-    for axes, (values, _), part in zip(grid, shown, visible, strict=False):
-        _draw_panel(axes, part, (across, columns), (down, rows), cell)
-        axes.set_title(plain(", ".join(map(_choice, others, values)), 60), fontsize=9, color=INK)
+    for axes, panel in zip(grid, shown, strict=False):
+        _draw_panel(axes, panel, cell)
     for axes in grid[len(shown) :]:
         axes.set_visible(False)
     add_colour_bar(figure, COLOURS, "Above the hull (eV/atom)", ax=grid, extend="both")
@@ -76,24 +81,40 @@ def stability_figure(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _cells(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """Return a row for each candidate, the most stable first, and the names of the axes."""
+def _cells(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a row for each candidate, the most stable first, with a column for each axis."""
     table = table.drop_duplicates("id").sort_values("e_above_hull")
     places = []
     for name in map(str, table["id"]):
         match = _ID.fullmatch(name)
         assert match
-        places.append({STRUCTURE: match[1], **dict(pair.split("=") for pair in match[2].split())})
-    cells = pd.DataFrame(places, columns=None if places else [STRUCTURE]).fillna("none")
+        elements = dict(pair.split("=") for pair in match[2].split())
+        places.append({STRUCTURE: match[1], "substituted": " ".join(elements), **elements})
+    cells = pd.DataFrame(places, columns=None if places else [STRUCTURE, "substituted"])
     file_names = cells[STRUCTURE].map(lambda name: Path(name).name)
     if file_names.nunique() == cells[STRUCTURE].nunique():
         cells[STRUCTURE] = file_names
-    names = [name for name in cells if cells[name].nunique() > 1] or [cells.columns[-1]]
     cells["value"] = table["e_above_hull"].to_numpy(float)
     cells["is_known"] = [
         isinstance(x, str) and x != "" and "+" not in x for x in table["decomposes_to"]
     ]
-    return cells, names
+    return cells
+
+
+def _panels(cells: pd.DataFrame, most: int, is_one_of_many: bool) -> Iterator[_Panel]:
+    """Yield the `most` most stable panels of candidates in which the same elements are replaced."""
+    all_names = [STRUCTURE, *cells["substituted"].iloc[0].split()]
+    names = [name for name in all_names if cells[name].nunique() > 1] or all_names[-1:]
+    names.sort(key=lambda name: -cells[name].nunique())
+    across, down, others = names[0], names[1] if len(names) > 1 else None, names[2:]
+    if is_one_of_many and STRUCTURE not in names:
+        others.insert(0, STRUCTURE)
+    columns, rows = _labels(cells, across), _labels(cells, down)
+    parts = list(cells.groupby(others, sort=False))[:most] if others else [((), cells)]
+    for values, part in sorted(parts, key=lambda part: list(map(_order, others, part[0]))):
+        visible = part[part[across].isin(columns) & (part[down].isin(rows) if down else True)]
+        title = ", ".join(map(_choice, others, values))
+        yield _Panel(title, visible, (across, columns), (down, rows))
 
 
 def _labels(cells: pd.DataFrame, axis: str | None) -> list[str]:
@@ -110,18 +131,12 @@ def _order(axis: str, label: str) -> tuple[float, int, str]:
 
 
 def _choice(axis: str, label: str) -> str:
-    if axis == STRUCTURE:
-        return label
-    return f"{label} in place of {axis}" if label in ATOMIC_NUMBERS else f"without {axis}"
+    return label if axis == STRUCTURE else f"{label} in place of {axis}"
 
 
-def _draw_panel(
-    axes: Axes,
-    cells: pd.DataFrame,
-    across: tuple[Any, Sequence[str]],
-    down: tuple[Any, Sequence[str]],
-    cell_size: float,
-) -> None:
+def _draw_panel(axes: Axes, panel: _Panel, cell_size: float) -> None:
+    title, cells, across, down = panel
+    axes.set_title(plain(title, 60), fontsize=9, color=INK)
     x, y = (
         np.array([labels.index(label) for label in cells[name]] if name else [0] * len(cells), int)
         for name, labels in (across, down)

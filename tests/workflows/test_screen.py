@@ -193,6 +193,10 @@ def test_the_picture_puts_each_value_at_its_elements():
             [f"a Sr={a} Ti={b} O={c}" for a in "KYW" for b in "VUBC" for c in "OS"],
             [(3, 4)] * 2,
         ),
+        (
+            [f"a Sr={a} Ti={b}" for a in "KYW" for b in "VU"] + ["b Na=K", "b Na=Rb", "c"],
+            [(2, 3), (1, 2), (1, 1)],
+        ),
         ([f"{number}.cif" for number in range(200)], [(1, 90)]),
     ],
 )
