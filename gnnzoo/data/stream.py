@@ -35,6 +35,13 @@ class TableRow(NamedTuple):
     values: Mapping[str, Any]
 
 
+class GraphKind(NamedTuple):
+    """All that a model's graphs depend on."""
+
+    spec: GraphSpec
+    pair_types: tuple[str, ...] = ()
+
+
 # A file of any number of structures, a file of one, one as it was read, or a table's row.
 Input = Path | FileLink | Entry | TableRow
 CHUNK_ITEMS = 256
@@ -47,8 +54,14 @@ class Chunk:
     """Some consecutive structures, with their graphs."""
 
     entries: list[Entry]
-    graphs: dict[GraphSpec, GraphedStructures]  # of the entries that `has_graph` accepts, if any
+    graphs: dict[GraphKind, GraphedStructures]  # of the entries that have one, if any does
+    problems: dict[GraphKind, dict[int, str]]  # by an entry's place: why its material has none
     finished_inputs: int  # how many inputs end in this chunk, for a progress bar
+
+    def places(self, kind: GraphKind) -> list[int]:
+        """Return the places of the entries that have a graph of this kind."""
+        failed = self.problems[kind]
+        return [k for k, entry in enumerate(self.entries) if entry.material and k not in failed]
 
 
 def as_list(given: Any) -> list[Any]:
@@ -133,39 +146,30 @@ def useful_workers(inputs: Sequence[Input], most: int) -> int:
 
 
 def stream_graphs(
-    inputs: Sequence[Input],
-    specs: Collection[GraphSpec],
-    workers: int,
-    pair_types: Sequence[str] = (),
-    share: bool = False,
+    inputs: Sequence[Input], kinds: Collection[GraphKind], workers: int, share: bool = False
 ) -> Iterator[Chunk]:
     """Yield the inputs as chunks, in order. Only a few chunks are held at once.
 
     With `share`, the equal structures of a chunk get their graphs only once.
     """
-    if sys.platform != "linux" and any(spec.fields for spec in specs):
+    if sys.platform != "linux" and any(kind.spec.fields for kind in kinds):
         workers = 1  # workers are not forked there, so they would not know a plug-in's fields
-    return map_in_order(partial(_read_chunk, specs, pair_types, share), _groups(inputs), workers)
+    return map_in_order(partial(_read_chunk, kinds, share), _groups(inputs), workers)
 
 
-def graph_chunk(
-    entries: list[Entry],
-    specs: Collection[GraphSpec],
-    pair_types: Sequence[str] = (),
-    share: bool = False,
-) -> Chunk:
-    """Return the entries with a graph for each spec. One that has none gets the reason instead."""
-    try:
-        graphs = _graphs(entries, specs, pair_types, share)
-    except Exception:  # whatever one structure does, the others still get their graphs
-        entries = [_tried_alone(entry, specs, pair_types) for entry in entries]
-        graphs = _graphs(entries, specs, pair_types)
-    return Chunk(entries, graphs, len(entries))
-
-
-def has_graph(material: Material, spec: GraphSpec) -> bool:
-    """Return False for a bare formula, if `spec` is the graph of a structure."""
-    return spec.composition or not material.is_formula
+def graph_chunk(entries: list[Entry], kinds: Collection[GraphKind], share: bool = False) -> Chunk:
+    """Return the entries with a graph of each kind, or with the reason that one has none."""
+    materials = {place: entry.material for place, entry in enumerate(entries) if entry.material}
+    chunk = Chunk(entries, {}, {kind: {} for kind in kinds}, len(entries))
+    for kind in kinds if materials else ():
+        try:
+            chunk.graphs[kind] = make_graphs(list(materials.values()), *kind, share=share)
+        except Exception:  # whatever one structure does, the others still get their graphs
+            reasons = {place: _why_no_graph(each, kind) for place, each in materials.items()}
+            chunk.problems[kind] = {place: reason for place, reason in reasons.items() if reason}
+            if usable := [each for place, each in materials.items() if not reasons[place]]:
+                chunk.graphs[kind] = make_graphs(usable, *kind)
+    return chunk
 
 
 def reason_for(error: Exception) -> str:
@@ -212,31 +216,14 @@ def _size(item: Input) -> int:
         return 0  # reading it will give the reason
 
 
-def _read_chunk(
-    specs: Collection[GraphSpec],
-    pair_types: Sequence[str],
-    share: bool,
-    group: tuple[list[Input], int],
-) -> Chunk:
+def _read_chunk(kinds: Collection[GraphKind], share: bool, group: tuple[list[Input], int]) -> Chunk:
     items, finished = group
-    chunk = graph_chunk(read_inputs(items), specs, pair_types, share)
-    return replace(chunk, finished_inputs=finished)
+    return replace(graph_chunk(read_inputs(items), kinds, share), finished_inputs=finished)
 
 
-def _graphs(
-    entries: list[Entry],
-    specs: Collection[GraphSpec],
-    pair_types: Sequence[str],
-    share: bool = False,
-) -> dict[GraphSpec, GraphedStructures]:
-    materials = [entry.material for entry in entries if entry.material]
-    by_spec = {spec: [each for each in materials if has_graph(each, spec)] for spec in specs}
-    return {spec: make_graphs(x, spec, pair_types, share=share) for spec, x in by_spec.items() if x}
-
-
-def _tried_alone(entry: Entry, specs: Collection[GraphSpec], pair_types: Sequence[str]) -> Entry:
+def _why_no_graph(material: Material, kind: GraphKind) -> str:
     try:
-        _graphs([entry], specs, pair_types)
+        make_graphs([material], *kind)
     except Exception as error:
-        return replace(entry, material=None, problem=reason_for(error))
-    return entry
+        return reason_for(error)
+    return ""

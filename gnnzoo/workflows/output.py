@@ -61,7 +61,11 @@ def as_data_frame(columns: Sequence[str], rows: Iterable[Row]) -> "pd.DataFrame"
         count = max((len(value) for value in values if isinstance(value, list)), default=1)
         for column, value in zip(columns, values, strict=True):
             cells[column] += value if isinstance(value, list) else [value] * count
-    return pd.DataFrame(cells)
+    table = pd.DataFrame(cells)
+    for column, values in cells.items():  # a failed row would turn the atoms' indices into floats
+        if table[column].hasnans and {type(x) for x in values if x is not np.nan} == {int}:
+            table[column] = table[column].astype("Int64")
+    return table
 
 
 def with_index_of(inputs: Any, table: "pd.DataFrame") -> "pd.DataFrame":

@@ -4,7 +4,7 @@ from pkgutil import resolve_name
 import numpy as np
 import pandas as pd
 import pytest
-from ase.build import bulk
+from ase.build import bulk, molecule
 from ase.io import write
 from pymatgen.core import Lattice, Structure
 
@@ -72,8 +72,18 @@ def test_a_long_trajectory_is_read_only_as_far_as_it_is_used(monkeypatch):
     monkeypatch.setattr(
         stream, "read_entries", lambda path: (seen.append(e) or e for e in read(path))
     )
-    chunk = next(stream.stream_graphs([Path("frames.xyz")], {gnnzoo.GraphSpec(cutoff=3)}, 1))
+    kind = stream.GraphKind(gnnzoo.GraphSpec(cutoff=3))
+    chunk = next(stream.stream_graphs([Path("frames.xyz")], {kind}, 1))
     assert len(seen) == len(chunk.entries) + 1 < 100
+
+
+def test_a_graph_that_one_model_cannot_have_leaves_the_others_their_values():
+    table = gnnzoo.predict_table(["band-gap", "j-coupling"], [bulk("Si"), molecule("CH4")])
+    silicon, methane = table.iloc[0], table.iloc[1:]
+    assert 0.3 < silicon["band_gap"] < 1
+    assert silicon["note"].startswith("no scalar_coupling_constant: pairs are for molecules")
+    assert (methane["scalar_coupling_constant"][methane["type"] == "1JHC"] > 100).sum() == 4
+    assert table["atom_index_0"].dtype == "Int64"
 
 
 def test_a_stray_file_among_the_inputs_costs_one_row(cli, trained):

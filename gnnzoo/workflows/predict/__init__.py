@@ -147,17 +147,17 @@ def predicted_rows(
     show_bar: bool = True,
 ) -> Iterator[Row]:
     """Return an iterator that predicts the rows. A potential that cannot be loaded raises now."""
-    specs, pair_types, jobs = predictor.specs, predictor.pair_types, jobs or available_cores()
+    kinds, jobs = predictor.graph_kinds, jobs or available_cores()
     if relax_with is None:
         workers = useful_workers(inputs, jobs)
-        chunks = stream_graphs(inputs, specs, workers, pair_types, share=bool(predictor.inputs))
+        chunks = stream_graphs(inputs, kinds, workers, share=bool(predictor.inputs))
     else:
         # ASE's optimisers are slow to import, and most predictions need none.
         from gnnzoo.workflows.relax.pool import Relaxer
 
         relaxer = Relaxer(relax_with, predictor.device, predictor.allow_unseen, jobs)
         inputs = entries = read_inputs(inputs)
-        chunks = (graph_chunk([e], specs, pair_types) for e in relaxer.relaxed_entries(entries))
+        chunks = (graph_chunk([entry], kinds) for entry in relaxer.relaxed_entries(entries))
 
     def rows() -> Iterator[Row]:
         with progress_bar("Predicting", len(inputs), show_bar) as advance:

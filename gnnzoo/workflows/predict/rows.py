@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gnnzoo.data.graphed import NEEDS_STRUCTURE, GraphedStructures
+from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.inputs import values_for_all, with_values
-from gnnzoo.data.stream import Chunk, has_graph, reason_for
+from gnnzoo.data.stream import Chunk, GraphKind, reason_for
 from gnnzoo.errors import GnnzooError, StructureError, option
 from gnnzoo.files import PathLike
 from gnnzoo.predictor.inference import NOT_FINITE, check_device, infer
@@ -87,8 +87,8 @@ class RowPredictor:
         self.device, self.allow_unseen, self.failures = device, allow_unseen, 0
         self.ensembles = _ensembles(self.models)
         self.targets = [target for ensemble in self.ensembles for target in ensemble.targets]
-        self.specs = {model.card.graph for model in self.models}  # each is built only once
-        self.reads_formulas = any(spec.composition for spec in self.specs)
+        self.graph_kinds = set(map(_graph_kind, self.models))  # each is built only once
+        self.reads_formulas = any(kind.spec.composition for kind in self.graph_kinds)
         inputs = [each for model in self.models for each in model.card.inputs]
         self.inputs = {each.name: each for each in inputs}
         self.input_kinds = {each.name: each.kind for each in inputs}
@@ -104,18 +104,16 @@ class RowPredictor:
     def rows(self, chunk: Chunk) -> Iterator[Row]:
         """Yield a row for each entry of the chunk, in order."""
         answers = zip(*(self._answers(model, chunk) for model in self.models), strict=True)
-        # Unlike those of the entries, these materials have their pairs.
-        paired = next((x.materials for spec, x in chunk.graphs.items() if not spec.composition), [])
-        structures = iter(paired)
-        for entry in chunk.entries:
+        # Unlike those of the entries, the materials of a model of pairs have their pairs.
+        paired = {}
+        for kind in (kind for kind in chunk.graphs if kind.pair_types):
+            paired = dict(zip(chunk.places(kind), chunk.graphs[kind].materials, strict=True))
+        for place, entry in enumerate(chunk.entries):
             if entry.material is None:
                 self.failures += 1
                 cells = {"note": entry.problem}
             else:
-                is_paired = paired and not entry.material.is_formula
-                cells = self._cells(
-                    next(structures) if is_paired else entry.material, next(answers)
-                )
+                cells = self._cells(paired.get(place, entry.material), next(answers))
                 cells |= self._input_cells(entry.material)
             yield {"id": entry.id, "formula": entry.formula, **cells}
 
@@ -128,13 +126,12 @@ class RowPredictor:
 
     def _answers(self, model: Predictor, chunk: Chunk) -> list[Answer]:
         """Return the model's answer for each entry of the chunk that has a material."""
-        spec = model.card.graph
-        found = iter(self._graph_answers(model, chunk.graphs[spec]) if spec in chunk.graphs else ())
-        return [
-            next(found) if has_graph(entry.material, spec) else Answer(None, NEEDS_STRUCTURE)
-            for entry in chunk.entries
-            if entry.material
-        ]
+        kind = _graph_kind(model)
+        answers = {place: Answer(None, reason) for place, reason in chunk.problems[kind].items()}
+        if kind in chunk.graphs:
+            found = self._graph_answers(model, chunk.graphs[kind])
+            answers |= zip(chunk.places(kind), found, strict=True)
+        return [answers[place] for place in sorted(answers)]
 
     def _graph_answers(self, model: Predictor, structures: GraphedStructures) -> list[Answer]:
         """Return the model's answer for each of the structures."""
@@ -197,6 +194,10 @@ def infer_rows(model: Predictor, structures: GraphedStructures, rows: list[int])
             return [Answer(None, reason_for(error))]
     half = len(rows) // 2
     return infer_rows(model, structures, rows[:half]) + infer_rows(model, structures, rows[half:])
+
+
+def _graph_kind(model: Predictor) -> GraphKind:
+    return GraphKind(model.card.graph, model.card.pair_types)
 
 
 def _ensembles(models: Sequence[Predictor]) -> list[Ensemble]:

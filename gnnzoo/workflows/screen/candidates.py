@@ -147,7 +147,7 @@ def _at_predicted_volumes(
     moving = [index for index in scales if known.issuperset(materials[index].composition)]
     for round_ in range(MAX_ROUNDS):
         cells = [_scaled(materials[index], scales[index]) for index in moving]
-        rows = model.rows(graph_chunk([Entry("", cell) for cell in cells], model.specs))
+        rows = model.rows(graph_chunk([Entry("", cell) for cell in cells], model.graph_kinds))
         unsettled = []
         for index, cell, row in zip(moving, cells, rows, strict=True):
             if VOLUME not in row:
