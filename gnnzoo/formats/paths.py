@@ -7,7 +7,7 @@ import glob
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -64,6 +64,15 @@ def read_entries(path: str | Path) -> Iterator[Entry]:
         return
     for number, parser in enumerate(chain(head, parsers)):
         yield _entry(f"{name}@{number}", parser)
+
+
+def read_frames(path: str, indices: Collection[int]) -> dict[int, Entry]:
+    """Return the entries that `path@index` gives for these indices, in one pass over the file.
+
+    Those past its end are left out.
+    """
+    parsers = islice(enumerate(_with_last_error(_parsers(Path(path)))), max(indices) + 1)
+    return {k: _entry(f"{path}@{k}", parser) for k, parser in parsers if k in indices}
 
 
 def _is_pattern(text: str) -> bool:

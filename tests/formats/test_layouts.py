@@ -190,14 +190,21 @@ def alignn(frames, per_atom, offset=0.0):
         ({}, False, -2),
         ({"lattice": (3.5, 3.7), "repeats": (1, 2, 3)}, True, -20),  # the sizes tell
         ({"lattice": (3.5, 3.7), "repeats": (1, 2, 3)}, False, -1),
-        ({"lattice": (3.5, 3.7)}, True, -3.7),  # only the usual size of an atom's energy tells
-        ({"lattice": (3.5, 3.7)}, False, 0),
+        ({"lattice": (3.5, 3.7)}, True, -3),  # only the usual size of an atom's energy tells
+        ({"lattice": (3.5, 3.7)}, False, -6),
     ],
 )
 def test_alignns_total_energy_may_be_that_of_one_atom(shape, per_atom, offset):
     energies = alignn(copper(**shape), per_atom, offset)
     labels = labels_of("set")
     assert list(labels) == ["energy", "forces"] and labels["energy"] == pytest.approx(energies)
+
+
+@pytest.mark.parametrize("offset", [0, -2])
+def test_a_total_energy_that_could_be_either_is_refused(offset):
+    alignn(copper(lattice=(3.5, 3.7)), False, offset)
+    with pytest.raises(gnnzoo.GnnzooError, match="unit to eV or to eV/atom"):
+        labels_of("set")
 
 
 def test_alignns_units_can_be_stated():

@@ -16,7 +16,7 @@ from gnnzoo.elements import ATOMIC_NUMBERS
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike
 from gnnzoo.formats.folders import format_in_folder, possible_structure_files
-from gnnzoo.formats.paths import read_entries
+from gnnzoo.formats.paths import read_entries, read_frames
 from gnnzoo.formats.registry import (
     FORMATS,
     format_of,
@@ -91,7 +91,23 @@ def link_rows(
         else:
             problem = f"no structure of this name is in {place}" if cell else f"{column} is empty"
             links.append(Entry(cell, None, problem))
-    return column, links
+    return column, _with_frames_read(links)
+
+
+def _with_frames_read(links: list[Link]) -> list[Link]:
+    """Return the links, with those to frames as entries. Each alone would read its file again."""
+    rows: dict[str, dict[int, int]] = defaultdict(dict)  # by file: the frame of each row
+    for row, link in enumerate(links):
+        if isinstance(link, FileLink) and (frame := _split_frame(link.path)[1]):
+            rows[link.path.removesuffix(frame)][row] = int(frame[1:])
+    for file, frames in rows.items():
+        entries = read_frames(file, set(frames.values()))
+        missing = Entry("", None, "it has no such structure; they are counted from 0")
+        for row, index in frames.items():
+            entry = entries.get(index, missing)
+            problem = entry.problem and f"{file}@{index}: {entry.problem}"
+            links[row] = replace(entry, id=links[row].id, problem=problem)
+    return links
 
 
 def names_structures(path: Path) -> bool:
@@ -175,7 +191,7 @@ def _could_be_ids(cells: list[str]) -> bool:
 
 def _split_frame(cell: str) -> tuple[str, str]:
     """Return a cell's path with forward slashes, and its `@index` if it has one."""
-    name = re.sub(r"@\d+$", "", cell)
+    name = re.sub(r"@\d{1,18}$", "", cell)
     return name.replace("\\", "/"), cell[len(name) :]
 
 

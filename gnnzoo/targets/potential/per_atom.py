@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gnnzoo.errors import GnnzooError
 from gnnzoo.progress import log
 from gnnzoo.structures.material import Material
 from gnnzoo.targets.extensive import is_extensive
@@ -23,16 +24,22 @@ def are_per_atom(frames: Sequence[Frame], source: str) -> bool:
     verdict = per_atom_by_work(frames)
     if verdict is None:
         verdict = _per_atom_by_growth(frames)
-    report = log.info
     if verdict is None:
-        verdict = bool(_LOWEST < np.median([frame.energy for frame in frames]) < _HIGHEST)
-        report = log.warning
-    whose, other = ("one atom", "eV") if verdict else ("the cell", "eV/atom")
-    report(
-        "%s: total_energy is read as that of %s; if it is not, set targets.energy.unit=%s",
-        *(source, whose, other),
-    )
+        verdict = _per_atom_by_size(frames)
+    if verdict is None:
+        raise GnnzooError(
+            f"{source}: total_energy may be that of the cell, or of one atom as in ALIGNN's "
+            "examples; set targets.energy.unit to eV or to eV/atom"
+        )
+    log.info("%s: total_energy is that of %s", source, "one atom" if verdict else "the cell")
     return verdict
+
+
+def _per_atom_by_size(frames: Sequence[Frame]) -> bool | None:
+    """Return which reading gives an atom its usual energy, or None if both or neither do."""
+    readings = np.median([(x.energy, x.energy / len(x.sites)) for x in frames], axis=0)
+    as_one_atom, as_cell = (_LOWEST < energy < _HIGHEST for energy in readings.tolist())
+    return as_one_atom if as_one_atom != as_cell else None
 
 
 def _per_atom_by_growth(frames: Sequence[Frame]) -> bool | None:
