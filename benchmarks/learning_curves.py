@@ -50,7 +50,7 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", default=["phonons", "log_gvrh", ENTHALPIES])
     parser.add_argument("--sizes", nargs="+", type=int, default=[50, 200])
     parser.add_argument("--starts", nargs="+", default=["scratch", "formation-energy"])
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--set", action="append", default=[])
     parser.add_argument("--validate", action="store_true")
     options = parser.parse_args()

@@ -85,6 +85,7 @@ class Card(Settings):
     recipe: dict[str, Any] = {}
     scores: dict[str, Any] = {}
     parent: str | None = None
+    related: dict[str, str] = {}  # for each new target, the parent's whose head it started from
     matbench_tasks: tuple[str, ...] = ()  # whose labels it or an ancestor has learned
     learned: tuple[LearnedRows, ...] = ()  # the training rows of its ancestors, then its own
     versions: dict[str, str] = Field(default_factory=library_versions)

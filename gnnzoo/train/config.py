@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt, PrivateAttr
+from pydantic import Field, NonNegativeFloat, PositiveInt, PrivateAttr
 
 from gnnzoo.data.inputs import InputConfig
 from gnnzoo.data.splits import SplitConfig
@@ -14,15 +14,17 @@ from gnnzoo.settings import Settings
 from gnnzoo.targets.target import TargetConfig
 
 LARGE_SET = 50_000  # the rows from which an architecture's `large_set_settings` hold
+USUAL_DECAY = 0.1
 
 
 class TrainConfig(Settings):
     """The `train.*` settings, which docs/settings.md explains."""
 
-    # Where one of these three is None, `RunConfig.sized_for` chooses it from the data's size.
+    # Where one of these four is None, `RunConfig.sized_for` chooses it from the data's size.
     epochs: PositiveInt | None = 60
     batch_size: PositiveInt | None = None  # over all devices together
     members: Annotated[int, Field(ge=1, le=MAX_MEMBERS)] | None = 1
+    weight_decay: NonNegativeFloat | None = USUAL_DECAY
 
     seed: int = Field(default=0, ge=0, lt=2**32)
     loss: Literal["l1", "mse", "huber"] = "l1"
@@ -30,7 +32,7 @@ class TrainConfig(Settings):
     # The rate rises for the share `warmup` of the steps, and then falls linearly to the share
     # `final_rate` of its peak.
     learning_rate: float = Field(default=5e-3, ge=0)
-    weight_decay: float = Field(default=0.1, ge=0)
+    related_rate: NonNegativeFloat | None = None  # in its place, if the card has `related` targets
     warmup: float = Field(default=0.03, ge=0, lt=1)
     final_rate: float = Field(default=0.0, ge=0, le=1)
     clip: float | None = Field(default=1.0, gt=0)  # the largest norm of the gradient
@@ -62,7 +64,7 @@ class RunConfig(Settings):
     _large_set_defaults: dict[str, dict[str, Any]] = PrivateAttr(default={})
 
     def sized_for(self, rows: int) -> Self:
-        """Return this config with the epochs, batch size and members filled in where they are None.
+        """Return this config with each `train.*` setting that is None chosen for the data's size.
 
         On a large set, the architecture's `large_set_settings` also replace its other defaults.
 
@@ -79,7 +81,10 @@ class RunConfig(Settings):
         # Few rows need many passes to make enough steps, and many rows bear more before they
         # overfit. Between the two, time is better spent on members than on epochs.
         epochs = max(20, min(60, 80_000 // rows), min(40, rows // 500))
+        # A parent's weights are large, so a few rows can move them only if they also shrink.
+        decay = round(min(1, max(USUAL_DECAY, 40 / rows)), 2)
         sizes = {
+            "weight_decay": decay if train.weight_decay is None else train.weight_decay,
             "epochs": train.epochs or epochs,
             "batch_size": train.batch_size or batch_size,
             "members": train.members or min(4, max(1, 40_000 // rows)),

@@ -170,6 +170,8 @@ def resolve_config(
         defaults: Sections = {"graph": FORMULA_GRAPH if by_formula else STRUCTURE_GRAPH}
     elif parent:
         defaults = _parent_defaults(parent, purpose, same_targets)
+        if "learning_rate" in given["train"]:  # which then holds for any target
+            defaults["train"]["related_rate"] = None
     else:
         defaults = _architecture_defaults(name, purpose, given["graph"])
     values = {section: defaults.get(section, {}) | ours for section, ours in given.items()}
@@ -266,7 +268,7 @@ def _parent_defaults(parent: Card, purpose: Purpose, same_targets: bool) -> Sect
     recipe = TrainConfig.parse(get_architecture(parent.architecture).default_recipe, "train")
     share = SAME_TARGET_RATE if same_targets else NEW_TARGET_RATE
     was_unrelaxed = parent.recipe.get("unrelaxed", False)
-    fine_tuning = {
+    fine_tuning: dict[str, Any] = {
         "learning_rate": recipe.learning_rate * share,
         "freeze_norm": True,
         "members": parent.members,
@@ -274,6 +276,10 @@ def _parent_defaults(parent: Card, purpose: Purpose, same_targets: bool) -> Sect
         # the geometry as given, as in a strain series.
         "unrelaxed": same_targets and purpose == "properties" and was_unrelaxed,
     }
+    if purpose == "properties" and not same_targets:
+        fine_tuning["related_rate"] = recipe.learning_rate * SAME_TARGET_RATE
+        if recipe.optimizer == "muon":
+            fine_tuning["weight_decay"] = None
     return {
         "model": parent.arguments,
         # The graph is differentiable only if this run learns forces too.

@@ -18,10 +18,11 @@ from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.progress import log
 from gnnzoo.structures.material import Material
 from gnnzoo.targets.record import Scaling
-from gnnzoo.targets.target import Target, with_learned_types
+from gnnzoo.targets.target import Target, purpose_of, with_learned_types
 from gnnzoo.train.config import RunConfig
 from gnnzoo.train.edited_graphs import check_edits
 from gnnzoo.train.inheritance import inherited_head
+from gnnzoo.train.new_heads import start_new_heads
 
 
 def create(
@@ -34,7 +35,7 @@ def create(
         train_set: The training rows. They alone decide the scale of each target and the model's
             domain.
         parent: A model to fine-tune. The new one starts from its encoder, and from its head for
-            any target that is the same quantity.
+            any target that is the same quantity or follows it closely.
 
     Returns:
         The model. Its other weights are random, and follow from `config.train.seed`.
@@ -71,6 +72,8 @@ def create(
         model.take_weights(parent, heads)
         for index in heads:
             _adapt_scaling(model, index, train_set)
+        if purpose_of(model.card.targets) == "properties":
+            start_new_heads(model, parent, [k for k, old in enumerate(kept) if not old], train_set)
     check_edits(train_set, model.encoder)
     return model
 

@@ -11,7 +11,7 @@ from torch.optim import SGD, Adam, AdamW, Optimizer
 from gnnzoo.nn import ElementEmbedding
 from gnnzoo.nn.linear import product
 from gnnzoo.predictor.network import Network
-from gnnzoo.train.config import TrainConfig
+from gnnzoo.train.config import USUAL_DECAY, TrainConfig
 
 MOMENTUM = 0.95
 
@@ -65,7 +65,10 @@ def orthogonalised(x: Tensor) -> Tensor:
 def make_optimizer(network: Network, recipe: TrainConfig, fused: bool) -> Optimizer:
     """Return the recipe's optimiser for the network; with `fused`, in torch's fused form."""
     parameters = [p for p in network.parameters() if p.requires_grad]
-    rate, decay = recipe.learning_rate, recipe.weight_decay
+    rate = recipe.learning_rate
+    if network.card.related and recipe.related_rate is not None:
+        rate = recipe.related_rate
+    decay = USUAL_DECAY if recipe.weight_decay is None else recipe.weight_decay
     members = network.card.members  # the mean loss gives each only its share of its own gradient
     if recipe.optimizer == "sgd":
         return SGD(parameters, rate * members, 0.9, weight_decay=decay / members, fused=fused)

@@ -102,7 +102,7 @@ class Head(nn.Module):
         An output below the target's minimum is right for a label that lies on the minimum.
         """
         labels = labels if self._is_vector else labels[:, None]
-        errors = outputs - self._scaled(labels, batch).to(outputs.dtype)
+        errors = outputs - self.scaled(labels, batch).to(outputs.dtype)
         if self.target.minimum is None:
             return errors
         return torch.where(labels <= self.target.minimum, errors.clamp(min=0), errors)
@@ -112,7 +112,7 @@ class Head(nn.Module):
         if self.target.minimum is None:
             return outputs
         floor = batch["cell_size"].new_full((len(outputs), 1), self.target.minimum)
-        return outputs.maximum(self._scaled(floor, batch))
+        return outputs.maximum(self.scaled(floor, batch))
 
     def errors_to_cover(self, errors: Tensor) -> Tensor:
         """Return the errors [rows, columns] that an interval is to hold, from those of `errors`."""
@@ -135,7 +135,7 @@ class Head(nn.Module):
         """Return each row's index in the kind's `type_names`, or None if it has no types."""
         return None
 
-    def _scaled(self, values: Tensor, batch: BaseGraph) -> Tensor:
+    def scaled(self, values: Tensor, batch: BaseGraph) -> Tensor:
         """Return `values` [rows, columns] on the network's scale: the inverse of `decode`."""
         if self.target.extensive:
             values = values / batch["cell_size"][:, None]

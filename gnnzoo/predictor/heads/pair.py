@@ -68,7 +68,7 @@ class SumHead(_ByType):
         total = sum(head.decode(part.outputs, encoded.batch) for head, part in needed.items())
         assert isinstance(total, Tensor)
         hidden = torch.stack([part.hidden for part in needed.values()]).mean(dim=0)
-        return HeadOutput(self._scaled(total[:, None], encoded.batch).float(), hidden)
+        return HeadOutput(self.scaled(total[:, None], encoded.batch).float(), hidden)
 
 
 def _edges_between(pairs: Tensor, edges: Tensor, graph: BaseGraph) -> Tensor:

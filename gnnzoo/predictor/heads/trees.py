@@ -96,13 +96,13 @@ class TreeHead(Head):
     def fit_goals(self, labels: np.ndarray, cell_sizes: np.ndarray) -> np.ndarray:
         """Return what trees are to answer for training `labels` [rows, columns]; set any hurdle."""
         values, batch = torch.from_numpy(labels), PlainGraph(cell_size=torch.from_numpy(cell_sizes))
-        goals = self._scaled(values, batch)
+        goals = self.scaled(values, batch)
         lowest, rows = int((goals == goals.min()).sum()), len(goals)
         if self.target.kind.is_single and max(2, HURDLE_SHARE * rows) < lowest < rows:
             scale, self.scaling = self.scaling.scale, Scaling()
-            self.scaling = Scaling(shift=float(self._scaled(values, batch).min()), scale=scale)
+            self.scaling = Scaling(shift=float(self.scaled(values, batch).min()), scale=scale)
             self.has_hurdle.fill_(True)
-        return self._scaled(values, batch).numpy()
+        return self.scaled(values, batch).numpy()
 
     def votes(self, inputs: np.ndarray) -> Votes:
         """Return each ensemble's outputs for `inputs` [rows, descriptors], before blending."""
