@@ -27,7 +27,9 @@ HOW_CHOSEN = {
     "origami": _ON_VALIDATION_ROWS.format(
         "the training rows of fold 0 (and, for phonons, fold 1) of the six smaller structure tasks"
     )
-    + " The test scores of an earlier, smaller version of the network were known at the time.",
+    + " The test scores of an earlier, smaller version of the network were known at the time. The "
+    "settings for the three large tasks are those of a pretrained model of the same crystals, "
+    "whose held-out scores were known.",
     TREES: (
         "were chosen beforehand on other data, except for two details. Those data are the "
         "Materials Project's PBE gaps, which overlap mp_gap, and measured formation enthalpies. "
@@ -50,7 +52,7 @@ HOW_CHOSEN = {
 _DESCRIPTIONS = {  # any other built-in model is described by the first line of its docstring
     "origami": (
         "A graph network with gated messages between each atom and its nearest neighbours, whose "
-        "edges fade out smoothly, and with angles from spherical harmonics. Its epochs, batch size "
+        "edges fade out smoothly, and with angles from spherical harmonics. Its size, recipe "
         "and number of averaged networks follow from the number of rows by a fixed rule."
     ),
     FOREST: "A random forest on matminer's descriptors.",
