@@ -29,7 +29,7 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2
 
-# The tests with all dependencies but torch at their lower bounds. LOWEST_TORCH=2.9.0 lowers it too.
+# The tests with all dependencies but torch at their lower bounds. LOWEST_TORCH=2.9.1 lowers it too.
 test-lowest:
 	$(PYTHON) -m venv .venv-lowest
 	$(PYTHON) scripts/lowest_versions.py > .venv-lowest/lowest.txt

@@ -22,6 +22,8 @@ def headline(card: Card) -> str:
         return f"ROC-AUC {scores['roc_auc']:.3f}"
     if "log_mae" in scores:
         return f"mean ln(MAE) {scores['log_mae']:.2f}"
+    if "isotropic_mae" in scores:
+        return f"MAE {scores['isotropic_mae']:#.3g}, of a third of the trace"
     words = ["force" * card.graph.differentiable, f"MAE {scores['mae']:#.3g}", scores["unit"]]
     words.append("(unofficial data)" * ("unofficial" in card.about["data"]))
     return " ".join(filter(None, words))

@@ -24,12 +24,15 @@ def predictions(name: str) -> dict[str, list[float]]:
     elif model.card.graph.differentiable:
         structures = [bulk("Si")]
         structures[0].rattle(0.1, seed=0)
-    found = model.predict(structures)
-    found |= {target: shares["True"] for target, shares in model.predict_proba(structures).items()}
+    elif "O" in model.card.fractions:
+        structures = [structures[0], bulk("ZnO", "wurtzite", a=3.25)]
+    inputs = {each.name: sum(each.range) / 8 for each in model.card.inputs}
+    found = model.predict(structures, inputs=inputs)
+    classes = model.predict_proba(structures, inputs=inputs)
+    found |= {target: shares["True"] for target, shares in classes.items()}
     if model.card.intervals:
-        found |= {
-            f"{target}_high": ends[1] for target, ends in model.predict_interval(structures).items()
-        }
+        intervals = model.predict_interval(structures, inputs=inputs)
+        found |= {f"{target}_high": ends[1] for target, ends in intervals.items()}
     return {
         target: [float(f"{x:.6g}") for x in np.ravel(values)] for target, values in found.items()
     }

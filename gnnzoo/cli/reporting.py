@@ -26,7 +26,14 @@ def report(
     from gnnzoo.report.page import write_report
 
     log.info("The report is %s", write_report(folders, out, overwrite=overwrite))
-    for pair in compare_seeds(read_summaries(folders)):
+    summaries = read_summaries(folders)
+    pairs, tasks = (
+        compare_seeds(summaries),
+        [x.task for x in summaries.values() if len(x.seeds) > 1],
+    )
+    if not pairs and len(set(tasks)) < len(tasks):
+        log.info("The runs' seeds are not compared, as they were scored on different folds or rows")
+    for pair in pairs:
         print(
             f"{pair.task}: {pair.leader} leads {pair.other} by {pair.difference:.3g}, which is "
             f"{pair.verdict} (spread {pair.spread:.2g}, p = {pair.p_value:.2g})"

@@ -30,6 +30,7 @@ MAX_CATEGORIES = 100
 MARGIN = 0.05  # of a number's range in training: how far past each end a model still answers
 WIDE_RANGE = 5  # the ratio of its ends from which a model also reads a number's logarithm
 INPUT_OPTION = option("inputs", "--input")
+_FOR_ALL_ROWS = "--input (in Python inputs=, or further_inputs= for a table of predictions)"
 _UNIT = r"°? ?[CF]|℃|[kMGmµn]?(K|Pa|bar|atm|T|eV|V|Hz|m)|(wt|at|mol)?\.? ?%"
 _NUMBER_WITH_UNIT = re.compile(rf"[-+]?\d[\d.,]*(e[-+]?\d+)? ?({_UNIT})")
 
@@ -89,7 +90,7 @@ class FurtherInput(Settings):
             StructureError: If it has none, or one that cannot be read.
         """
         cell = _stored_value(material, self.name)
-        if is_missing(cell):
+        if self._lacks(cell):
             raise StructureError(f"it has no value for the input {self.name}")
         try:
             return self._read(cell, declared_unit(material.properties, self.name))
@@ -105,9 +106,9 @@ class FurtherInput(Settings):
         try:
             value = self.value_of(material)
         except StructureError as error:
-            if not is_missing(_stored_value(material, self.name)):
+            if not self._lacks(_stored_value(material, self.name)):
                 return str(error)
-            return f"{error}; give it in a column of that name, or with {INPUT_OPTION}"
+            return f"{error}; give it in a column of that name, or with {_FOR_ALL_ROWS}"
         if isinstance(value, str) and value not in self.categories:
             return f"the model never saw this {self.name}: {self._unknown(value)}"
         return ""
@@ -156,6 +157,11 @@ class FurtherInput(Settings):
         low, high = self.range
         ends = f"at {low:g}" if low == high else f"from {low:g} to {high:g}"
         return f"{ends} {self.unit}".strip()
+
+    def _lacks(self, cell: Any) -> bool:
+        """Return whether a cell has no value. As a dopant or a substrate, "none" is one."""
+        is_word = self.kind == "category" and cell_text(cell).lower() == "none"
+        return is_missing(cell) and not is_word
 
     def _unknown(self, category: str) -> GnnzooError:
         return unknown("category", category, self.categories)

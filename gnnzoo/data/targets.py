@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from gnnzoo.data import champs
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.progress import log
-from gnnzoo.structures.material import Material
+from gnnzoo.structures.material import Material, are_formulas
 from gnnzoo.tables.source import Source
 from gnnzoo.tables.table import Table, normalized_name
-from gnnzoo.targets.arrays import with_joined_columns
+from gnnzoo.targets.arrays import tensor_of, with_joined_columns
 from gnnzoo.targets.extensive import is_extensive
 from gnnzoo.targets.kind import Purpose
 from gnnzoo.targets.potential.keys import USUAL_KEYS, has_forces, is_energy_key, potential_keys
@@ -45,7 +45,8 @@ class ParentTargets(NamedTuple):
 
     outputs: Sequence[Target]
     # Whether some structures' labels are near enough to its predictions to be in a target's unit.
-    predicts: Callable[[Target, Sequence[Material], Sequence[Any]], bool]
+    # None if the data lack one of its inputs.
+    predicts: Callable[[Target, Sequence[Material], Sequence[Any]], bool] | None
 
 
 class ChosenTargets(NamedTuple):
@@ -105,6 +106,8 @@ def choose_targets(
     by_name = {normalized_name(target.name): target for target in known}
     labels, same_as_parent = {}, True
     for column, given in settings.items():
+        if not given.kind and column not in inherited:
+            _refuse_component(source, column)
         found, is_parents = _read_target(
             source, column, given, by_name.get(normalized_name(column)), parent
         )
@@ -198,12 +201,23 @@ def _default_columns(table: Table, asked: TargetRequest, parent: ParentTargets |
         if name and name.casefold() not in others and not _DESCRIBES_LABELS.fullmatch(name)
     ]
     if len(candidates) != 1:
-        choices = ", ".join(map(repr, candidates)) or "there is none"
+        joined = dict.fromkeys(tensor_of(table, name) or name for name in candidates)
+        choices = ", ".join(map(repr, joined)) or "there is none"
         raise GnnzooError(
             f"{table.source}: say with --target which column to learn: {choices} "
             "(targets= in Python)"
         )
     return candidates
+
+
+def _refuse_component(source: Source, column: str) -> None:
+    """Raise if the column is one component of a tensor of structures."""
+    if (tensor := tensor_of(source.table, column)) and not are_formulas(source.entries):
+        raise GnnzooError(
+            f"{source.table.source}: {column!r} is a component of a tensor, which turns with its "
+            f"crystal. Give {tensor!r} as the {_TARGET_OPTION}, with all six columns, or learn it "
+            f"as a number that ignores the axes with targets.{column}.kind=number"
+        )
 
 
 def _settings_by_column(
@@ -294,14 +308,21 @@ def _inherited_labels(
     # Forces and stress are inherited only by a potential, and never by a plain column.
     if old is None or (old.kind.purpose == "potential" and old.kind.shape):
         return None
-    labels = read_labels(source, column, given, old.model_copy(update={"role": None}))
+    changes: dict[str, Any] = {"role": None}
+    if given.log and (old.minimum or 0) <= 0:  # which has no logarithm
+        changes["minimum"] = None
+    labels = read_labels(source, column, given, old.model_copy(update=changes))
     new = labels.target
     if old.kind.is_categorical or new.kind.is_categorical:
         return labels if old.kind.is_categorical and new.kind.is_categorical else None
     if labels.has_unit and old.unit:
         return labels if new.unit == old.unit else None
-    is_alike = (new.kind.level, new.kind.shape) == (old.kind.level, old.kind.shape)
-    if is_alike and parent.predicts(old, *_sound_rows(source, labels)):
+    if (new.kind.level, new.kind.shape) != (old.kind.level, old.kind.shape):
+        log.info("%s has another number of values than the parent's", column)
+        return None
+    if parent.predicts is None:
+        return None
+    if parent.predicts(old, *_sound_rows(source, labels)):
         return labels
     log.info(
         "%s is far from what the parent predicts, so it takes neither its unit nor its head; if it "

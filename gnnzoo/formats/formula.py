@@ -23,11 +23,12 @@ MAX_AMOUNT = 1e9
 
 _NUMBER = r"(?:\d*\.)?\d+(?:e[-+]?\d{1,3})?"
 _MARKUP = re.compile(r"</?sub>|_\{([^{}]*)\}|[$_\u00ad\u200b-\u200d\u2060\ufeff]")
-_PHASE = re.compile(r"^[α-ω]['′]*[-‐‑–−]\s*(?=[A-Z(\[])|\s*\((?:s|l|g|cr)\)$")
+_PHASE = re.compile(r"^(?:[α-ωacghmrtw]|1T|[246]H|3[CR])['′]*-\s*(?=[A-Z(])|\s*\((?:s|l|g|cr)\)$")
 _ADDUCT_DOTS = re.compile(r"\s*(?:[·•∙⋅・*]|\.(?=\s*[A-Z(\[]))\s*")
 _RATIO = re.compile(r"(?<![\d.])(\d{1,9})[/⁄]([1-9]\d{0,8})(?![\d.])")
 _PART = re.compile(rf"({_NUMBER})?((?:\(|(?:[A-Z][a-z]?|\))(?:{_NUMBER})?)+)")
 _WHOLE = r"(?<![\d.])(?:[1-9]\d*)?"
+_ANION = "(?:O|S|F|Cl|Br|I)"
 # What no reading would be safe for, with the reason. The first that matches is given.
 _REFUSED = {
     r"[\d.)+-] ?[xyzn](?![a-z])|(?<![A-Za-z])[xyzn](?![a-z])|[δεΔ±]": (
@@ -44,12 +45,26 @@ _REFUSED = {
         "it is ambiguous: a number after a space may belong to either side; write a hydrate as "
         "CuSO4·5H2O"
     ),
-    rf"{_WHOLE}\.[1-9]\d* ?\(?([HD]2O|NH3)|O{_WHOLE}\.[1-9]\d?([A-Z][a-z]?\d*)+?O\d*($|\.|·)": (
+    rf"{_WHOLE}\.[1-9]\d* ?\(?([HD]2O|NH3)"
+    rf"|(?P<anion>{_ANION}){_WHOLE}\.[1-9]\d?([A-Z][a-z]?\d*)+?(?P=anion)\d*($|\.|·)": (
         "it is ambiguous: its point may be a decimal point, or the dot of a hydrate or an adduct; "
         "write that dot as · or *, or put the decimal amount in brackets"
     ),
+    # Journals print a decimal point as a dot: Ba0·5Sr0·5TiO3. An adduct has compounds on each side.
+    r"(?<![\d.])[01]·\d|(^|·)\d*[A-Z][a-z]?\d+·\d|\d·\d+[A-Z][a-z]?\d*($|·)"
+    rf"|(?!{_ANION}\d|[HN]\d)[A-Z][a-z]?\d+·\d": (
+        "it is ambiguous: its dot may be a decimal point; write that as a full stop, or an adduct "
+        "with brackets, as in (C60)(S8)2"
+    ),
+    r"^[\d.]+[A-Z][^·]*$": "it begins with a number; write each amount after its element",
+    r"[A-Za-z] ?\((I{1,3}|IV|VI{0,3})\)": "it seems to have an oxidation state; leave that out",
+    r".\([A-Z][a-z]?\d*\)$": (
+        "its last bracket may name a phase or a dopant; leave it out, or write it without brackets"
+    ),
     r"^NaN$": "it may stand for a missing value; if the nitride is meant, write Na1N1",
-    r"[A-Za-z)]0\d|^[A-Z][a-z]?\d0\d$": "it seems to have the digit 0 in place of the letter O",
+    r"[A-Za-z)]0\d|^[A-Z][a-z]?(?!100)\d0\d$": (
+        "it seems to have the digit 0 in place of the letter O"
+    ),
 }
 
 

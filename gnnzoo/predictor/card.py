@@ -72,7 +72,7 @@ class Card(Settings):
     members: int = Field(default=1, ge=1, le=MAX_MEMBERS)  # networks whose outputs are averaged
     elements: tuple[str, ...]  # those of its own training rows
     domain: Domain | None = None  # what else those rows covered; files before format 4 lack it
-    fractions: dict[str, tuple[float, float]] = {}  # for formulas: each element's least and most
+    fractions: dict[str, tuple[float, float]] = {}  # of atoms: an element's least and most
     fingerprint: list[float] = []  # of an outside encoder, to tell if its code has changed
     intervals: dict[str, Calibration] = {}  # by target
     # A number is at its minimum where its gate, a target of False and True, is more likely True.
@@ -115,15 +115,13 @@ class Card(Settings):
         for each in self.inputs:
             pairs = zip(reasons, structures.materials, strict=True)
             reasons = [reason or each.why_unseen(material) for reason, material in pairs]
-        if self.graph.composition:
-            further = [unseen_fractions(each, self.fractions) for each in structures.materials]
-        elif self.domain:
-            shapes = self.domain.reasons_outside(Measures.of(structures))
-            pairs = zip(shapes, structures.materials, strict=True)
-            further = [reason or self.domain.why_not_of_family(each) for reason, each in pairs]
-        else:
-            return reasons
-        return [first or second for first, second in zip(reasons, further, strict=True)]
+        shapes = self.domain.reasons_outside(Measures.of(structures)) if self.domain else None
+        return [
+            reason or (shapes[row] if shapes else "") or unseen_fractions(material, self.fractions)
+            for row, (reason, material) in enumerate(
+                zip(reasons, structures.materials, strict=True)
+            )
+        ]
 
     def why_unusable(self, material: Material) -> str:
         """Return why the model cannot answer for a row, not even outside its domain, or "".

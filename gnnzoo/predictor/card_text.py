@@ -41,7 +41,7 @@ def card_text(card: Card) -> str:
         "elements": _elements_text(card.elements),
         "domain": _domain_text(card.domain) if card.domain else "",
         "fractions": _fractions_text(card.fractions),
-        "formulas" if card.graph.composition else "structures": counts,
+        "rows" if card.inputs else "formulas" if card.graph.composition else "structures": counts,
         "data": card.data.get("name"),
         **about,
     }
@@ -74,7 +74,6 @@ def _domain_text(domain: Domain) -> str:
     volume = domain.volume
     parts = [
         " and ".join(PLURALS[count] for count in reversed(domain.dimensions)),
-        f"with {' and '.join(domain.family)}" if domain.family else "",
         "lone atoms" if domain.lone_atoms else "",
         f"{volume[0]:g} to {volume[1]:g} times their elements' volume" if volume else "",
         "contacts of {:g} to {:g} bond lengths".format(*domain.contacts),

@@ -14,7 +14,7 @@ from pydantic import PositiveFloat
 
 from gnnzoo.data.cache import release_pages
 from gnnzoo.data.graphed import GraphedStructures
-from gnnzoo.elements import ATOMIC_NUMBERS, SYMBOLS, element_property
+from gnnzoo.elements import SYMBOLS, element_property
 from gnnzoo.errors import StructureError
 from gnnzoo.settings import Settings
 from gnnzoo.structures.material import Material
@@ -93,7 +93,6 @@ class Domain(Settings):
     coordination: PositiveFloat  # the highest
     charges: tuple[int, ...] | None  # None where the charge is what it predicts
     lone_atoms: bool = False  # whether it also learned single atoms in vacuum
-    family: tuple[str, ...] = ()  # the elements that a structure must have, as O for oxides
 
     @classmethod
     def fit(
@@ -113,9 +112,6 @@ class Domain(Settings):
         few = np.clip(FEWEST_OF_A_SHAPE, 2 * outliers * len(rows), 10 * outliers * len(rows))
         margin = 1.12 if potential else 1.5
         is_label = any(name.casefold().endswith("charge") for name in targets)
-        systems = {frozenset(structures.materials[row].composition) for row in rows}
-        is_family = len(systems) >= FAMILY_SYSTEMS and not potential
-        shared = frozenset.intersection(*systems) if is_family else ()
         return cls(
             dimensions=tuple(np.flatnonzero(np.bincount(dimensions) > few).tolist()),
             volume=_limits(volumes, margin, outliers) if len(volumes) else None,
@@ -126,13 +122,7 @@ class Domain(Settings):
             coordination=_limits(seen.coordination[rows], 1.5, outliers)[1],
             charges=None if is_label else tuple(map(int, charges)),
             lone_atoms=bool(is_lone.any()),
-            family=tuple(SYMBOLS[number] for number in sorted(shared)),
         )
-
-    def why_not_of_family(self, material: Material) -> str:
-        """Return a message that names the elements of `family` that a material lacks, or ""."""
-        lacking = [x for x in self.family if ATOMIC_NUMBERS[x] not in material.composition]
-        return f"it has no {' or '.join(lacking)}, unlike all training rows" if lacking else ""
 
     def reasons_outside(self, found: Measures) -> list[str]:
         """Return for each structure the first limit that it breaks, in words, or ""."""
@@ -200,15 +190,24 @@ def fraction_limits(formulas: Sequence[Material]) -> dict[str, tuple[float, floa
     return limits
 
 
+def family_limits(structures: Sequence[Material]) -> dict[str, tuple[float, float]]:
+    """Return the least fraction of each element that all of many structures have, as oxides do."""
+    systems = {frozenset(structure.composition) for structure in structures}
+    if len(systems) < FAMILY_SYSTEMS or not frozenset.intersection(*systems):
+        return {}
+    limits = fraction_limits([structure.as_formula() for structure in structures])
+    return {symbol: (least, 1.0) for symbol, (least, _) in limits.items() if least}
+
+
 def unseen_fractions(formula: Material, limits: Mapping[str, tuple[float, float]]) -> str:
     """Return a message on the first element whose fraction is outside `limits`, or ""."""
-    fractions = _fractions(formula)
+    fractions = _fractions(formula) if limits else {}
     for symbol, (least, most) in limits.items():
         fraction = fractions.get(symbol, 0)
         if not least <= fraction <= most:
             side, limit = ("less", least) if fraction < least else ("more", most)
             return (
-                f"it has far {side} {symbol} than the training formulas: {fraction:.1%} of its "
+                f"it has far {side} {symbol} than the training rows: {fraction:.1%} of its "
                 f"atoms, and the limit is {limit:.1%}"
             )
     return ""

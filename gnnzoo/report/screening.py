@@ -17,6 +17,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from gnnzoo.elements import ATOMIC_NUMBERS, element_property
+from gnnzoo.progress import counted
 from gnnzoo.report.figures.canvas import INK, add_colour_bar, add_legend, new_figure, plain
 
 STRUCTURE = "structure"  # the axis of the input structures, beside those of the elements
@@ -63,17 +64,20 @@ def stability_figure(table: pd.DataFrame) -> Figure:
 
     count = sum(len(panel.cells) for panel in shown)
     title = (
-        f"{len(cells):,} candidates"
+        counted(count, "candidate")
         if count == len(cells)
         else f"{count:,} of {len(cells):,} candidates, around the most stable"
     )
     label_room = 1.4 * any(STRUCTURE in (panel.across[0], panel.down[0]) for panel in shown)
     width = per_row * (cell * columns + 0.7) + 1.1 + label_room
-    height = panel_rows * (cell * rows + 0.75) + 0.65 + label_room
+    height = panel_rows * (cell * rows + (1.2 if len(shown) > 1 else 0.75)) + 0.65 + label_room
     figure = new_figure(title, size=(max(width, 4.2), max(height, 2.6)))
     grid = figure.subplots(panel_rows, per_row, squeeze=False).ravel()
     for axes, panel in zip(grid, shown, strict=False):
         _draw_panel(axes, panel, cell)
+        # The same limits give the cells of all panels one size.
+        axes.set(aspect="equal", xlim=(-0.5, max(columns, 1) - 0.5))
+        axes.set_ylim(len(panel.down[1]) - 0.5, len(panel.down[1]) - rows - 0.5)
     for axes in grid[len(shown) :]:
         axes.set_visible(False)
     add_colour_bar(figure, COLOURS, "Above the hull (eV/atom)", ax=grid, extend="both")
@@ -95,6 +99,8 @@ def _cells(table: pd.DataFrame) -> pd.DataFrame:
     if file_names.nunique() == cells[STRUCTURE].nunique():
         cells[STRUCTURE] = file_names
     cells["value"] = table["e_above_hull"].to_numpy(float)
+    notes = table["note"] if "note" in table else [""] * len(table)
+    cells["mark"] = ["?" * ("more likely an error" in str(note)) for note in notes]
     cells["is_known"] = [
         isinstance(x, str) and x != "" and "+" not in x for x in table["decomposes_to"]
     ]
@@ -151,9 +157,13 @@ def _draw_panel(axes: Axes, panel: _Panel, cell_size: float) -> None:
     has_text = cell_size >= SMALLEST_CELL_WITH_TEXT
     offset = 0.3 if has_text else 0
     axes.scatter(x[known] + offset, y[known] - offset, s=30 * cell_size, c=list(inks[known]), lw=0)
-    for column, row, value, ink in zip(x, y, cells["value"], inks, strict=True):
+    for column, row, value, mark, ink in zip(
+        x, y, cells["value"], cells["mark"], inks, strict=True
+    ):
         if has_text and not math.isnan(value):
-            axes.text(column, row, f"{value:z.2f}", ha="center", va="center", size=8, color=ink)
+            axes.text(
+                column, row, f"{value:z.2f}{mark}", ha="center", va="center", size=8, color=ink
+            )
     for axis, (name, labels) in ((axes.xaxis, across), (axes.yaxis, down)):
         axis.set_ticks(range(len(labels)), [plain(label, 24) for label in labels])
         if name not in (None, STRUCTURE):
@@ -161,7 +171,6 @@ def _draw_panel(axes: Axes, panel: _Panel, cell_size: float) -> None:
     axes.tick_params(length=0, labelsize=9 if has_text else 6.5, labelcolor=INK)
     axes.tick_params("x", labelrotation=90 if across[0] == STRUCTURE else 0)
     axes.spines[:].set_visible(False)
-    axes.set(aspect="equal", ylim=(len(down[1]) - 0.5, -0.5))
 
 
 def _add_key(figure: Figure, cells: pd.DataFrame) -> None:

@@ -3,6 +3,8 @@
 Both return a prediction for each held-out row, which holds only the targets that they can answer.
 """
 
+import copy
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -16,8 +18,10 @@ from gnnzoo.predictor.heads.trees import why_not_learnable
 from gnnzoo.predictor.inference import infer
 from gnnzoo.predictor.network import Network
 from gnnzoo.predictor.predictor import Predictor
+from gnnzoo.targets.record import Scaling
 from gnnzoo.targets.scores import Prediction
 from gnnzoo.targets.target import Target, outputs_of
+from gnnzoo.targets.tensor import IDENTITY, SymmetricTensor, isotropic
 from gnnzoo.train.inheritance import predicts
 from gnnzoo.train.trees import grow
 
@@ -35,9 +39,18 @@ def quick_trees(
     They read the graphs of the network whose `card` is given, so nothing is built for them.
     """
     rows = np.random.default_rng(0).permutation(train_set.row_indices)[:MOST_ROWS]
+    # Trees cannot turn a tensor, so they take it as isotropic, and learn a third of its trace.
+    train_set = copy.copy(train_set)
+    train_set.labels = dict(train_set.labels)
+    scalings, tensors = dict(zip(card.targets, card.scalings, strict=True)), []
+    for target in [x for x in card.targets if isinstance(x.kind, SymmetricTensor)]:
+        number, scaling = Target(name=target.name, extensive=target.extensive), scalings.pop(target)
+        train_set.labels[number] = isotropic(train_set.labels.pop(target))
+        scalings[number] = Scaling(shift=scaling.shift, scale=scaling.scale)
+        tensors.append(target.name)
     learnable = {
         target: scaling
-        for target, scaling in zip(card.targets, card.scalings, strict=True)
+        for target, scaling in scalings.items()
         if target.kind.is_output
         and not why_not_learnable(target)
         and not np.isnan(train_set.labels[target][rows]).all()
@@ -57,15 +70,22 @@ def quick_trees(
     }
     trees = Network(card.model_copy(update=changes))
     grow(trees, train_set.rows(rows), blend=False)
-    return infer(trees, held_out.structures, held_out.graph_indices)
+    predictions = infer(trees, held_out.structures, held_out.graph_indices)
+    for prediction in predictions:
+        prediction.values.update({name: prediction.values[name] * IDENTITY for name in tensors})
+    return predictions
 
 
 def untouched_parent(
-    parent: Predictor, train_set: StructureDataset, held_out: StructureDataset
+    parent: Predictor,
+    train_set: StructureDataset,
+    held_out: StructureDataset,
+    related: Mapping[str, str],
 ) -> list[Prediction]:
     """Return the parent's predictions, under the run's names, of the quantities that both have.
 
-    It answers outside its domain too, so that all are scored on the same rows.
+    It answers outside its domain too, so that all are scored on the same rows. `related` is that
+    of the run's card.
     """
     card, structures = parent.card, held_out.structures
     materials = [structures.materials[row] for row in held_out.row_indices]
@@ -75,7 +95,7 @@ def untouched_parent(
         target.name: old.name
         for target in outputs_of(train_set.targets)
         for old in parent.card.outputs
-        if _is_same_quantity(target, old, parent, train_set)
+        if _is_same_quantity(target, old, parent, train_set, related.get(target.name) == old.name)
     }
     if not names:
         return []
@@ -90,17 +110,22 @@ def untouched_parent(
 
 
 def _is_same_quantity(
-    target: Target, old: Target, parent: Predictor, train_set: StructureDataset
+    target: Target, old: Target, parent: Predictor, train_set: StructureDataset, follows: bool
 ) -> bool:
-    """Return whether the parent's target `old` has the name, the unit and the form of `target`."""
+    """Return whether the parent's target `old` has the unit, the form and the meaning of `target`.
+
+    Under another name, it must be an array or one that `target` `follows`, and near its labels.
+    """
     renamed = old.model_copy(update={"name": target.name, "unit": old.unit or target.unit})
-    if (
-        old.name.casefold() != target.name.casefold()
-        or renamed.kind.identity != target.kind.identity
-    ):
+    has_its_name = old.name.casefold() == target.name.casefold()
+    if not (has_its_name or target.unit):  # its nearness will tell
+        renamed = renamed.model_copy(update={"unit": ""})
+    if renamed.kind.identity != target.kind.identity:
         return False
-    if old.unit or old.kind.has_fixed_meaning:
+    if has_its_name and (old.unit or old.kind.has_fixed_meaning):
         return True
+    if not (has_its_name or follows or target.kind.shape):
+        return False
     rows, materials = train_set.row_indices, train_set.structures.materials
     labels = train_set.labels[target]
     return predicts(parent, old, [materials[k] for k in rows], [labels[k] for k in rows])

@@ -94,7 +94,9 @@ class NetworkLearner(Learner):
         held_out = self.dataset.rows([*split.validation, *split.test])
         found = {QUICK_TREES: quick_trees(self.model.card, train_set, held_out)}
         if self.parent:
-            found[PARENT] = untouched_parent(self.parent.model, train_set, held_out)
+            found[PARENT] = untouched_parent(
+                self.parent.model, train_set, held_out, self.model.card.related
+            )
         return {name: predictions for name, predictions in found.items() if predictions}
 
     def facts(self) -> ModelFacts:

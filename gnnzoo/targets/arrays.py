@@ -98,23 +98,31 @@ def _from_text(text: str) -> np.ndarray:
     if "[" in text and re.search(r"[^\s,;\[\]]", _INNERMOST_LIST.sub("", text)):
         raise GnnzooError(_NOT_AN_ARRAY)
     # Commas are decimal marks where something else parts the numbers, as in "0,5 1,25; 2".
-    is_parted = any(re.search(r"\d[\s;]+[-+\u2212\d]", row) for row in rows)
-    decimal = "," if is_parted and "," in text and "." not in text else "."
-    separator = r"\s*[,;]\s*" if "," in text and decimal == "." else r"[\s;]+"
+    is_parted = any(re.search(r"\d,?[\s;]+[-+\u2212\d]", row) for row in rows)
+    has_marks = re.search(r"\d,\d", text) and not re.search(r"\.|,\d+,\d", text)
+    if is_parted and has_marks:
+        return _from_items([re.split(r",?[\s;]+", row.strip(" \t\r\n,;")) for row in rows], ",")
+    separator = r"\s*[,;]\s*" if "," in text else r"[\s;]+"
     items = [re.split(separator, row.strip(" \t\r\n,;")) for row in rows]
-    return _from_items(items, decimal)
+    return _from_items(items)
 
 
 def with_joined_columns(source: Source, names: Iterable[str]) -> Source:
     """Return `source` with a column of arrays for each of `names` whose numbers stand apart.
 
-    Those are `NAME_0`, `NAME_1` and so on, or `NAME_xx` to `NAME_xy`, as gnnzoo writes them.
+    Those are `NAME_0`, `NAME_1` and so on in equal steps, or `NAME_xx` to `NAME_xy`.
     """
     table = source.table
     for name in names:
         if not table.has(name) and (parts := _component_columns(table, name)):
             table = _joined(table, name, parts)
     return source if table is source.table else replace(source, table=table)
+
+
+def tensor_of(table: Table, column: str) -> str | None:
+    """Return `eps` for a column such as `eps_xx` that has siblings such as `eps_yy`, else None."""
+    match = re.fullmatch(r"(.+)_[xyz]{2}", normalized_name(column))
+    return match[1] if match and len(_by_component(table, match[1], "")) > 1 else None
 
 
 def _component_columns(table: Table, name: str) -> list[Any]:
@@ -127,7 +135,12 @@ def _component_columns(table: Table, name: str) -> list[Any]:
     if len(found) < 2:
         return []
     if all(component.isdecimal() for component in found):
-        wanted: list[Any] = [str(index) for index in range(len(found))]
+        found = {str(int(number)): column for number, column in found.items()}
+        numbers = sorted(map(int, found))
+        if set(numbers) <= {10 * row + column for row in (1, 2, 3) for column in (1, 2, 3)}:
+            raise GnnzooError(f"{table.source}: name a tensor's columns {stem}_xx to {stem}_xy")
+        steps = range(numbers[0], numbers[-1] + 1, min(np.diff(numbers)))
+        wanted: list[Any] = list(map(str, steps[: len(numbers) + 1]))
     else:
         wanted = [[a + b if a + b in found else b + a for b in "xyz"] for a in "xyz"]
     if lacking := [component for component in np.ravel(wanted) if component not in found]:

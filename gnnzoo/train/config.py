@@ -32,7 +32,7 @@ class TrainConfig(Settings):
     # The rate rises for the share `warmup` of the steps, and then falls linearly to the share
     # `final_rate` of its peak.
     learning_rate: float = Field(default=5e-3, ge=0)
-    related_rate: NonNegativeFloat | None = None  # in its place, if the card has `related` targets
+    related_share: NonNegativeFloat = 1.0  # of that rate, for a card's `related` targets
     warmup: float = Field(default=0.03, ge=0, lt=1)
     final_rate: float = Field(default=0.0, ge=0, le=1)
     clip: float | None = Field(default=1.0, gt=0)  # the largest norm of the gradient
@@ -71,10 +71,8 @@ class RunConfig(Settings):
         Args:
             rows: The number of structures in the data set.
         """
-        train, model = self.train, self.model
-        if rows >= LARGE_SET:
-            train = train.model_copy(update=self._large_set_defaults.get("train"))
-            model = model | self._large_set_defaults.get("model", {})
+        config = self.with_defaults_for(rows)
+        train = config.train
         # A frame with forces holds as many labels as a batch of other structures.
         steps, smallest, largest = (100, 1, 32) if self.graph.differentiable else (32, 8, 128)
         batch_size = min(largest, max(smallest, 2 ** round(math.log2(rows / steps))))
@@ -89,9 +87,21 @@ class RunConfig(Settings):
             "batch_size": train.batch_size or batch_size,
             "members": train.members or min(4, max(1, 40_000 // rows)),
         }
-        sized = self.model_copy(update={"model": model, "train": train.model_copy(update=sizes)})
-        sized._large_set_defaults = {}
-        return sized
+        return config.model_copy(update={"train": train.model_copy(update=sizes)})
+
+    def with_defaults_for(self, rows: int) -> Self:
+        """Return this config with the `large_set_settings` that the user left open, if they apply.
+
+        Args:
+            rows: The number of structures in the data set.
+        """
+        large = self._large_set_defaults if rows >= LARGE_SET else {}
+        train = self.train.model_copy(update=large.get("train"))
+        config = self.model_copy(
+            update={"model": self.model | large.get("model", {}), "train": train}
+        )
+        config._large_set_defaults = {}
+        return config
 
     @property
     def architecture(self) -> str:

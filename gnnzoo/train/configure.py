@@ -171,7 +171,7 @@ def resolve_config(
     elif parent:
         defaults = _parent_defaults(parent, purpose, same_targets)
         if "learning_rate" in given["train"]:  # which then holds for any target
-            defaults["train"]["related_rate"] = None
+            defaults["train"]["related_share"] = 1.0
     else:
         defaults = _architecture_defaults(name, purpose, given["graph"])
     values = {section: defaults.get(section, {}) | ours for section, ours in given.items()}
@@ -277,7 +277,7 @@ def _parent_defaults(parent: Card, purpose: Purpose, same_targets: bool) -> Sect
         "unrelaxed": same_targets and purpose == "properties" and was_unrelaxed,
     }
     if purpose == "properties" and not same_targets:
-        fine_tuning["related_rate"] = recipe.learning_rate * SAME_TARGET_RATE
+        fine_tuning["related_share"] = round(SAME_TARGET_RATE / NEW_TARGET_RATE, 4)
         if recipe.optimizer == "muon":
             fine_tuning["weight_decay"] = None
     return {

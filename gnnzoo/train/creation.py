@@ -12,7 +12,7 @@ from gnnzoo.data.splits.learned import remember
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import GnnzooError
 from gnnzoo.predictor.card import Card
-from gnnzoo.predictor.domain import Domain, fraction_limits
+from gnnzoo.predictor.domain import Domain, family_limits, fraction_limits
 from gnnzoo.predictor.inference import infer
 from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.progress import log
@@ -45,8 +45,11 @@ def create(
         raise GnnzooError("the training set has no labels")
     kept = [inherited_head(t, parent, train_set) if parent else None for t in train_set.targets]
     inputs = _fit_inputs(train_set, parent.card.inputs if parent else ())
-    if parent and any(kept) and (lost := _lost_inputs(parent.card.inputs, inputs)):
-        log.info("The parent's heads need the input %s as it had it, so all heads are new", lost[0])
+    if parent and (lost := _lost_inputs(parent.card.inputs, inputs)):
+        log.warning(
+            "The parent's heads need the input %s as it had it. Without such a column, none of "
+            "them is kept or compared with", lost[0],
+        )  # fmt: skip
         kept = [None] * len(kept)
     fresh = _fit_scalings(train_set)
     scalings = [head.scaling if head else new for head, new in zip(kept, fresh, strict=True)]
@@ -74,12 +77,14 @@ def create(
             _adapt_scaling(model, index, train_set)
         if purpose_of(model.card.targets) == "properties":
             start_new_heads(model, parent, [k for k, old in enumerate(kept) if not old], train_set)
+        for target, old in zip(model.card.targets, kept, strict=True):
+            log.info("%s %s", target.name, _origin_of_head(target, bool(old), model, parent))
     check_edits(train_set, model.encoder)
     return model
 
 
 def covered_by(train_set: StructureDataset) -> dict[str, Any]:
-    """Return the card's `elements`, and its `domain` or, for formulas, its `fractions`.
+    """Return the card's `elements`, its `fractions` and, for structures, its `domain`.
 
     A parent's do not count, since fine-tuning forgets what it does not see.
     """
@@ -89,10 +94,23 @@ def covered_by(train_set: StructureDataset) -> dict[str, Any]:
     elements = tuple(SYMBOLS[number] for number in numbers)
     if train_set.graph.composition:
         return {"elements": elements, "fractions": fraction_limits(_materials(train_set))}
+    is_potential = train_set.graph.differentiable  # which is asked for the parts of its frames too
     return {
         "elements": elements,
-        "domain": Domain.fit(structures, rows, train_set.graph.differentiable, names),
+        "domain": Domain.fit(structures, rows, is_potential, names),
+        "fractions": {} if is_potential else family_limits(_materials(train_set)),
     }
+
+
+def _origin_of_head(target: Target, is_kept: bool, model: Predictor, parent: Predictor) -> str:
+    if is_kept:
+        return "keeps the parent's head"
+    if old := model.card.related.get(target.name):
+        return f"follows the parent's {old}, and starts from that head"
+    alike = [x.name for x in parent.card.outputs if x.kind.shape == target.kind.shape]
+    if target.kind.shape and alike and target.name not in alike:
+        return f"gets a new head; if it is the parent's {alike[0]}, give its column that name"
+    return "gets a new head"
 
 
 def _fit_inputs(

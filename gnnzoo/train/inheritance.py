@@ -12,7 +12,6 @@ from gnnzoo.errors import GnnzooError
 from gnnzoo.predictor.heads import Head
 from gnnzoo.predictor.inference import infer
 from gnnzoo.predictor.predictor import Predictor
-from gnnzoo.progress import log
 from gnnzoo.structures.material import Material
 from gnnzoo.targets.target import Target
 
@@ -30,9 +29,7 @@ def inherited_head(target: Target, parent: Predictor, train_set: StructureDatase
         materials = [train_set.structures.materials[row] for row in train_set.row_indices]
         labels = [train_set.labels[target][row] for row in train_set.row_indices]
         if old.unit or old.kind.has_fixed_meaning or predicts(parent, old, materials, labels):
-            log.info("%s keeps the parent's head", target.name)
             return head
-    log.info("%s gets a new head", target.name)
     return None
 
 

@@ -1,5 +1,6 @@
 """Where the head of a new target starts in fine-tuning, given a sample of the training rows."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -10,21 +11,29 @@ import torch
 from torch import Tensor, nn
 
 from gnnzoo.data.dataset import StructureDataset
-from gnnzoo.predictor.heads import Head
-from gnnzoo.predictor.heads.number import DenseHead
+from gnnzoo.predictor.heads import DenseHead, Head
 from gnnzoo.predictor.inference import run_batches
 from gnnzoo.predictor.labels import labels_of
 from gnnzoo.predictor.network import Network
-from gnnzoo.progress import log
 
 SAMPLE = 256  # graphs
-RELATED = 0.9  # the least correlation, of labels with a parent's output
+# The least correlations of labels with a parent's output. One outlier can give the first alone.
+LINEAR, IN_RANK = 0.85, 0.7
 # With fewer rows a correlation may be chance, and with more a new head is soon learned.
 FEWEST_ROWS, MOST_ROWS = 10, 1000
+NUDGE = 0.05  # of the weights' spread: members that were exact copies would never come to differ
+
+
+class _Sample(NamedTuple):
+    """What some training rows show. Values are on the networks' scales, by their head's place."""
+
+    features: dict[DenseHead, Tensor]  # what each new head's first layer reads
+    labels: dict[int, Tensor]  # of the new targets that are numbers
+    outputs: dict[int, Tensor]  # of the parent's numbers
 
 
 class _Relation(NamedTuple):
-    """The line from the outputs of a parent's head to a new target, on the networks' scales."""
+    """The line from the outputs of a parent's head to a new target."""
 
     correlation: float  # without its sign
     old: int  # the place of that head
@@ -43,76 +52,76 @@ def start_new_heads(
     """
     if not new:
         return
-    features, embedding, labels = _sample(model, new, train_set)
-    relations = {}
-    is_plain = not (model.card.inputs or parent.card.inputs)
-    if is_plain and len(train_set) <= MOST_ROWS and model.card.members <= parent.card.members:
-        for index, goals in labels.items():
-            if relation := _relation(parent, embedding, goals):
-                relations[index] = relation
+    may_follow = len(train_set) <= MOST_ROWS and not (model.card.inputs or parent.card.inputs)
+    sample = _sample(model, parent, new, train_set, may_follow)
+    relations = {k: x for k, y in sample.labels.items() if (x := _relation(sample.outputs, y))}
     if len(relations) < len(new):
-        for head, values in features.items():
-            _standardise(head.hidden[0], values)
+        for head, features in sample.features.items():
+            _standardise(head.hidden[0], features)
         return
-    related = {}
-    for index, (_, old, slope, intercept) in relations.items():
-        for member, origin in zip(model.members, parent.members, strict=False):
-            head = member.heads[index]
-            assert isinstance(head, DenseHead)
-            head.load_state_dict(origin.heads[old].state_dict())
-            head.output.weight.mul_(slope)
-            head.output.bias.mul_(slope).add_(intercept)
-        ours, theirs = model.card.targets[index].name, parent.card.targets[old].name
-        log.info("%s follows the parent's %s, so its head starts from that one", ours, theirs)
-        related[ours] = theirs
+    for index, relation in relations.items():
+        _take_head(model, parent, index, relation)
+    ours, theirs = model.card.targets, parent.card.targets
+    related = {ours[index].name: theirs[x.old].name for index, x in relations.items()}
     model.card = model.card.model_copy(update={"related": related})
 
 
 def _sample(
-    model: Network, new: Sequence[int], train_set: StructureDataset
-) -> tuple[dict[DenseHead, Tensor], Tensor, dict[int, Tensor]]:
-    """Return what each new head's first layer reads, the embedding, and numbers' scaled labels."""
+    model: Network, parent: Network, new: Sequence[int], rows: StructureDataset, may_follow: bool
+) -> _Sample:
     heads = [member.heads[index] for member in model.members for index in new]
     by_layer = {x.hidden[0]: x for x in heads if isinstance(x, DenseHead) and x.hidden}
-    numbers = [k for k in new if _is_number(model.heads[k])]
-    features, embeddings, labels = defaultdict(list), [], defaultdict(list)
-    graphs = np.random.default_rng(0).permutation(train_set.graph_indices)[:SAMPLE]
+    features, labels, outputs = (defaultdict(list) for _ in _Sample._fields)
+    graphs = np.random.default_rng(0).permutation(rows.graph_indices)[:SAMPLE]
     with ExitStack() as hooks:
         for layer in by_layer:
             hooks.enter_context(
                 layer.register_forward_pre_hook(lambda x, read: features[by_layer[x]].append(*read))
             )
-        for batch, outputs in run_batches(model, train_set.store, graphs):
-            embeddings.append(outputs.embedding)
+        for batch, found in run_batches(model, rows.store, graphs):
             for index, (values, weights) in enumerate(labels_of(model.card.targets, batch)):
-                if index in numbers:
+                if index in new and _is_number(model.heads[index]):
                     scaled = model.heads[index].scaled(values[:, None], batch)[:, 0]
                     labels[index].append(scaled.where(weights > 0, torch.nan))
-    return (
-        {head: torch.cat(parts) for head, parts in features.items()},
-        torch.cat(embeddings),
-        {index: torch.cat(parts) for index, parts in labels.items()},
+            for old, head in enumerate(parent.heads if may_follow else ()):
+                if isinstance(head, DenseHead) and _is_number(head):
+                    read, _ = head.read(found.embedding.to(parent.device))
+                    outputs[old].append(head.clamped(read.cpu(), batch)[:, 0])
+    return _Sample._make(
+        {key: torch.cat(parts) for key, parts in each.items()}
+        for each in (features, labels, outputs)
     )
 
 
 def _is_number(head: Head) -> bool:
-    kind = head.target.kind
-    return type(head) is DenseHead and kind.is_single and not kind.level.has_many
+    return type(head) is DenseHead and head.target.kind.is_single
 
 
-def _relation(parent: Network, embedding: Tensor, goals: Tensor) -> _Relation | None:
-    """Return how `goals` follow the parent's head that suits them best, or None if none does."""
-    found, known = [], goals.isfinite()
-    for old, head in enumerate(parent.heads):
-        if isinstance(head, DenseHead) and _is_number(head) and known.sum() >= FEWEST_ROWS:
-            outputs, _ = head.read(embedding[known].to(parent.device))
-            x, y = outputs[:, 0].cpu().double(), goals[known].double()
-            # In rank too, as one outlier can make any two columns correlate.
-            ranks = [values.argsort().argsort().double() for values in (x, y)]
-            least = min(abs(float(torch.stack(pair).corrcoef()[0, 1])) for pair in ((x, y), ranks))
-            if least >= RELATED:
-                found.append(_Relation(least, old, *np.polyfit(x.numpy(), y.numpy(), 1).tolist()))
+def _relation(outputs: dict[int, Tensor], labels: Tensor) -> _Relation | None:
+    """Return how `labels` follow the parent's output that suits them best, or None if none does."""
+    from scipy.stats import pearsonr, spearmanr  # slow to import
+
+    found, known = [], labels.isfinite()
+    for old, values in outputs.items() if known.sum() >= FEWEST_ROWS else ():
+        x, y = values[known].double().numpy(), labels[known].double().numpy()
+        with warnings.catch_warnings(action="ignore"):  # of a constant, whose correlation is NaN
+            linear, in_rank = (abs(test(x, y).statistic) for test in (pearsonr, spearmanr))
+        if linear >= LINEAR and in_rank >= IN_RANK:
+            found.append(_Relation(linear, old, *np.polyfit(x, y, 1).tolist()))
     return max(found, default=None)
+
+
+def _take_head(model: Network, parent: Network, index: int, relation: _Relation) -> None:
+    """Give each member the parent's head in the place `index`, with the relation's line in it."""
+    generator = torch.Generator().manual_seed(model.card.seed or 0)
+    for number, member in enumerate(model.members):
+        head, origin = member.heads[index], parent.members[number % parent.card.members]
+        assert isinstance(head, DenseHead)
+        head.load_state_dict(origin.heads[relation.old].state_dict())
+        weight = head.output.weight.mul_(relation.slope)
+        head.output.bias.mul_(relation.slope).add_(relation.intercept)
+        if number >= parent.card.members:
+            weight.add_(NUDGE * weight.std() * torch.randn(weight.shape, generator=generator))
 
 
 def _standardise(layer: nn.Module, features: Tensor) -> None:

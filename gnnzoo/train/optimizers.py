@@ -65,9 +65,7 @@ def orthogonalised(x: Tensor) -> Tensor:
 def make_optimizer(network: Network, recipe: TrainConfig, fused: bool) -> Optimizer:
     """Return the recipe's optimiser for the network; with `fused`, in torch's fused form."""
     parameters = [p for p in network.parameters() if p.requires_grad]
-    rate = recipe.learning_rate
-    if network.card.related and recipe.related_rate is not None:
-        rate = recipe.related_rate
+    rate = recipe.learning_rate * (recipe.related_share if network.card.related else 1)
     decay = USUAL_DECAY if recipe.weight_decay is None else recipe.weight_decay
     members = network.card.members  # the mean loss gives each only its share of its own gradient
     if recipe.optimizer == "sgd":

@@ -12,7 +12,7 @@ from gnnzoo.data.usable import BadRow
 from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.parallel import available_cores
 from gnnzoo.predictor.predictor import Predictor, load
-from gnnzoo.progress import log
+from gnnzoo.progress import counted, log
 from gnnzoo.report.page import check_report, write_report
 from gnnzoo.runs.execute import execute
 from gnnzoo.runs.folder import SKIPPED_FILE, RunFolder
@@ -21,6 +21,7 @@ from gnnzoo.runs.predictions import join_test_rows
 from gnnzoo.runs.records import Metrics, Scores, mean_scores
 from gnnzoo.runs.run import Run
 from gnnzoo.runs.verdicts import run_verdicts
+from gnnzoo.structures.material import Material
 from gnnzoo.tables.writing import save_csv
 from gnnzoo.train.configure import user_settings, with_inputs
 from gnnzoo.workflows.training_data import TargetNames, TrainingData, read_training_data
@@ -109,8 +110,20 @@ def fit(
     report = write_report(folder.path, overwrite=overwrite)
     for verdict in run_verdicts(Metrics.read(folder.path)):
         log.warning("%s", verdict)
+    trained = load(folder.path)
+    _warn_of_new_inputs(trained, [labelled.materials[row] for row in assignment.split.test])
     log.info("The model and its scores are in %s; see %s", folder, report)
-    return load(folder.path)
+    return trained
+
+
+def _warn_of_new_inputs(model: Predictor, tested: Sequence[Material]) -> None:
+    """Warn of test rows with further inputs for which `predict` would give no number."""
+    for each in model.card.inputs:
+        if reasons := list(filter(None, map(each.why_unseen, tested))):
+            log.warning(
+                "The test scores include %s that the model would refuse: %s",
+                *(counted(len(reasons), "row"), reasons[0]),
+            )
 
 
 def assign_rows(training: TrainingData, parent: Parent | None, workers: int) -> Assignment:

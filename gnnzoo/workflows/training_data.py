@@ -157,7 +157,11 @@ def read_training_data(
         log.info("The model takes %s as a further input, a %s", each.name, each.kind)
 
     task = _matbench_task(source)
-    of_parent = ParentTargets(parent.card.outputs, partial(predicts, parent)) if parent else None
+    of_parent = None
+    if parent:
+        can_answer = {x.name for x in of_card} <= {x.name for x in inputs}
+        is_near = partial(predicts, parent) if can_answer else None
+        of_parent = ParentTargets(parent.card.outputs, is_near)
     chosen = choose_targets(source, asked, of_parent, [task.target] if task else [])
     check_takes_inputs(chosen.targets.values(), inputs)
     if inputs and not chosen.same_as_parent:

@@ -33,14 +33,15 @@ LOOSEST = 0.004  # the share of mp-114k's crystals, by volume and by contacts, t
 TRAINING_SAMPLE = 7000  # calibration reads no more training rows than this
 
 
-def with_only(
-    model: gnnzoo.Predictor, names: list[str], gates: dict[str, str] | None = None
-) -> gnnzoo.Predictor:
+def with_only(model: gnnzoo.Predictor, names: list[str]) -> gnnzoo.Predictor:
     """Return the model with the heads, intervals and scores of the targets `names` alone.
 
-    The heads that their `gates` name stay too, as auxiliary targets.
+    The heads that gate them stay too, as auxiliary targets.
     """
-    card, gates = model.card, {name: gate for name, gate in (gates or {}).items() if name in names}
+    card = model.card
+    if names == [target.name for target in card.targets]:
+        return model
+    gates = {name: gate for name, gate in card.gates.items() if name in names}
     targets = {
         index: target if target.name in names else target.model_copy(update={"role": "auxiliary"})
         for index, target in enumerate(card.targets)
@@ -63,7 +64,7 @@ def with_only(
 
 
 def calibrate(model: gnnzoo.Predictor, run: dict[str, Any], rows: Rows) -> None:
-    """Set the intervals, from the validation rows that are on record, and mp-114k's domain."""
+    """Set the intervals, from the validation rows that are on record, and any bulk domain."""
     table = rows.train
     if isinstance(table, dict):
         order = np.random.default_rng(0).permutation(len(table["id"]))
@@ -82,13 +83,14 @@ def calibrate(model: gnnzoo.Predictor, run: dict[str, Any], rows: Rows) -> None:
         rows = np.flatnonzero(chosen)
         labels = {t: [by_name[t.name][row] for row in rows] for t in model.card.targets}
         materials = [data.materials[row] for row in rows]
-        return gnnzoo.StructureDataset(materials, model.card.graph, labels, cache=False)
+        graph, inputs = model.card.graph, model.card.inputs
+        return gnnzoo.StructureDataset(materials, graph, labels, inputs=inputs, cache=False)
 
     train_set, unrelaxed = dataset(~held_out), model.card.recipe.get("unrelaxed", False)
-    if run["data"] == "DFT8K-MMFF":  # mostly copies, or the intervals would be too narrow for those
+    if run.get("favours_copies"):  # or the intervals would be too narrow for those
         held_out &= np.char.endswith(data.ids, COPY) | (np.arange(len(held_out)) % 3 == 0)
     gnnzoo.calibrate(model, train_set, dataset(held_out), unrelaxed=unrelaxed)
-    if run["data"] == "mp-114k":
+    if run.get("bulk_domain"):
         model.card = model.card.model_copy(update={"domain": bulk_domain(train_set)})
 
 
@@ -133,7 +135,7 @@ def ship(model: gnnzoo.Predictor, name: str, trained_on: str) -> None:
         "trained on": trained_on,
         "retrain": f"python -m scripts.pretrain {name} DATA",
     }
-    kept = with_only(model, recipe["keeps"], model.card.gates)
+    kept = with_only(model, recipe["keeps"])
     changes = {
         "data": kept.card.data | {"name": run["data"]},
         "matbench_tasks": tuple(sorted({*kept.card.matbench_tasks, *run.get("tells", ())})),
@@ -160,7 +162,7 @@ def training_time(run: dict[str, Any], out: Path) -> str:
     folders = [out, *([out.with_name(run["continues"])] if "continues" in run else [])]
     metrics = [read_json(folder / "metrics.json") for folder in folders]
     device = metrics[0]["hardware"]["gpu"] or metrics[0]["hardware"]["cpu"]
-    return f"{device}, in {sum(record['seconds'] for record in metrics) / 60:.0f} min"
+    return f"{device}, in {max(1, sum(record['seconds'] for record in metrics) / 60):.0f} min"
 
 
 def main() -> None:
@@ -188,7 +190,8 @@ def main() -> None:
         return
 
     model = gnnzoo.load(PRETRAINED / f"{options.name}.safetensors" if options.shipped else out)
-    model.half().float()
+    for parameter in model.parameters():  # as `save` will round them
+        parameter.data = parameter.data.half().to(parameter.dtype)
     if options.shipped:
         names, trained_on = [options.name], model.card.about["trained on"]
     else:

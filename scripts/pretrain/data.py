@@ -9,11 +9,18 @@ import numpy as np
 from gnnzoo.data.sources.reading import DataOptions, read_source
 from gnnzoo.matbench.loading import load_task
 from gnnzoo.matbench.tasks import TASKS
+from gnnzoo.workflows.training_data import read_training_data
 from scripts.pretrain.force_field import write_with_copies
 from scripts.pretrain.held_out import is_held_out
 
 Table = dict[str, list[Any]]
 LOWEST_FORMATION_ENERGY = -5.0  # eV/atom; the three rows below it are failed calculations
+# For each of a laboratory's sets: its file, its column of labels, and any file of its structures.
+LABORATORY = {
+    "heat-capacity": ("heat-capacity.csv", "heat_capacity", "heat-capacity-structures.extxyz.gz"),
+    "phonon-dos": ("phonon-dos.extxyz.gz", "phdos", None),
+    "oxide-dielectric": ("oxide-dielectric-born.extxyz.gz", "eps_electronic", None),
+}
 
 
 class Rows(NamedTuple):
@@ -43,12 +50,21 @@ def mp_114k(folder: Path) -> Rows:
         "hse_band_gap": hse_gaps.tolist(),
         "relaxed_volume": [material.sites.volume for material in materials],
     }
-    validation, test, prototypes = (
-        is_held_out("mp-114k", part, table["id"]) for part in ("validation", "test", "prototypes")
-    )
-    parts = {"split": np.where(validation, "validation", "train").tolist()}
-    train = subset(table | parts, np.flatnonzero(~test & ~prototypes))
-    return Rows(train, subset(table, np.flatnonzero(test)))
+    is_prototype = is_held_out("mp-114k", "prototypes", table["id"])
+    return _split_on_record("mp-114k", subset(table, np.flatnonzero(~is_prototype)))
+
+
+def laboratory(folder: Path, name: str, target: str) -> Rows:
+    """Return the rows of a set in `lab/`, in the split that is on record."""
+    file, column, structures = LABORATORY[name]
+    source_file = folder / "lab" / file
+    options = DataOptions(structures and folder / "lab" / structures, id_column="id")
+    settings = {"inputs.T_K.unit": "K"} if name == "heat-capacity" else {}
+    data = read_training_data(source_file, column, settings=settings, options=options).data
+    (labels,) = data.labels.values()
+    table = {"id": list(data.ids), "structure": list(data.materials), target: list(labels)}
+    table |= {each.name: list(map(each.value_of, data.materials)) for each in data.inputs}
+    return _split_on_record(name, table)
 
 
 def matbench(folder: Path, name: str, target: str) -> Rows:
@@ -80,12 +96,20 @@ def rows_for(folder: Path, data: str, targets: Sequence[str]) -> Rows:
         if not (both / "train.csv.gz").exists():
             write_with_copies(folder / "couplings", both)
         return Rows(*(both / f"{part}.csv.gz" for part in ("train", "test", "test-mmff")))
+    if data in LABORATORY:
+        return laboratory(folder, data, targets[0])
     return matbench(folder, data.removeprefix("matbench_"), targets[0])
 
 
 def subset(table: Table, rows: Sequence[int] | np.ndarray) -> Table:
     """Return these rows of a table."""
     return {name: [cells[row] for row in rows] for name, cells in table.items()}
+
+
+def _split_on_record(name: str, table: Table) -> Rows:
+    validation, test = (is_held_out(name, part, table["id"]) for part in ("validation", "test"))
+    parts = {"split": np.where(validation, "validation", "train").tolist()}
+    return Rows(subset(table | parts, np.flatnonzero(~test)), subset(table, np.flatnonzero(test)))
 
 
 def _labelled(table: Table, targets: Sequence[str]) -> Table:

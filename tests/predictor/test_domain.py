@@ -43,8 +43,11 @@ def test_a_model_of_oxides_answers_only_for_oxides():
     for atoms, other in zip(oxides, metals * len(metals), strict=True):
         atoms[0].symbol = other
     asked = [bulk("MgO", "rocksalt", a=4.6), bulk("MgNi", "rocksalt", a=4.6)]
-    assert reasons(untrained(oxides), asked) == ["", "it has no O, unlike all training rows"]
-    assert not untrained(oxides[:22]).card.domain.family
+    asked.append(asked[1] * 2)
+    asked[2][0].symbol = "O"
+    found = reasons(untrained(oxides), asked)
+    assert ["far less O" in reason for reason in found] == [False, True, True] and not found[0]
+    assert not untrained(oxides[:22]).card.fractions
 
 
 def test_vacuum_is_found_in_any_cell():

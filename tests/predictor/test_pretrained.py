@@ -47,17 +47,9 @@ def test_a_model_predicts_what_it_did_and_has_a_whole_card(name, cli):
     for target, values in found.items():
         np.testing.assert_allclose(values, expected[target], rtol=1e-3, atol=1e-3)
     card = cli("list", name).out
-    for heading in (
-        "Elements",
-        "Domain",
-        "Data",
-        "Credit",
-        "Licence",
-        "Theory",
-        "Not for",
-        "Retrain",
-    ):
+    for heading in ("Elements", "Data", "Credit", "Licence", "Theory", "Not for", "Retrain"):
         assert f"**{heading}:**" in card
+    assert "**Domain:**" in card or "**Formulas:**" in card
 
 
 def test_list_names_them_and_each_ones_target_is_the_third_column(cli):
@@ -104,6 +96,45 @@ def test_a_hybrid_functionals_gap_is_wider():
     crystals = [bulk("Si", a=5.47), bulk("MgO", "rocksalt", a=4.25)]
     assert (value("hse-band-gap", crystals) > 1.2 * value("band-gap", crystals)).all()
     assert value("hse-band-gap", crystals) == pytest.approx([1.2, 6.3], abs=0.6)
+
+
+def test_measured_gaps_follow_from_formulas():
+    model, measured = gnnzoo.load("expt-band-gap"), {"GaAs": 1.42, "CdS": 2.42, "ZnS": 3.6}
+    low, high = model.predict_interval(list(measured))["expt_band_gap"]
+    assert (low > 0).all() and (low < list(measured.values())).all()
+    assert (high > list(measured.values())).all()
+    assert model.predict("Ni3Al") == {"expt_band_gap": 0}
+
+
+def test_a_heat_capacity_rises_to_that_of_dulong_and_petit():
+    model, temperatures = gnnzoo.load("heat-capacity"), {"T_K": [25, 100, 300, 800]}
+    salt, magnesia = (
+        model.predict(crystal, inputs=temperatures)["heat_capacity"]
+        for crystal in (bulk("NaCl", "rocksalt", a=5.6), bulk("MgO", "rocksalt", a=4.21))
+    )
+    assert (np.diff(salt) > 0).all() and (magnesia < salt).all()
+    assert salt[-1] == pytest.approx(3 * units.kB * units.mol / units.J, abs=0.3)
+    assert magnesia[2] == pytest.approx(37.2 / 2, rel=0.1)  # as measured
+
+
+def test_magnesias_phonons_reach_higher_than_salts():
+    frequencies = np.arange(0, 1001, 20)
+    salt = value("phonon-dos", bulk("NaCl", "rocksalt", a=5.6))
+    magnesia = value("phonon-dos", bulk("MgO", "rocksalt", a=4.21))
+    assert salt[frequencies > 320].max() < 0.1
+    assert 340 <= frequencies[magnesia.argmax()] <= 480
+
+
+def test_an_oxides_dielectric_tensor_has_its_symmetry():
+    magnesia = value("dielectric-tensor", bulk("MgO", "rocksalt", a=4.21))
+    np.testing.assert_allclose(magnesia, magnesia[0, 0] * np.eye(3), atol=1e-4)
+    assert magnesia[0, 0] == pytest.approx(3.1, abs=0.3)
+    xx, yy, zz = np.diag(
+        value("dielectric-tensor", bulk("BeO", "wurtzite", a=2.7, c=4.38, u=0.378))
+    )
+    assert xx == pytest.approx(yy, abs=1e-4) and xx != pytest.approx(zz, abs=1e-3)
+    with pytest.raises(gnnzoo.GnnzooError, match="far less O"):
+        value("dielectric-tensor", bulk("Si"))
 
 
 def test_no_metal_has_a_gap():
@@ -247,6 +278,8 @@ def test_ethanes_coupling_follows_the_karplus_curve():
         ("refractive-index", "dielectric"),
         ("phonon-peak", "phonons"),
         ("hse-band-gap", "mp_gap"),
+        ("phonon-dos", "phonons"),
+        ("heat-capacity", "phonons"),
         ("phonon-peak", "mp_e_form"),  # through its parent
     ],
 )
@@ -287,4 +320,4 @@ def test_the_retraining_script_keeps_a_heads_interval_and_scores(tmp_path, monke
     found, expected = (x.predict_interval(test["structure"]) for x in (kept, model))
     assert list(found) == ["z"]
     np.testing.assert_allclose(found["z"], expected["z"], rtol=1e-3, atol=1e-3)
-    assert kept.card.scores["test, 10% longer"].keys() == {"z"}
+    assert kept.card.scores["test, 1% longer"].keys() == {"z"}

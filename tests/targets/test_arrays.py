@@ -39,9 +39,10 @@ def table_of(cell, count=4):
         "0.5; \N{MINUS SIGN}1.25; 0.00003; 2; 1000.125;",
         "0,5 -1,25 3e-05 2 1000,125",
         "[0,5; -1,25; 0,00003; 2; 1000,125]",
+        "[0,5, -1,25, 3e-05, 2,0, 1000,125]",
         "{0.5,\n-1.25, 3e-05, 2, 1000.125}",
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_every_spelling_of_a_curve_gives_its_numbers(cell):
     np.testing.assert_allclose(labels_of(table_of(cell))["y"], [CURVE] * 4)
@@ -131,6 +132,23 @@ def test_a_curve_may_stand_in_a_column_for_each_point():
     del table["y_3"]
     with pytest.raises(GnnzooError, match="y_3 is not among them"):
         read(table, "y")
+
+
+@pytest.mark.parametrize(
+    "numbers", [range(1, 13), range(0, 240, 20), ["00", "01", "02", "03", "04"]]
+)
+def test_a_curves_columns_may_be_numbered_in_any_equal_steps(numbers):
+    table = {"structure": salts(4), **{f"y_{number}": [int(number)] * 4 for number in numbers}}
+    np.testing.assert_allclose(labels_of(table, "y")["y"][0], list(map(int, numbers)))
+
+
+def test_a_tensors_component_is_a_plain_number_only_on_the_users_word():
+    table = {"structure": salts(4), **{f"y_{x}": [2.5] * 4 for x in ("xx", "yy", "zz")}}
+    with pytest.raises(GnnzooError, match="which column to learn: 'y' "):
+        read(table)
+    with pytest.raises(GnnzooError, match="'y_xx' is a component of a tensor"):
+        read(table, "y_xx")
+    assert labels_of(table, "y_xx", {"targets.y_xx.kind": "number"}) == {"y_xx": [2.5] * 4}
 
 
 @pytest.mark.parametrize("names", ["xx yy zz yz xz xy", "XX YX ZX XY YY ZY XZ YZ ZZ"])

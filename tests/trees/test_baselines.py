@@ -52,13 +52,13 @@ def test_quick_trees_read_the_further_inputs():
     assert model.card.scores["test"]["y"]["baselines"]["quick trees"]["mae"] < 0.01
 
 
-def test_quick_trees_answer_for_a_curve_and_leave_out_a_tensor_beside_it():
+def test_quick_trees_answer_for_a_curve_and_for_a_tensors_trace():
     table = salt_table(30)
     table["eps"] = [np.eye(3) * value for value in table["y"]]
     table["y"] = [(value * np.linspace(0, 1, 12)).tolist() for value in table["y"]]
     scores = gnnzoo.fit(table, ["eps", "y"], "cgcnn", settings=UNTRAINED).card.scores["test"]
     assert scores["y"]["baselines"]["quick trees"]["mae"] < scores["y"]["mae"]
-    assert "baselines" not in scores["eps"]
+    assert scores["eps"]["baselines"]["quick trees"]["mae"] < 0.5 * scores["eps"]["mae"]
 
 
 def test_a_parent_that_fine_tuning_spoiled_is_named(trained, reports):

@@ -47,6 +47,15 @@ def run(tmp_path_factory):
     return folder
 
 
+def test_none_is_a_category_and_a_new_one_among_the_test_rows_is_named(caplog):
+    table = {"structure": salts(8), "dopant": ["none", "K"] * 3 + ["Rb"] * 2, "y": list(range(8))}
+    table["split"] = ["train"] * 6 + ["test"] * 2
+    settings = ONE_EPOCH | {"split.column": "split"}
+    model = gnnzoo.fit(table, "y", "cgcnn", inputs="dopant", settings=settings)
+    assert model.card.inputs[0].categories == ("K", "none")
+    assert "include 2 rows that the model would refuse" in caplog.text
+
+
 def test_a_model_learns_from_a_number_and_a_category(run):
     model = gnnzoo.load(run)
     assert {x.description for x in model.card.inputs} == {"T from 100 to 800 K", "xc: HSE or PBE"}
@@ -147,6 +156,8 @@ def test_evaluate_repeats_the_test_score_and_needs_the_inputs(run):
     assert scores["mae"] == pytest.approx((rows.y - rows.y_label).abs().mean(), abs=1e-4)
     table = table_of(salts(6, seed=5), [300], ["HSE"])
     with_column = gnnzoo.evaluate(run, table)
+    with pytest.raises(gnnzoo.GnnzooError, match=r"is for T=300\.0, so leave T out"):
+        gnnzoo.evaluate(run, table, inputs={"T": 400})
     del table["T"]
     assert gnnzoo.evaluate(run, table, inputs={"T": 300}) == with_column
     with pytest.raises(gnnzoo.GnnzooError, match="needs the input T"):

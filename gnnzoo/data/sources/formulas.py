@@ -14,30 +14,32 @@ from gnnzoo.targets.target import Target
 
 SAMPLE_ROWS = 50  # that decide whether a column holds formulas
 _FORMULA_NAME = re.compile(
-    r"((pretty|reduced|full|chemical|nominal)[ _-]?)?(formula[es]?|compositions?)([ _-]?pretty)?"
+    r"((pretty|reduced|full|chemical|nominal)[ _-]?)?(formula[es]?|compositions?|compound)"
+    r"([ _-]?pretty)?"
 )
+Sample = dict[int, Material | None]
 
 
 def formula_column(table: Table, id_column: str | None, skip: Collection[str] = ()) -> str | None:
     """Return the column that gives each row's formula, or None if the table has none.
 
     It is `id_column` if that holds formulas, or else one with a name such as `formula`, or else
-    one whose cells are mostly compounds. The columns of `skip` have other uses.
+    one whose cells are mostly formulas. The columns of `skip` have other uses.
 
     Raises:
         GnnzooError: If two columns could be it, and their formulas differ.
     """
     named = [c for c in table.columns if _FORMULA_NAME.fullmatch(normalized_name(c))]
     asked = [table.find(id_column)] if id_column else []
-    for candidates in (asked, named, list(table.columns)):
+    steps = (asked, _mostly), (named, _any), (asked, _any_compound), (table.columns, _mostly)
+    for candidates, qualifies in steps:
         samples = {c: _sample(table.columns[c]) for c in candidates if c not in skip}
-        found = {c: rows for c, rows in samples.items() if _are_formulas(rows, c in named)}
-        if found:
+        if found := {c: rows for c, rows in samples.items() if qualifies(table.columns[c], rows)}:
             return _only_one(table, found)
     return None
 
 
-def _sample(cells: Sequence[Any]) -> dict[int, Material | None]:
+def _sample(cells: Sequence[Any]) -> Sample:
     """Return the formulas of some filled cells by row, with None for one that is no formula."""
     rows = range(0, len(cells), len(cells) // SAMPLE_ROWS + 1)
     return {row: _formula_in(cells[row]) for row in rows if not is_missing(cells[row])}
@@ -48,15 +50,21 @@ def _formula_in(cell: Any) -> Material | None:
     return entry_of_formula("", cell).material if is_candidate else None
 
 
-def _are_formulas(sample: dict[int, Material | None], has_usual_name: bool) -> bool:
-    """Return whether a column holds formulas. Ids such as S1 and C2 read as lone elements."""
-    formulas = [formula for formula in sample.values() if formula]
-    if has_usual_name:
-        return bool(formulas)
-    return 2 * sum(len(formula.sites) > 1 for formula in formulas) > len(sample)
+def _any(cells: Sequence[Any], sample: Sample) -> bool:
+    return any(sample.values())
 
 
-def _only_one(table: Table, samples: dict[str, dict[int, Material | None]]) -> str:
+def _any_compound(cells: Sequence[Any], sample: Sample) -> bool:
+    return any(formula and len(formula.sites) > 1 for formula in sample.values())
+
+
+def _mostly(cells: Sequence[Any], sample: Sample) -> bool:
+    """Return whether most are compounds or symbols. Ids such as S1 and C2 read as elements too."""
+    found = [x and (len(x.sites) > 1 or cell_text(cells[k]).isalpha()) for k, x in sample.items()]
+    return 2 * sum(map(bool, found)) > len(sample)
+
+
+def _only_one(table: Table, samples: dict[str, Sample]) -> str:
     """Return the first of several columns of formulas, provided that they all agree."""
     first, *others = samples
     for other in others:

@@ -1,7 +1,9 @@
 """Choose the further inputs of a source, and move their values from its table to its materials."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from gnnzoo.data.inputs import (
@@ -13,7 +15,7 @@ from gnnzoo.data.inputs import (
     table_values,
     with_values,
 )
-from gnnzoo.errors import GnnzooError, prefixed, unknown
+from gnnzoo.errors import GnnzooError, StructureError, prefixed, unknown
 from gnnzoo.structures.material import Entry
 from gnnzoo.tables.source import Source
 from gnnzoo.tables.table import normalized_name
@@ -53,7 +55,7 @@ def match_inputs(
 ) -> Source:
     """Return the source with the values of a trained model's `inputs` in its materials.
 
-    `given` holds values for all rows, which take the place of the source's own.
+    `given` holds values for all rows, which must agree with any that the source has.
     """
     stored = _stored_names(source)
     for each in inputs:
@@ -62,7 +64,18 @@ def match_inputs(
                 f"{source.table.source}: the model needs the input {each.name}; add a column of "
                 f"that name, or give one value for all rows with {INPUT_OPTION}"
             )
-    return with_table_values(source, {each.name: each.kind for each in inputs}, given)
+    kinds: dict[str, InputKind | None] = {each.name: each.kind for each in inputs}
+    own = [x for x in with_table_values(source, kinds).entries if x.material] if given else []
+    for each, entry in product([each for each in inputs if each.name in given], own):
+        assert entry.material
+        with suppress(StructureError):  # it has no value of its own
+            value = each.value_of(entry.material)
+            if value != each.value_of(with_values(entry.material, given)):
+                raise GnnzooError(
+                    f"{source.table.source}: the label of {entry.id} is for {each.name}={value}, "
+                    f"so leave {each.name} out of {INPUT_OPTION}"
+                )
+    return with_table_values(source, kinds, given)
 
 
 def entry_with_values(entry: Entry, values: Mapping[str, Any]) -> Entry:

@@ -147,7 +147,7 @@ def _naming_column(table: Table, find: Finder, skip: Collection[str], place: Pat
     hits = {column: sum(map(bool, rows)) for column, rows in found.items()}
     if not any(hits.values()):
         raise NoStructuresError(
-            f"{table.source}: no column names a structure in {place}. Give the folder that holds "
+            f"{table.source}: no column names a structure in {place}; give the folder that holds "
             f"them with {option('structures')}, and the column, if it holds plain numbers, with "
             f"{option('id_column')}"
         )

@@ -141,6 +141,8 @@ def _rows_of(
             return _formula_rows(table, formulas, options.id_column)
         if formulas and options.formulas is False:
             raise GnnzooError(f"{error}. This needs structures, and not only formulas") from None
+        if may_be_formulas and options.formulas:
+            raise GnnzooError(f"{error}. Or name its column of formulas 'formula'") from None
         raise
     found = sum(not isinstance(link, Entry) or link.material is not None for link in links)
     if may_be_formulas and found <= STRAY_FILES * len(links):

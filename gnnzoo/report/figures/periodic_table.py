@@ -76,10 +76,12 @@ def element_errors(result: TargetResults) -> pd.DataFrame:
     formulas = values.groupby("structure")["formula"].head(1).astype(object)
     each = errors.groupby(values["structure"], sort=False).mean()
     by_formula = each.groupby(formulas.to_numpy()).agg(["sum", "count"])
+    # A crystal at eight temperatures counts once, by its formula.
+    by_formula["structures"] = 1 if result.inputs else by_formula["count"]
     by_formula["element"] = [list(composition(formula)) for formula in by_formula.index]
     totals = by_formula.explode("element").groupby("element").sum()
     totals.index = totals.index.astype(int)
-    return pd.DataFrame({"error": totals["sum"] / totals["count"], "structures": totals["count"]})
+    return totals.assign(error=totals["sum"] / totals["count"])[["error", "structures"]]
 
 
 def _colour_scale(errors: np.ndarray) -> PowerNorm:

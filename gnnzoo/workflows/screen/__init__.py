@@ -11,7 +11,7 @@ from gnnzoo.data.stream import CHUNK_ITEMS, as_list, list_inputs, read_inputs
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.files import PathLike, WriteGuard
 from gnnzoo.nn.cpu import cpu_settings
-from gnnzoo.progress import log, progress_bar
+from gnnzoo.progress import counted, log, progress_bar
 from gnnzoo.structures.material import Entry, Material
 from gnnzoo.workflows.output import CsvOutput, Row, as_data_frame
 from gnnzoo.workflows.predict import Models, predicted_rows
@@ -39,7 +39,7 @@ SUSPICIOUS_DEPTH = 0.15  # eV/atom; ranking many candidates brings the largest e
 @cpu_settings()
 def screen(
     inputs: Any,
-    substitute: Mapping[str, str | Iterable[str]] | Iterable[str] = (),
+    substitute: Mapping[str, str | Iterable[str]] | Iterable[str] | None = None,
     *,
     with_models: Models = (),
     further_inputs: Mapping[str, Any] | None = None,
@@ -82,7 +82,8 @@ def screen(
         `write`, `file` names its structure. A candidate without a value comes last, and its `note`
         says why. The table's `attrs["failures"]` counts the candidates that lack any value.
     """
-    substitutions, models = parse_substitutions(substitute), [ENERGY_MODEL, *as_list(with_models)]
+    substitutions = parse_substitutions(() if substitute is None else substitute)
+    models = [ENERGY_MODEL, *as_list(with_models)]
     items, _ = list_inputs(inputs, structures, id_column)
     candidates = list_candidates(read_inputs(items), substitutions)
 
@@ -125,7 +126,7 @@ def screen(
     if table_file:
         table_file.write(columns, rows)
     if failures:
-        log.warning("%d candidates lack a value; the note column says why", failures)
+        log.warning("A value is missing for %s; the note says why", counted(failures, "candidate"))
     return table
 
 
