@@ -118,7 +118,7 @@ def write_couplings(folder, count=18, auxiliary=False):
 def write_task(folder, task="phonons", column="last phdos peak", labels=None, count=30):
     structures = salts(count)
     labels = [label(atoms) for atoms in structures] if labels is None else labels
-    dicts = [AseAtomsAdaptor.get_structure(atoms).as_dict() for atoms in structures]
+    dicts = [json.loads(AseAtomsAdaptor.get_structure(atoms).to_json()) for atoms in structures]
     rows = [list(pair) for pair in zip(dicts, labels, strict=True)]
     document = {"index": list(range(count)), "columns": ["structure", column], "data": rows}
     folder.mkdir(parents=True, exist_ok=True)

@@ -21,7 +21,6 @@ from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.targets.record import Scaling
 from gnnzoo.targets.scores import Prediction
 from gnnzoo.targets.target import Target, outputs_of
-from gnnzoo.targets.tensor import IDENTITY, SymmetricTensor, isotropic
 from gnnzoo.train.inheritance import predicts
 from gnnzoo.train.trees import grow
 
@@ -42,12 +41,12 @@ def quick_trees(
     # Trees cannot turn a tensor, so they take it as isotropic, and learn a third of its trace.
     train_set = copy.copy(train_set)
     train_set.labels = dict(train_set.labels)
-    scalings, tensors = dict(zip(card.targets, card.scalings, strict=True)), []
-    for target in [x for x in card.targets if isinstance(x.kind, SymmetricTensor)]:
+    scalings = dict(zip(card.targets, card.scalings, strict=True))
+    units = {x: unit for x in card.targets if (unit := x.kind.invariant_unit) is not None}
+    for target, unit in units.items():
         number, scaling = Target(name=target.name, extensive=target.extensive), scalings.pop(target)
-        train_set.labels[number] = isotropic(train_set.labels.pop(target))
+        train_set.labels[number] = train_set.labels.pop(target) @ unit / (unit @ unit)
         scalings[number] = Scaling(shift=scaling.shift, scale=scaling.scale)
-        tensors.append(target.name)
     learnable = {
         target: scaling
         for target, scaling in scalings.items()
@@ -72,7 +71,7 @@ def quick_trees(
     grow(trees, train_set.rows(rows), blend=False)
     predictions = infer(trees, held_out.structures, held_out.graph_indices)
     for prediction in predictions:
-        prediction.values.update({name: prediction.values[name] * IDENTITY for name in tensors})
+        prediction.values.update({x.name: prediction.values[x.name] * units[x] for x in units})
     return predictions
 
 

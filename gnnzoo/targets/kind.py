@@ -37,6 +37,8 @@ class Kind:
     scored_per_atom: ClassVar[bool] = False  # whether errors are divided by the number of atoms
     is_sequence: ClassVar[bool] = False  # whether the components are neighbours along an axis
     turns_with_structure: ClassVar[bool] = False  # whether the components refer to its axes
+    # If it does: the components of a value 1 that no rotation changes, which trees can learn.
+    invariant_unit: ClassVar[np.ndarray | None] = None
 
     def __init__(self, target: TargetRecord) -> None:
         self.target, self.level = target, LEVELS[target.level]

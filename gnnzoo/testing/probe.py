@@ -72,7 +72,7 @@ def respond(model: Predictor, geometries: Sequence[Geometry]) -> Response:
         means = (
             torch.ones(len(geometries), 1) if edges is None else encoded.graph.mean_edges(edges**2)
         )
-    return Response(encoded.embedding.detach().numpy(), atoms.numpy(), means.numpy())
+    return Response(*(x.numpy(force=True) for x in (encoded.embedding, atoms, means)))
 
 
 def respond_one_by_one(model: Predictor, geometries: Sequence[Geometry]) -> Response:
@@ -87,7 +87,7 @@ def gradients(model: Predictor, geometries: Sequence[Geometry]) -> np.ndarray:
     losses = [(out[:, 0] * torch.arange(1, len(out) + 1).cos()).mean() for out in outputs]
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     found = torch.autograd.grad(losses, parameters, materialize_grads=True)
-    return torch.cat([gradient.flatten() for gradient in found]).numpy()
+    return torch.cat([gradient.flatten() for gradient in found]).numpy(force=True)
 
 
 def require_equal(what: str, expected: np.ndarray, found: np.ndarray, slack: float = 1) -> None:

@@ -4,7 +4,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -71,7 +71,7 @@ def _sample(
 ) -> _Sample:
     heads = [member.heads[index] for member in model.members for index in new]
     by_layer = {x.hidden[0]: x for x in heads if isinstance(x, DenseHead) and x.hidden}
-    features, labels, outputs = (defaultdict(list) for _ in _Sample._fields)
+    features, labels, outputs = (defaultdict[Any, list[Tensor]](list) for _ in _Sample._fields)
     graphs = np.random.default_rng(0).permutation(rows.graph_indices)[:SAMPLE]
     with ExitStack() as hooks:
         for layer in by_layer:

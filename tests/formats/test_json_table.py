@@ -8,7 +8,7 @@ from gnnzoo import GnnzooError
 from gnnzoo.formats import json_table
 from gnnzoo.formats.objects import as_material
 
-SALT = AseAtomsAdaptor.get_structure(bulk("NaCl", "rocksalt", 5.64)).as_dict()
+SALT = json.loads(AseAtomsAdaptor.get_structure(bulk("NaCl", "rocksalt", 5.64)).to_json())
 ROWS = [[SALT, 1.5e-7, "a ] b"], [SALT, -2, None]]
 TABLE = {"scale": 1.25e-9, "index": [7, 8], "data": ROWS, "columns": ["structure", "y", "text"]}
 

@@ -28,6 +28,7 @@ def hub(trained, tmp_path, monkeypatch):
             if status == 302:
                 self.send_header("Location", f"{mock.address}/store")
                 self.send_header("X-Linked-Etag", f'"{mock.sha256}"')
+                self.send_header("X-Linked-Size", str(len(mock.body)))
                 self.send_header("X-Repo-Commit", mock.sha256[:40])
             if mock.error_code:
                 self.send_header("X-Error-Code", mock.error_code)

@@ -162,6 +162,15 @@ def test_the_column_of_formulas_is_found(columns, ids):
     assert [(x.id, x.formula) for x in entries] == list(zip(ids, ["Na1 Cl1", "K1 F1"], strict=True))
 
 
+@pytest.mark.parametrize(
+    ("chosen", "first"), [(["Si", "Ge", "GaAs"], "Si1"), (["CsPbI3", "MAPbI3", "FAPbI3"], "Cs1")]
+)
+def test_the_column_that_was_asked_for_wins_over_one_of_plainer_compounds(chosen, first):
+    table = {"Material": chosen, "Substrate": ["SiO2", "Al2O3", "MgO"], "y": [1, 2, 3]}
+    entries = read_source(table, DataOptions(id_column="Material")).entries
+    assert entries[0].formula.split()[0] == first
+
+
 def test_a_json_table_of_formulas_is_read():
     Path("t.json").write_text(json.dumps({"columns": ["composition", "y"], "data": [["KF", 1]]}))
     source = read_source("t.json")

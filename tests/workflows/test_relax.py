@@ -107,7 +107,9 @@ def test_fixed_atoms_stay_and_are_written_as_fixed(source):
     write("a.db", atoms, append=True)
     atoms.write("POSCAR")
     atoms.write("a.extxyz")
-    given = {"ase": atoms, "pymatgen": AseAtomsAdaptor.get_structure(atoms)}.get(source, source)
+    structure = AseAtomsAdaptor.get_structure(atoms)  # older releases would fix every atom
+    structure.add_site_property("selective_dynamics", [[False] * 3] * 2 + [[True] * 3])
+    given = {"ase": atoms, "pymatgen": structure}.get(source, source)
     for out in ("out.vasp", "out.extxyz"):
         result = gnnzoo.relax(EMT(), given, out)
         written = read(out)

@@ -319,3 +319,12 @@ def test_runs_on_other_validation_rows_are_shown_but_not_extended():
     with pytest.raises(GnnzooError, match="seed_0 was validated on other rows"):
         sweep({"train.loss": ["l1", "mse"]})
     assert len(read_csv("out/sweep.csv")) == 1
+
+
+def test_the_best_settings_of_a_large_set_are_those_that_ran(monkeypatch):
+    monkeypatch.setattr("gnnzoo.train.config.LARGE_SET", 20)
+    gnnzoo.sweep(
+        TABLE, {"train.loss": ["l1"]}, targets="y", settings={"train.epochs": 1}, out="out"
+    )
+    best = yaml.safe_load(Path("out/best.yaml").read_text())
+    assert best["model"]["width"] == 160 and best["train"]["thin"]
