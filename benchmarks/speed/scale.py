@@ -11,9 +11,11 @@ from gnnzoo.files import read_json
 
 
 def training(bench: Bench) -> list[dict]:
-    """`bench mp_e_form` on its stand-in, with the default network and an empty cache."""
+    """`bench mp_e_form` on its stand-in, with `origami` as for small sets, and an empty cache."""
     bench.run(sys.executable, bench.data / "mp-114k" / "expand.py", ".")
     options = ["--folds=0", "--data-dir=.", "--out=run", "--set=train.epochs=1"]
+    options += ["--set=model.width=96", "--set=model.depth=3", "--set=train.thin=false"]
+    options += ["--set=train.batch_size=128"]
     seconds, peak = bench.run(*GNNZOO, "bench", "mp_e_form", *options)
     rows = read_json(bench.scratch / "run" / "mp_e_form" / "summary.json")["rows"]
     return [{"work": f"`bench`, one epoch, {rows:,} structures", **_figures(seconds, peak)}]
