@@ -1,7 +1,8 @@
 """Write frames as VASP, Quantum ESPRESSO and LAMMPS do, in those programs' own units and signs.
 
 Each function takes ASE `Atoms` of a crystal that hold an energy, forces and a stress, and returns
-a file's text. It has the lines that a reader needs, and is far shorter than a real output.
+a file's text. It has the lines that a reader needs. Most of a real output is electronic iterations
+and eigenvalues, so those can be added.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,7 +16,9 @@ BOHR, RYDBERG = 0.529177211, 13.605693123
 ENTROPY = 0.02  # eV between the free energy and the energy at zero smearing
 
 
-def vasprun(frames: Sequence[Atoms], iterations: int = 3, extra_electrons: int = 0) -> str:
+def vasprun(
+    frames: Sequence[Atoms], iterations: int = 3, extra_electrons: int = 0, bands: int = 0
+) -> str:
     """Return a vasprun.xml whose NELM is 60. Every element has ten valence electrons."""
     first = frames[0]
     atoms = "".join(f"<rc><c>{symbol:2}</c><c>   1</c></rc>\n" for symbol in first.symbols)
@@ -24,7 +27,8 @@ def vasprun(frames: Sequence[Atoms], iterations: int = 3, extra_electrons: int =
         for symbol, count in _species(first)
     )
     parts = [
-        '<?xml version="1.0" encoding="ISO-8859-1"?>\n<modeling>\n <kpoints>\n </kpoints>\n'
+        '<?xml version="1.0" encoding="ISO-8859-1"?>\n<modeling>\n <kpoints>\n'
+        f"{_varray('kpointlist', [[0, 0, 0]])}{_varray('weights', [[1]])} </kpoints>\n"
         ' <parameters>\n  <i type="int" name="NELM">    60</i>\n'
         f'  <i name="NELECT">  {10 * len(first) + extra_electrons:.8f}</i>\n'
         '  <i type="int" name="ICHARG">     2</i>\n  <i name="PSTRESS">  0.0</i>\n </parameters>\n'
@@ -32,6 +36,11 @@ def vasprun(frames: Sequence[Atoms], iterations: int = 3, extra_electrons: int =
         f'<array name="atomtypes" >\n<set>\n{kinds}</set>\n</array>\n </atominfo>\n',
         _xml_structure(first, ' name="initialpos" '),
     ]
+    rows = "       <r>   -1.2345    1.0000 </r>\n" * bands
+    eigenvalues = (
+        '  <eigenvalues><array><set><set comment="spin 1"><set comment="kpoint 1">\n'
+        f"{rows}  </set></set></set></array></eigenvalues>\n"
+    )
     for frame in frames:
         free = frame.get_potential_energy()
         energy = (
@@ -44,12 +53,14 @@ def vasprun(frames: Sequence[Atoms], iterations: int = 3, extra_electrons: int =
             _xml_structure(frame),
             _varray("forces", frame.get_forces()),
             _varray("stress", -frame.get_stress(voigt=False) / KBAR),
-            f"{energy} </calculation>\n",
+            f"{energy}{eigenvalues} </calculation>\n",
         ]
     return "".join([*parts, "</modeling>\n"])
 
 
-def outcar(frames: Sequence[Atoms], iterations: int = 3, extra_electrons: int = 0) -> str:
+def outcar(
+    frames: Sequence[Atoms], iterations: int = 3, extra_electrons: int = 0, bands: int = 0
+) -> str:
     """Return an OUTCAR of VASP 5 whose NELM is 60. Every element has ten valence electrons."""
     species = _species(frames[0])
     potentials = "".join(f" POTCAR:    PAW_PBE {symbol} 22Jun2005\n" for symbol, _ in species)
@@ -61,11 +72,15 @@ def outcar(frames: Sequence[Atoms], iterations: int = 3, extra_electrons: int = 
         f"   ZVAL   = {' 10.00' * len(species)}\n"
         f"   NELECT = {10 * len(frames[0]) + extra_electrons:12.4f}    total number of electrons\n"
     ]
+    terms = "  Ewald energy   TEWEN  =     -1234.56789012\n" * 20  # an iteration has about 35 lines
+    rows = "".join(f"{band + 1:7}      -1.2345      2.00000\n" for band in range(bands))
+    eigenvalues = f" k-point  1 :  0.0  0.0  0.0\n  band No.  band energies  occupation\n{rows}\n"
     for step, frame in enumerate(frames, start=1):
         free = frame.get_potential_energy()
         stress = -frame.get_stress()[[0, 1, 2, 5, 3, 4]] / KBAR  # XX YY ZZ XY YZ ZX
         parts += [
-            *(f"---- Iteration {step:6}({i + 1:4})  ----\n" for i in range(iterations)),
+            *(f"---- Iteration {step:6}({i + 1:4})  ----\n{terms}" for i in range(iterations)),
+            eigenvalues,
             "---- aborting loop because EDIFF is reached ----\n"
             f"  in kB {_rows([stress])}"
             f"      direct lattice vectors        reciprocal lattice vectors\n{_rows(frame.cell)}"

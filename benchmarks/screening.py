@@ -68,7 +68,7 @@ def speed(sample: int = SAMPLE) -> dict:
 
 def hull_energies_without_own_formula(materials: list[Material], phases_file: Path) -> np.ndarray:
     """Return the hull at each composition once its formula is taken out; NaN if there is none."""
-    from gnnzoo.workflows.screen.hull import PhaseTable, stable_phases
+    from gnnzoo.data.hull import PhaseTable, stable_phases
     from scripts.make_phase_table import read_phases
 
     by_system = defaultdict(list)

@@ -2,7 +2,7 @@
 
     OMP_NUM_THREADS=1 python -m benchmarks.trajectory_readers
 
-Each format holds rattled four-atom cells of copper. gnnzoo's time includes its checks of every
+Each format holds rattled cells of 32 copper atoms. gnnzoo's time includes its checks of every
 structure. Times are CPU time, so that other work on the machine counts for little.
 """
 
@@ -28,6 +28,7 @@ from gnnzoo.formats.paths import read_entries
 
 Frames = Sequence[Atoms]
 Reader = Callable[[], Iterable[object]]
+ELECTRONS = {"iterations": 8, "bands": 200}  # of each step: few, as for dynamics at one k-point
 
 
 def written_by_ase(name: str, frames: Frames) -> bytes:
@@ -39,9 +40,10 @@ def written_by_ase(name: str, frames: Frames) -> bytes:
 
 # By file name: ASE's name of the format, and the function that gives the file's content.
 FORMATS: dict[str, tuple[str, Callable[[Frames], str | bytes]]] = {
+    "md.extxyz": ("extxyz", partial(written_by_ase, "extxyz")),
     "md.traj": ("traj", partial(written_by_ase, "traj")),
-    "vasprun.xml": ("vasp-xml", program_files.vasprun),
-    "OUTCAR": ("vasp-out", program_files.outcar),
+    "vasprun.xml": ("vasp-xml", partial(program_files.vasprun, **ELECTRONS)),
+    "OUTCAR": ("vasp-out", partial(program_files.outcar, **ELECTRONS)),
     "XDATCAR": ("vasp-xdatcar", partial(written_by_ase, "vasp-xdatcar")),
     "md.pwo": ("espresso-out", program_files.espresso_output),
     "md.lammpstrj": ("lammps-dump-text", program_files.lammps_dump),
@@ -51,11 +53,11 @@ FORMATS: dict[str, tuple[str, Callable[[Frames], str | bytes]]] = {
 def copper_frames(count: int) -> list[Atoms]:
     """Return seeded frames with made-up labels."""
     rng, frames = np.random.default_rng(0), []
-    cell = bulk("Cu", a=3.6, cubic=True)
+    cell = bulk("Cu", a=3.6, cubic=True).repeat(2)
     for _ in range(count):
         frames.append(atoms := cell.copy())
-        atoms.positions += rng.normal(0, 0.05, (4, 3))
-        labels = {"forces": rng.normal(size=(4, 3)), "stress": rng.normal(0, 0.01, 6)}
+        atoms.positions += rng.normal(0, 0.05, (32, 3))
+        labels = {"forces": rng.normal(size=(32, 3)), "stress": rng.normal(0, 0.01, 6)}
         atoms.calc = SinglePointCalculator(atoms, energy=rng.normal(), **labels)
     return frames
 

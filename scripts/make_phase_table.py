@@ -15,8 +15,8 @@ from pathlib import Path
 
 from pymatgen.core import Composition
 
+from gnnzoo.data.hull import TABLE_FILE, Phase, PhaseTable
 from gnnzoo.elements import ATOMIC_NUMBERS, SYMBOLS
-from gnnzoo.workflows.screen.hull import TABLE_FILE, Phase, PhaseTable
 
 HEADER = """\
 # The phases on the convex hull of matbench_mp_e_form, with their formation energies in eV/atom.

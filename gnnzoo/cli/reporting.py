@@ -27,10 +27,8 @@ def report(
 
     log.info("The report is %s", write_report(folders, out, overwrite=overwrite))
     summaries = read_summaries(folders)
-    pairs, tasks = (
-        compare_seeds(summaries),
-        [x.task for x in summaries.values() if len(x.seeds) > 1],
-    )
+    pairs = compare_seeds(summaries)
+    tasks = [summary.task for summary in summaries.values() if len(summary.seeds) > 1]
     if not pairs and len(set(tasks)) < len(tasks):
         log.info("The runs' seeds are not compared, as they were scored on different folds or rows")
     for pair in pairs:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from gnnzoo.data.champs import Submission
 from gnnzoo.data.entries import entry_of_formula, entry_of_object
-from gnnzoo.data.graphed import GraphedStructures, make_graphs
+from gnnzoo.data.graphed import NEEDS_STRUCTURE, GraphedStructures, make_graphs
 from gnnzoo.data.inputs import InputKind, table_values
 from gnnzoo.data.sources.inputs import entry_with_values, with_table_values
 from gnnzoo.data.sources.linking import FileLink, Link, read_links
@@ -108,6 +108,9 @@ def list_inputs(
         if not isinstance(item, str | os.PathLike):
             inputs.append(entry_of_object(str(label), item))
             continue
+        if is_formula_text(item) and entry_of_formula("", item).material:
+            inputs.append(Entry(str(item), None, f"there is no such file; {NEEDS_STRUCTURE}"))
+            continue
         path = Path(item)
         try:
             if is_table_file(path) and path.is_file():
@@ -161,13 +164,18 @@ def graph_chunk(entries: list[Entry], kinds: Collection[GraphKind], share: bool 
     """Return the entries with a graph of each kind, or with the reason that one has none."""
     materials = {place: entry.material for place, entry in enumerate(entries) if entry.material}
     chunk = Chunk(entries, {}, {kind: {} for kind in kinds}, len(entries))
-    for kind in kinds if materials else ():
+    for kind in kinds:
+        problems = chunk.problems[kind]
+        if not kind.spec.composition:
+            problems |= {k: NEEDS_STRUCTURE for k, each in materials.items() if each.is_formula}
+        rest = {place: each for place, each in materials.items() if place not in problems}
+        if not rest:
+            continue
         try:
-            chunk.graphs[kind] = make_graphs(list(materials.values()), *kind, share=share)
+            chunk.graphs[kind] = make_graphs(rest.values(), *kind, share=share)
         except Exception:  # whatever one structure does, the others still get their graphs
-            reasons = {place: _why_no_graph(each, kind) for place, each in materials.items()}
-            chunk.problems[kind] = {place: reason for place, reason in reasons.items() if reason}
-            if usable := [each for place, each in materials.items() if not reasons[place]]:
+            problems |= {k: why for k, each in rest.items() if (why := _why_no_graph(each, kind))}
+            if usable := [each for place, each in rest.items() if place not in problems]:
                 chunk.graphs[kind] = make_graphs(usable, *kind)
     return chunk
 

@@ -1,26 +1,26 @@
-"""Choose which columns of a source are targets, and read their labels.
+"""Choose which columns of a source are targets.
 
 `choose_targets` does so for a model that is to be trained, and `match_targets` for one that is to
 be scored. Neither needs a config, so the config can follow from what they find.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gnnzoo.data import champs
+from gnnzoo.data.label_meaning import ParentTargets, read_target
 from gnnzoo.errors import GnnzooError, option
 from gnnzoo.progress import log
-from gnnzoo.structures.material import Material, are_formulas
+from gnnzoo.structures.material import are_formulas
 from gnnzoo.tables.source import Source
 from gnnzoo.tables.table import Table, normalized_name
 from gnnzoo.targets.arrays import tensor_of, with_joined_columns
-from gnnzoo.targets.extensive import is_extensive
 from gnnzoo.targets.kind import Purpose
-from gnnzoo.targets.potential.keys import USUAL_KEYS, has_forces, is_energy_key, potential_keys
+from gnnzoo.targets.potential.keys import USUAL_KEYS, has_forces, potential_keys
 from gnnzoo.targets.potential.labels import target_of, with_usual_names
-from gnnzoo.targets.reading import Labels, read_labels, read_test_labels
+from gnnzoo.targets.reading import Labels, read_test_labels
 from gnnzoo.targets.target import POTENTIAL_TARGETS, Target, TargetConfig, purpose_of
 
 NEVER_LABELS = (
@@ -38,15 +38,6 @@ class TargetRequest:
     names: Sequence[str] = ()  # of columns; a potential's may be given as `energy=COLUMN`
     settings: Mapping[str, TargetConfig] = field(default_factory=dict)  # `targets.NAME.*`
     reserved: Collection[str] = ()  # columns that have another use, such as the split
-
-
-class ParentTargets(NamedTuple):
-    """What the model that a run starts from predicts."""
-
-    outputs: Sequence[Target]
-    # Whether some structures' labels are near enough to its predictions to be in a target's unit.
-    # None if the data lack one of its inputs.
-    predicts: Callable[[Target, Sequence[Material], Sequence[Any]], bool] | None
 
 
 class ChosenTargets(NamedTuple):
@@ -108,7 +99,7 @@ def choose_targets(
     for column, given in settings.items():
         if not given.kind and column not in inherited:
             _refuse_component(source, column)
-        found, is_parents = _read_target(
+        found, is_parents = read_target(
             source, column, given, by_name.get(normalized_name(column)), parent
         )
         if found.target.extensive and found.target.kind.purpose != "potential":
@@ -151,9 +142,6 @@ def match_targets(
         )
         labels.append(read_test_labels(source, column, target, options))
     return source, labels
-
-
-# Which columns
 
 
 def _potential_columns(source: Source, names: Sequence[str]) -> tuple[dict[str, str], list[str]]:
@@ -262,91 +250,3 @@ def _pair_up(table: Table, names: list[str], targets: Sequence[Target]) -> list[
             f"{_TARGET_OPTION} for each, in that order, from {list(table.columns)}"
         )
     return [(table.find(name), target) for name, target in zip(names, targets, strict=True)]
-
-
-# What a column's labels mean
-
-
-def _read_target(
-    source: Source,
-    column: str,
-    given: TargetConfig,
-    known: Target | None,
-    parent: ParentTargets | None,
-) -> tuple[Labels, bool]:
-    """Return a column's labels, and whether the parent already predicts them.
-
-    `known` is the column's target in a potential or a Matbench task.
-    """
-    if known and known.kind.purpose == "potential":
-        kinds = [target.kind.name for target in parent.outputs] if parent else []
-        return read_labels(source, column, given, known), known.kind.name in kinds
-    inherited = _inherited_labels(source, column, given, parent) if parent else None
-    labels = inherited or read_labels(source, column, given, known)
-    if known or given.extensive is not None or not _grows_with_cell(source, labels):
-        return labels, inherited is not None
-    log.info("%s grows with the cell, so it is learned as extensive", column)
-    return labels._replace(target=labels.target.model_copy(update={"extensive": True})), False
-
-
-def _inherited_labels(
-    source: Source, column: str, given: TargetConfig, parent: ParentTargets
-) -> Labels | None:
-    """Return the labels with the parent's unit and settings, if the parent predicts them.
-
-    An equal name is not enough. The units must be equal too, or where one is not known, the
-    parent's predictions must be near the labels.
-    """
-    old = next(
-        (
-            target
-            for target in parent.outputs
-            if normalized_name(target.name) == normalized_name(column)
-        ),
-        None,
-    )
-    # Forces and stress are inherited only by a potential, and never by a plain column.
-    if old is None or (old.kind.purpose == "potential" and old.kind.shape):
-        return None
-    changes: dict[str, Any] = {"role": None}
-    if given.log and (old.minimum or 0) <= 0:  # which has no logarithm
-        changes["minimum"] = None
-    labels = read_labels(source, column, given, old.model_copy(update=changes))
-    new = labels.target
-    if old.kind.is_categorical or new.kind.is_categorical:
-        return labels if old.kind.is_categorical and new.kind.is_categorical else None
-    if labels.has_unit and old.unit:
-        return labels if new.unit == old.unit else None
-    if (new.kind.level, new.kind.shape) != (old.kind.level, old.kind.shape):
-        log.info("%s has another number of values than the parent's", column)
-        return None
-    if parent.predicts is None:
-        return None
-    if parent.predicts(old, *_sound_rows(source, labels)):
-        return labels
-    log.info(
-        "%s is far from what the parent predicts, so it takes neither its unit nor its head; if it "
-        "is in the same unit, say so with targets.%s.unit", column, column,
-    )  # fmt: skip
-    return None
-
-
-def _grows_with_cell(source: Source, labels: Labels) -> bool:
-    target = labels.target
-    if target.extensive or not target.kind.may_be_extensive:
-        return False
-    # ASE's energy is that of the whole cell; a table's column of that name may be anything.
-    is_total = is_energy_key(target.name) and source.place == "structure"
-    materials, values = _sound_rows(source, labels)
-    sizes = target.kind.row_numbers(target.kind.encode(values)).tolist()
-    return is_extensive(materials, sizes, f"{target.name} {target.unit}", is_total)
-
-
-def _sound_rows(source: Source, labels: Labels) -> tuple[list[Material], list[Any]]:
-    """Return the structures that could be read and have a sound label, and those labels."""
-    found = [
-        (entry.material, value)
-        for row, (entry, value) in enumerate(zip(source.entries, labels.values, strict=True))
-        if entry.material and value is not None and row not in labels.problems
-    ]
-    return [material for material, _ in found], [value for _, value in found]

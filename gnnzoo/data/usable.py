@@ -16,7 +16,7 @@ from gnnzoo.data.splits import PART_NAMES
 from gnnzoo.errors import GnnzooError, StructureError, option
 from gnnzoo.graph.bonds import find_bonds
 from gnnzoo.graph.spec import GraphSpec
-from gnnzoo.progress import log
+from gnnzoo.progress import counted, log
 from gnnzoo.structures.material import Material, are_formulas
 from gnnzoo.tables.source import Source
 from gnnzoo.targets.reading import Labels
@@ -168,11 +168,13 @@ def _report_left_out(
 def _report_kept(data: LabelledData) -> None:
     if noted := [row for row, material in enumerate(data.materials) if material.notes]:
         first = f"{data.ids[noted[0]]}: {'; '.join(data.materials[noted[0]].notes)}"
-        log.info("%d structures were read with a note, the first being %s", len(noted), first)
+        log.info("Reading left a note on %s, first on %s", counted(len(noted), "structure"), first)
     if data.inputs or all(material.is_formula for material in data.materials):
         return  # such rows often share an id, and the split reports those that are duplicates
     if repeated := [name for name, count in Counter(data.ids).items() if count > 1]:
         examples = ", ".join(repeated[:5])
         log.warning(
-            "%d ids stand in several rows, each of which counts: %s", len(repeated), examples
+            "Several rows, each of which counts, share %s: %s",
+            counted(len(repeated), "id"),
+            examples,
         )

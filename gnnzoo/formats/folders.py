@@ -21,7 +21,7 @@ from gnnzoo.formats.registry import (
     is_structure_file,
     without_suffixes,
 )
-from gnnzoo.progress import log
+from gnnzoo.progress import counted, log
 
 # These programs give each run a folder of its own, and one of these files is always in it.
 _RUN_FOLDER_FILE = re.compile(r"(incar|oszicar|kpoints|potcar|control\.in)(\.gz|\.bz2|\.xz)?", re.I)
@@ -50,8 +50,8 @@ def distinct_structure_files(folder: Path) -> Iterator[Path]:
     yield from _walk(folder, set(), choose)
     if left_out:
         log.info(
-            "%s: leaving out %d files that repeat a run or another file, such as %s",
-            *(folder, len(left_out), left_out[0].relative_to(folder)),
+            "%s: leaving out %s for repeating a run or another file, such as %s",
+            *(folder, counted(len(left_out), "file"), left_out[0].relative_to(folder)),
         )
 
 

@@ -61,6 +61,12 @@ _REFUSED = {
     r".\([A-Z][a-z]?\d*\)$": (
         "its last bracket may name a phase or a dopant; leave it out, or write it without brackets"
     ),
+    # Those of the usual acronyms whose letters are all elements.
+    r"^(YBCO|BSCCO|BSCF|BFO|BVO|BBO|BSO|CFO|NFO|NCO|SNO|YSO|YVO|YCOB|KBBF|KDP|KNN|SBN|CIS"
+    r"|PV[CKP]|PVDF|PP[OSV])$": "it seems to be an acronym; write out its formula",
+    r"^\S*[A-Z]\S*[A-Z]\S* (?![OSFHN]\d)[A-Z]\d\d+$": (
+        "its last word may name a grade; leave it out, or write it without the space"
+    ),
     r"^NaN$": "it may stand for a missing value; if the nitride is meant, write Na1N1",
     r"[A-Za-z)]0\d|^[A-Z][a-z]?(?!100)\d0\d$": (
         "it seems to have the digit 0 in place of the letter O"

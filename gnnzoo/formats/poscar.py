@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import StructureError
 from gnnzoo.formats.symbols import NUMBERS, element_of, isotope_masses, isotope_notes, letters
-from gnnzoo.formats.text import leading_numbers, read_text
+from gnnzoo.formats.text import leading_numbers, read_text, to_floats
 from gnnzoo.structures.checks import MAX_SITES, check_site_count, checked
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Constraints, Material
@@ -31,7 +32,7 @@ class _Lines:
     def peek(self) -> list[str]:
         """Return the words of the next line, without its comment, and stay on that line."""
         line = self.lines[self.done] if self.done < len(self.lines) else ""
-        return re.split("[!#]", line, maxsplit=1)[0].split()
+        return _words(line)
 
     def take(self, what: str, numbers: int = 0) -> list[str]:
         """Return the words of the next line, which is `what` and begins with so many numbers."""
@@ -43,10 +44,26 @@ class _Lines:
             raise self.malformed(what)
         return words
 
+    def take_vectors(self, what: str, count: int) -> tuple[np.ndarray, list[list[str]]]:
+        """Return the three numbers that begin each of the next lines, and those lines' words."""
+        rows = list(map(_words, self.lines[self.done : self.done + count]))
+        try:
+            vectors = to_floats([word for row in rows for word in row[:3]]).reshape(count, 3)
+        except ValueError:
+            for _ in range(count):
+                self.take(what, 3)  # to name the line
+            raise
+        self.done += count
+        return vectors, rows
+
     def malformed(self, what: str) -> StructureError:
         """Return the error for the line last taken, which should have been `what`."""
         line = self.lines[self.done - 1].strip()[:60]
         return StructureError(f"line {self.done} of the POSCAR should be {what}, not {line!r}")
+
+
+def _words(line: str) -> list[str]:
+    return line.partition("!")[0].partition("#")[0].split()
 
 
 def parse_poscar(text: str) -> Material:
@@ -55,7 +72,7 @@ def parse_poscar(text: str) -> Material:
     scale = np.array(leading_numbers(lines.take("the scale", 1))[:3])
     if len(scale) == 2 or not scale.all() or (len(scale) == 3 and scale.min() < 0):
         raise lines.malformed("one scale, three scales or a negative volume")
-    cell = np.array([leading_numbers(lines.take("a lattice vector", 3))[:3] for _ in range(3)])
+    cell, _ = lines.take_vectors("a lattice vector", 3)
     if scale[0] < 0:
         scale = np.cbrt(-scale / (abs(np.linalg.det(cell)) or 1))
     cell *= scale
@@ -76,11 +93,10 @@ def parse_poscar(text: str) -> Material:
         mode = "".join(lines.take("Direct or Cartesian")).lower()
     if not mode.startswith(("d", "f", "c", "k")):
         raise lines.malformed("Direct or Cartesian")
-    rows = [lines.take("the coordinates of an atom", 3) for _ in range(sum(counts))]
+    coordinates, rows = lines.take_vectors("the coordinates of an atom", sum(counts))
     # Velocities follow a blank line or a heading, never the coordinates directly.
     if len(leading_numbers(lines.peek())) >= 3 or "configuration=" in lines.peek():
         raise StructureError(f"the POSCAR has more coordinates than its {sum(counts)} atoms")
-    coordinates = np.array([leading_numbers(row[:3]) for row in rows])
     positions = coordinates * scale if mode[0] in "ck" else coordinates @ cell
 
     symbols = _symbols(species, counts, rows)
@@ -101,8 +117,9 @@ def _counts(lines: _Lines) -> list[int]:
 def _symbols(species: list[str], counts: list[int], rows: list[list[str]]) -> list[str]:
     """Return each atom's symbol, from the line of elements or else from the end of its line."""
     # F alone is fluorine, but three of T and F are the flags of selective dynamics.
-    tails = [re.sub(r"^(\.?[TF]\S* ?){3}", "", " ".join(row[3:]), flags=re.I) for row in rows]
-    labelled = all(letters(tail) in NUMBERS for tail in tails)
+    unflagged = (re.sub(r"^(\.?[TF]\S* ?){3}", "", " ".join(row[3:]), flags=re.I) for row in rows)
+    tails = list(takewhile(lambda tail: letters(tail) in NUMBERS, unflagged))
+    labelled = len(tails) == len(rows)
     if not species:
         if not labelled:
             # The title often lists the elements, but nothing keeps it in step with the counts.
@@ -111,8 +128,8 @@ def _symbols(species: list[str], counts: list[int], rows: list[list[str]]) -> li
             )
         return tails
     symbols = [symbol for symbol, count in zip(species, counts, strict=True) for _ in range(count)]
-    for atom, (symbol, tail) in enumerate(zip(symbols, tails, strict=True)):
-        if labelled and (number := element_of(symbol)) != NUMBERS[letters(tail)]:
+    for atom, (symbol, tail) in enumerate(zip(symbols, tails, strict=True) if labelled else ()):
+        if (number := element_of(symbol)) != NUMBERS[letters(tail)]:
             raise StructureError(
                 f"atom {atom + 1} is {SYMBOLS[number]} by the line of elements, "
                 f"but {letters(tail)} by its own line"

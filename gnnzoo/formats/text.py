@@ -7,10 +7,12 @@ import io
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, AnyStr
+
+import numpy as np
 
 from gnnzoo.errors import StructureError
 
@@ -126,6 +128,14 @@ def to_float(word: str) -> float:
         return float(word)
     except ValueError:
         return float(word.lower().replace("d", "e"))
+
+
+def to_floats(words: Sequence[str]) -> np.ndarray:
+    """Return many words as `to_float` reads them, but faster. Raises ValueError."""
+    try:
+        return np.array(list(map(float, words)))
+    except ValueError:
+        return np.array(list(map(to_float, words)))
 
 
 def leading_numbers(words: Iterable[str]) -> list[float]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,7 +12,7 @@ import numpy as np
 from gnnzoo.errors import StructureError
 from gnnzoo.formats.ase_atoms import material_from_arrays
 from gnnzoo.formats.symbols import element_of, isotope_masses, isotope_notes
-from gnnzoo.formats.text import check_size, leading_numbers, open_text, to_float
+from gnnzoo.formats.text import check_size, leading_numbers, open_text, to_float, to_floats
 from gnnzoo.structures.checks import MAX_SITES, check_site_count
 from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Material
@@ -22,11 +22,11 @@ _MAX_BLANK_LINES = 1000
 _PLAIN_COLUMNS = "species:S:1:pos:R:3"
 _COLUMN = re.compile(r"(?<![^:])([^:]+):([SRIL]):([1-9]\d{0,5})(?::|$)", re.I)
 _BOOLEANS = {"t": True, "true": True, "f": False, "false": False}
-_CONVERTERS: dict[str, Callable[[str], Any]] = {
-    "S": str,
-    "R": to_float,
-    "I": int,
-    "L": lambda word: _BOOLEANS[word.lower()],
+_CONVERTERS: dict[str, Callable[[Sequence[str]], np.ndarray]] = {
+    "S": np.array,
+    "R": to_floats,
+    "I": lambda words: np.array(list(map(int, words))),
+    "L": lambda words: np.array([_BOOLEANS[word.lower()] for word in words]),
 }
 # The comment line: pairs of key=value.
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
@@ -148,16 +148,14 @@ def _columns(rows: list[str], declared: Any) -> dict[str, np.ndarray]:
     for atom, words in enumerate(table):
         if len(words) < total or (declared is not None and len(words) > total):
             raise StructureError(f"atom {atom + 1} has {len(words)} columns instead of {total}")
-    arrays, start = {}, 0
+    arrays, by_column = {}, zip(*table, strict=False)
     for name, kind, width in columns:
-        convert = _CONVERTERS[kind]
         try:
-            values = np.array([convert(w) for words in table for w in words[start : start + width]])
+            values = np.column_stack([_CONVERTERS[kind](next(by_column)) for _ in range(width)])
         except (ValueError, KeyError) as error:
             raise StructureError(f"its column {name} has a bad value ({error})") from None
         name = name.lower() if name.lower() in ("species", "pos") else name
-        arrays[name] = values.reshape(-1, width) if width > 1 else values
-        start += width
+        arrays[name] = values if width > 1 else values[:, 0]
     return arrays
 
 

@@ -73,6 +73,7 @@ class Card(Settings):
     elements: tuple[str, ...]  # those of its own training rows
     domain: Domain | None = None  # what else those rows covered; files before format 4 lack it
     fractions: dict[str, tuple[float, float]] = {}  # of atoms: an element's least and most
+    insulators_only: bool = False  # whether a crystal that is surely a metal is outside the domain
     fingerprint: list[float] = []  # of an outside encoder, to tell if its code has changed
     intervals: dict[str, Calibration] = {}  # by target
     # A number is at its minimum where its gate, a target of False and True, is more likely True.
@@ -108,20 +109,19 @@ class Card(Settings):
 
         The graphs must be those of `self.graph`.
         """
-        seen = set(self.elements)
-        reasons = [unseen_elements(material, seen) for material in structures.materials]
-        if purpose_of(self.targets) == "potential":
-            reasons = [f"{reason} ({UNIVERSAL_POTENTIAL})" if reason else "" for reason in reasons]
-        for each in self.inputs:
-            pairs = zip(reasons, structures.materials, strict=True)
-            reasons = [reason or each.why_unseen(material) for reason, material in pairs]
-        shapes = self.domain.reasons_outside(Measures.of(structures)) if self.domain else None
-        return [
-            reason or (shapes[row] if shapes else "") or unseen_fractions(material, self.fractions)
-            for row, (reason, material) in enumerate(
-                zip(reasons, structures.materials, strict=True)
+        shapes = [""] * len(structures.materials)
+        if self.domain:
+            shapes = self.domain.reasons_outside(Measures.of(structures))
+        seen, reasons = set(self.elements), []
+        for material, shape in zip(structures.materials, shapes, strict=True):
+            elements = unseen_elements(material, seen)
+            if elements and purpose_of(self.targets) == "potential":
+                elements += f" ({UNIVERSAL_POTENTIAL})"
+            inputs = next(filter(None, (each.why_unseen(material) for each in self.inputs)), "")
+            reasons.append(
+                elements or inputs or shape or unseen_fractions(material, self.fractions)
             )
-        ]
+        return reasons
 
     def why_unusable(self, material: Material) -> str:
         """Return why the model cannot answer for a row, not even outside its domain, or "".

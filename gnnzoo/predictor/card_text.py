@@ -40,6 +40,7 @@ def card_text(card: Card) -> str:
         "fine-tuned from": card.parent,
         "elements": _elements_text(card.elements),
         "domain": _domain_text(card.domain) if card.domain else "",
+        "refuses": "crystals that `is-metal` is sure are metals" if card.insulators_only else "",
         "fractions": _fractions_text(card.fractions),
         "rows" if card.inputs else "formulas" if card.graph.composition else "structures": counts,
         "data": card.data.get("name"),

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -20,7 +21,7 @@ from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.domain import UnseenError
 from gnnzoo.predictor.inference import NOT_FINITE, infer
 from gnnzoo.predictor.interval import FEWEST_ROWS
-from gnnzoo.predictor.locating import find_model_file
+from gnnzoo.predictor.locating import PRETRAINED, find_model_file
 from gnnzoo.predictor.memory import check_memory
 from gnnzoo.predictor.model_file import (
     is_model_file,
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from gnnzoo.predictor.calculator import PotentialCalculator
 
 CHUNK = 256  # structures whose graphs are held at once
+SURELY_METAL = 0.9  # the probability above which a model of insulators refuses a crystal
 Inputs = Mapping[str, Any] | None  # the values of further inputs, by name
 
 
@@ -209,6 +211,28 @@ class Predictor(Network):
             )
         write_model_file(Path(path), card, weights)
 
+    def why_unseen(self, structures: GraphedStructures) -> list[str]:
+        """Tell which structures are outside the model's domain.
+
+        Args:
+            structures: The `structures` of a `StructureDataset` with the graphs of `card.graph`.
+
+        Returns:
+            For each structure the reason, or "" if it is inside.
+        """
+        reasons = self.card.why_unseen(structures)
+        if not self.card.insulators_only or all(reasons):
+            return reasons
+        classifier, rows = _metal_classifier(), [k for k, why in enumerate(reasons) if not why]
+        materials = [structures.materials[row] for row in rows]
+        graphs = make_graphs(materials, classifier.card.graph, share=True)
+        for row, prediction in zip(rows, infer(classifier, graphs), strict=True):
+            if (chance := prediction.values["is_metal"][1]) > SURELY_METAL:
+                reasons[row] = (
+                    f"it is a metal by is-metal ({chance:.0%}), and the model knows only insulators"
+                )
+        return reasons
+
     def _predicted(
         self, structures: Any, inputs: Inputs, allow_unseen: bool
     ) -> tuple[list[Prediction], bool]:
@@ -244,7 +268,7 @@ class Predictor(Network):
                     with prefixed(row.name):
                         self._graphs([row.material])
                 raise
-            reasons = [] if allow_unseen else self.card.why_unseen(graphed)
+            reasons = [] if allow_unseen else self.why_unseen(graphed)
             for row, reason in zip(chunk, reasons, strict=False):
                 if reason:
                     message = f"{row.name}: {reason}; allow_unseen=True predicts anyway"
@@ -299,6 +323,11 @@ def load(path: str | os.PathLike[str]) -> Predictor:
                 "was edited, or it keeps a tensor that is neither a parameter nor a buffer"
             )
     return model.eval()
+
+
+@cache
+def _metal_classifier() -> Predictor:
+    return load(PRETRAINED / "is-metal.safetensors")
 
 
 def read_card(path: str | os.PathLike[str]) -> Card:

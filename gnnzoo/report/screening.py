@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from gnnzoo.data.hull import SUSPICIOUS_DEPTH
 from gnnzoo.elements import ATOMIC_NUMBERS, element_property
 from gnnzoo.progress import counted
 from gnnzoo.report.figures.canvas import INK, add_colour_bar, add_legend, new_figure, plain
@@ -99,11 +100,11 @@ def _cells(table: pd.DataFrame) -> pd.DataFrame:
     if file_names.nunique() == cells[STRUCTURE].nunique():
         cells[STRUCTURE] = file_names
     cells["value"] = table["e_above_hull"].to_numpy(float)
-    notes = table["note"] if "note" in table else [""] * len(table)
-    cells["mark"] = ["?" * ("more likely an error" in str(note)) for note in notes]
     cells["is_known"] = [
         isinstance(x, str) and x != "" and "+" not in x for x in table["decomposes_to"]
     ]
+    is_suspicious = (cells["value"] < -SUSPICIOUS_DEPTH) & ~cells["is_known"]
+    cells["mark"] = np.where(is_suspicious, "?", "")
     return cells
 
 

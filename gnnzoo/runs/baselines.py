@@ -21,7 +21,7 @@ from gnnzoo.predictor.predictor import Predictor
 from gnnzoo.targets.record import Scaling
 from gnnzoo.targets.scores import Prediction
 from gnnzoo.targets.target import Target, outputs_of
-from gnnzoo.train.inheritance import predicts
+from gnnzoo.train.inheritance import is_same_quantity
 from gnnzoo.train.trees import grow
 
 # The quick trees cost a few percent of a network's training, at any size of the data.
@@ -42,10 +42,10 @@ def quick_trees(
     train_set = copy.copy(train_set)
     train_set.labels = dict(train_set.labels)
     scalings = dict(zip(card.targets, card.scalings, strict=True))
-    units = {x: unit for x in card.targets if (unit := x.kind.invariant_unit) is not None}
-    for target, unit in units.items():
+    isotropic = {x: one for x in card.targets if (one := x.kind.isotropic_value) is not None}
+    for target, one in isotropic.items():
         number, scaling = Target(name=target.name, extensive=target.extensive), scalings.pop(target)
-        train_set.labels[number] = train_set.labels.pop(target) @ unit / (unit @ unit)
+        train_set.labels[number] = train_set.labels.pop(target) @ one / (one @ one)
         scalings[number] = Scaling(shift=scaling.shift, scale=scaling.scale)
     learnable = {
         target: scaling
@@ -71,7 +71,8 @@ def quick_trees(
     grow(trees, train_set.rows(rows), blend=False)
     predictions = infer(trees, held_out.structures, held_out.graph_indices)
     for prediction in predictions:
-        prediction.values.update({x.name: prediction.values[x.name] * units[x] for x in units})
+        for target, one in isotropic.items():
+            prediction.values[target.name] = prediction.values[target.name] * one
     return predictions
 
 
@@ -94,7 +95,7 @@ def untouched_parent(
         target.name: old.name
         for target in outputs_of(train_set.targets)
         for old in parent.card.outputs
-        if _is_same_quantity(target, old, parent, train_set, related.get(target.name) == old.name)
+        if _may_match(target, old, related) and is_same_quantity(target, old, parent, train_set)
     }
     if not names:
         return []
@@ -108,23 +109,7 @@ def untouched_parent(
     ]
 
 
-def _is_same_quantity(
-    target: Target, old: Target, parent: Predictor, train_set: StructureDataset, follows: bool
-) -> bool:
-    """Return whether the parent's target `old` has the unit, the form and the meaning of `target`.
-
-    Under another name, it must be an array or one that `target` `follows`, and near its labels.
-    """
-    renamed = old.model_copy(update={"name": target.name, "unit": old.unit or target.unit})
+def _may_match(target: Target, old: Target, related: Mapping[str, str]) -> bool:
+    """Return whether `old` is worth a look. A number of another name could be near by chance."""
     has_its_name = old.name.casefold() == target.name.casefold()
-    if not (has_its_name or target.unit):  # its nearness will tell
-        renamed = renamed.model_copy(update={"unit": ""})
-    if renamed.kind.identity != target.kind.identity:
-        return False
-    if has_its_name and (old.unit or old.kind.has_fixed_meaning):
-        return True
-    if not (has_its_name or follows or target.kind.shape):
-        return False
-    rows, materials = train_set.row_indices, train_set.structures.materials
-    labels = train_set.labels[target]
-    return predicts(parent, old, [materials[k] for k in rows], [labels[k] for k in rows])
+    return has_its_name or related.get(target.name) == old.name or bool(target.kind.shape)

@@ -15,7 +15,8 @@ from gnnzoo.errors import StructureError
 from gnnzoo.structures.geometry import Geometry, normals_and_volume, reduced_basis
 
 SAME_POSITION = 0.03  # angstroms; coordinates of three decimals differ by this much
-_DENSE_SITES = 300  # up to here, a table of all distances is faster than a tree
+_DENSE_SITES = 1000  # up to here, a table of all pairs is faster than a tree
+_STEPS = 1 << 16  # of a cell's edge, so that 16-bit differences wrap round as the cell does
 _DENSE_PAIRS = 500_000  # up to here, a tree does not repay the import of SciPy
 _MAX_CONTACTS = 200  # a site, on average; past it the list of pairs could fill the memory
 _SHORTEST_REPEAT = 0.5  # angstroms, of a lattice vector
@@ -43,7 +44,7 @@ def close_pairs(sites: Geometry, cutoff: float) -> Contacts:
             cell = reduced_basis(cell)
             inverse = _inverse_if_thick(cell, cutoff)
         if inverse is not None:
-            return _pairs_from_table(inverse @ sites.positions.T, cell, cutoff)
+            return _pairs_from_table(sites.positions, cell, inverse, cutoff)
     return _pairs_from_images(sites, cutoff)
 
 
@@ -69,18 +70,25 @@ def _inverse_if_thick(cell: np.ndarray, cutoff: float) -> np.ndarray | None:
     return np.array(normals) / volume
 
 
-def _pairs_from_table(fractional: np.ndarray, cell: np.ndarray, cutoff: float) -> Contacts:
-    """Find the pairs by the minimum-image convention. `fractional` is [3, sites]."""
-    steps = (fractional[:, :, None] - fractional[:, None]).reshape(3, -1)
-    steps -= np.rint(steps)
-    x, y, z = np.square(cell.T @ steps)
-    squares = x + y + z
-    (close,) = (squares <= cutoff**2).nonzero()
-    if len(close) == fractional.shape[1]:  # each site with itself
-        return Contacts(close[:0], close[:0], squares[:0])
-    first, second = np.divmod(close, fractional.shape[1])
-    once = first < second
-    return Contacts(first[once], second[once], np.sqrt(squares[close[once]]))
+def _pairs_from_table(
+    positions: np.ndarray, cell: np.ndarray, inverse: np.ndarray, cutoff: float
+) -> Contacts:
+    """Find the pairs by the minimum-image convention. `inverse` has the reciprocal vectors."""
+    fractional = inverse @ positions.T
+    # Whole numbers rule out nearly all pairs, twenty times as fast as their distances would.
+    steps = (fractional * _STEPS).astype(np.int64).astype(np.uint16)
+    reaches = [int(math.hypot(*row) * cutoff * _STEPS) + 2 for row in inverse.tolist()]
+    reach = np.uint16(min(max(reaches), _STEPS // 2 - 1))
+    gaps = (steps + reach)[:, :, None] - steps[:, None]
+    (near,) = (gaps.max(axis=0).ravel() <= 2 * reach).nonzero()
+    if len(near) == len(positions):  # each site with itself
+        return Contacts(near[:0], near[:0], np.zeros(0))
+    first, second = np.divmod(near, len(positions))
+    shifts = fractional[:, first] - fractional[:, second]
+    distances = np.sqrt(np.square(cell.T @ (shifts - np.rint(shifts))).sum(axis=0))
+    close = (distances <= cutoff) & (first < second)
+    _check_crowding(2 * np.count_nonzero(close), len(positions))
+    return Contacts(first[close], second[close], distances[close])
 
 
 def _pairs_from_images(sites: Geometry, cutoff: float) -> Contacts:

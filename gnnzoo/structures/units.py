@@ -93,6 +93,8 @@ def declared_unit(properties: Mapping[str, Any], *names: str) -> str | None:
 
 def length_scales(properties: Mapping[str, Any]) -> tuple[float, float]:
     """Return the factors to angstroms of the positions and of the cell, as they are declared."""
+    if not any("unit" in str(key).lower() for key in properties):
+        return 1.0, 1.0
     # Beside a key `length`, `length_unit` is that value's unit.
     general = [name for name in _LENGTHS if name not in properties]
     unit = declared_unit(properties, *_POSITIONS, *general)

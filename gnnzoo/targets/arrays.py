@@ -135,6 +135,8 @@ def _component_columns(table: Table, name: str) -> list[Any]:
     if len(found) < 2:
         return []
     if all(component.isdecimal() for component in found):
+        if len(set(map(int, found))) < len(found):
+            raise GnnzooError(f"{table.source}: two columns of {name!r} have the same number")
         found = {str(int(number)): column for number, column in found.items()}
         numbers = sorted(map(int, found))
         if set(numbers) <= {10 * row + column for row in (1, 2, 3) for column in (1, 2, 3)}:

@@ -38,7 +38,7 @@ class Kind:
     is_sequence: ClassVar[bool] = False  # whether the components are neighbours along an axis
     turns_with_structure: ClassVar[bool] = False  # whether the components refer to its axes
     # If it does: the components of a value 1 that no rotation changes, which trees can learn.
-    invariant_unit: ClassVar[np.ndarray | None] = None
+    isotropic_value: ClassVar[np.ndarray | None] = None
 
     def __init__(self, target: TargetRecord) -> None:
         self.target, self.level = target, LEVELS[target.level]

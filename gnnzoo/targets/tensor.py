@@ -38,7 +38,7 @@ class SymmetricTensor(Kind):
     name = "tensor"
     graph_settings = {"dyads": True}
     turns_with_structure = True
-    invariant_unit = IDENTITY
+    isotropic_value = IDENTITY
     baseline_name = "the isotropic tensor with the median training trace"
     score_note = (
         "The isotropic part is a third of the trace. The traceless error is the mean Frobenius "

@@ -71,7 +71,7 @@ class RunConfig(Settings):
         Args:
             rows: The number of structures in the data set.
         """
-        config = self.with_defaults_for(rows)
+        config = self.with_large_set_settings(rows)
         train = config.train
         # A frame with forces holds as many labels as a batch of other structures.
         steps, smallest, largest = (100, 1, 32) if self.graph.differentiable else (32, 8, 128)
@@ -89,7 +89,7 @@ class RunConfig(Settings):
         }
         return config.model_copy(update={"train": train.model_copy(update=sizes)})
 
-    def with_defaults_for(self, rows: int) -> Self:
+    def with_large_set_settings(self, rows: int) -> Self:
         """Return this config with the `large_set_settings` that the user left open, if they apply.
 
         Args:

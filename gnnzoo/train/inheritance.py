@@ -26,11 +26,29 @@ def inherited_head(target: Target, parent: Predictor, train_set: StructureDatase
         free = {"name": target.name, "unit": old.unit or target.unit, "weight": target.weight}
         if old.name.casefold() != target.name.casefold() or old.model_copy(update=free) != target:
             continue
-        materials = [train_set.structures.materials[row] for row in train_set.row_indices]
-        labels = [train_set.labels[target][row] for row in train_set.row_indices]
-        if old.unit or old.kind.has_fixed_meaning or predicts(parent, old, materials, labels):
+        if is_same_quantity(target, old, parent, train_set):
             return head
     return None
+
+
+def is_same_quantity(
+    target: Target, old: Target, parent: Predictor, train_set: StructureDataset
+) -> bool:
+    """Return whether the parent's target `old` has the unit, the form and the meaning of `target`.
+
+    An equal name shows it if `old` has a unit. Otherwise its predictions must be near the labels.
+    """
+    renamed = old.model_copy(update={"name": target.name, "unit": old.unit or target.unit})
+    has_its_name = old.name.casefold() == target.name.casefold()
+    if not (has_its_name or target.unit):  # its nearness will tell
+        renamed = renamed.model_copy(update={"unit": ""})
+    if renamed.kind.identity != target.kind.identity:
+        return False
+    if has_its_name and (old.unit or old.kind.has_fixed_meaning):
+        return True
+    rows, materials = train_set.row_indices, train_set.structures.materials
+    labels = train_set.labels[target]
+    return predicts(parent, old, [materials[k] for k in rows], [labels[k] for k in rows])
 
 
 def predicts(

@@ -18,7 +18,7 @@ from gnnzoo.errors import GnnzooError, StructureError, option, unknown
 from gnnzoo.parallel import available_cores
 from gnnzoo.predictor.inference import NOT_FINITE, infer
 from gnnzoo.predictor.predictor import Predictor, load
-from gnnzoo.progress import log
+from gnnzoo.progress import counted, log
 from gnnzoo.structures.material import Material
 from gnnzoo.tables.table import normalized_name
 from gnnzoo.targets.reading import Labels
@@ -92,7 +92,7 @@ def evaluate(
     reasons = list(map(card.why_unusable, labelled.materials))
     if not allow_unseen:
         advice = f"; {option('allow_unseen')} scores it anyway"
-        pairs = zip(reasons, card.why_unseen(graphed), strict=True)
+        pairs = zip(reasons, predictor.why_unseen(graphed), strict=True)
         reasons = [unusable or (unseen and unseen + advice) for unusable, unseen in pairs]
     inside = _inside_domain(reasons, labelled)
     predictions = infer(predictor, graphed)
@@ -125,7 +125,9 @@ def _inside_domain(reasons: Sequence[str], data: LabelledData) -> np.ndarray:
     if not inside.any():
         raise GnnzooError(f"{data.name}: every row is outside the model's domain. {example}")
     log.warning(
-        "%d rows are outside the model's domain, and not scored. %s", (~inside).sum(), example
+        "Not scored, as outside the model's domain: %s. %s",
+        counted(int((~inside).sum()), "row"),
+        example,
     )
     return inside
 

@@ -9,13 +9,13 @@ from typing import Any
 
 from gnnzoo.data import champs
 from gnnzoo.data.inputs import INPUT_OPTION, FurtherInput, InputConfig
+from gnnzoo.data.label_meaning import ParentTargets
 from gnnzoo.data.labelled import LabelledData
 from gnnzoo.data.sources.formulas import check_fit_formulas
 from gnnzoo.data.sources.inputs import choose_inputs
 from gnnzoo.data.sources.reading import DataOptions, read_source
 from gnnzoo.data.targets import (
     ChosenTargets,
-    ParentTargets,
     TargetRequest,
     choose_targets,
     column_names,

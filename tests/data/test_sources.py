@@ -65,7 +65,7 @@ def test_letter_case_is_ignored_except_between_compounds():
 
 def test_a_formula_column_that_disagrees_is_reported(numbered, capsys):
     source("file,formula\n0.vasp,Li2O\n1.vasp,CsCl\n")
-    assert "1 structures have other elements" in capsys.readouterr().err
+    assert "other elements than 1 structure:" in capsys.readouterr().err
 
 
 def test_a_dataframes_index_gives_the_ids():

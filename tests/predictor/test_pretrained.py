@@ -137,6 +137,22 @@ def test_an_oxides_dielectric_tensor_has_its_symmetry():
         value("dielectric-tensor", bulk("Si"))
 
 
+def test_a_model_of_insulators_refuses_a_metal():
+    nitride, oxide = bulk("TiN", "rocksalt", a=4.25), bulk("TiO", "rocksalt", a=4.29)
+    models = ["refractive-index", "phonon-peak", "heat-capacity", "phonon-dos"]
+    table = gnnzoo.predict_table(models, [nitride, SALT], further_inputs={"T_K": 300})
+    assert table["note"][0].startswith("it is a metal") and table["note"][1] == ""
+    assert table[["refractive_index", "heat_capacity"]].isna().sum(axis=1).tolist() == [2, 0]
+    with pytest.raises(gnnzoo.GnnzooError, match="knows only insulators"):
+        value("dielectric-tensor", oxide)
+    assert gnnzoo.load("phonon-peak").predict(nitride, allow_unseen=True)["phonon_peak"] > 0
+
+
+def test_a_formula_in_place_of_a_file_is_told_what_the_model_needs():
+    notes = gnnzoo.predict_table("band-gap", ["Fe2O3", "POSCAR"])["note"]
+    assert "needs a structure" in notes[0] and notes[1] == "there is no such file"
+
+
 def test_no_metal_has_a_gap():
     substitutions = {
         "Sr": "Na,K,Ca,Ba,La,Ag,Tl,Pb,Bi,Cd",

@@ -211,7 +211,7 @@ def test_duplicates_stay_on_one_side_and_are_reported_in_a_users_split(capsys):
 
     parts = ["Train"] * 19 + ["val"] + ["train"] * 19 + ["TEST"]
     fit(table | {"set": parts}, out="mine", settings={"split.column": "set"})
-    assert "both sides" in capsys.readouterr().err
+    assert "Both sides" in capsys.readouterr().err
     metrics = json.loads(Path("mine/metrics.json").read_text())
     assert metrics["on_both_sides"] == [{"validation": ["19"], "test": ["39"]}]
     assert metrics["rows"] == {"train": 38, "validation": 1, "test": 1}

@@ -11,8 +11,8 @@ from ase.io import read
 from pymatgen.core import Lattice, Structure
 
 import gnnzoo
+from gnnzoo.data.hull import Phase, PhaseTable, stable_phases
 from gnnzoo.report.screening import stability_figure
-from gnnzoo.workflows.screen.hull import Phase, PhaseTable, stable_phases
 
 PEROVSKITE = Path(__file__).parents[2] / "demo" / "SrTiO3.cif"
 HULL = ["e_above_hull", "e_above_hull_low", "e_above_hull_high", "decomposes_to"]

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
 from typing import Any
 
 from gnnzoo.data.inputs import (
@@ -65,17 +64,27 @@ def match_inputs(
                 f"that name, or give one value for all rows with {INPUT_OPTION}"
             )
     kinds: dict[str, InputKind | None] = {each.name: each.kind for each in inputs}
-    own = [x for x in with_table_values(source, kinds).entries if x.material] if given else []
-    for each, entry in product([each for each in inputs if each.name in given], own):
-        assert entry.material
+    if given:
+        for entry in with_table_values(source, kinds).entries:
+            with prefixed(source.table.source):
+                _check_agreement(entry, [each for each in inputs if each.name in given], given)
+    return with_table_values(source, kinds, given)
+
+
+def _check_agreement(
+    entry: Entry, inputs: Sequence[FurtherInput], given: Mapping[str, Any]
+) -> None:
+    """Raise a GnnzooError if a row has a value of its own, and it is not the `given` one."""
+    if entry.material is None:
+        return
+    for each in inputs:
         with suppress(StructureError):  # it has no value of its own
             value = each.value_of(entry.material)
             if value != each.value_of(with_values(entry.material, given)):
                 raise GnnzooError(
-                    f"{source.table.source}: the label of {entry.id} is for {each.name}={value}, "
+                    f"the label of {entry.id} is for {each.name}={value}, "
                     f"so leave {each.name} out of {INPUT_OPTION}"
                 )
-    return with_table_values(source, kinds, given)
 
 
 def entry_with_values(entry: Entry, values: Mapping[str, Any]) -> Entry:

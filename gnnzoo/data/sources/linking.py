@@ -25,7 +25,7 @@ from gnnzoo.formats.registry import (
     is_structure_file,
     without_suffixes,
 )
-from gnnzoo.progress import log
+from gnnzoo.progress import counted, log
 from gnnzoo.structures.material import Entry
 from gnnzoo.tables.cells import cell_text, to_nfc
 from gnnzoo.tables.header import ID_NAME
@@ -135,8 +135,8 @@ def compare_formulas(table: Table, entries: Sequence[Entry]) -> None:
     ]
     if differing:
         log.warning(
-            "%s: %d structures have other elements than their row's formula: %s",
-            *(table.source, len(differing), "; ".join(differing[:5])),
+            "%s: the row's formula has other elements than %s: %s",
+            *(table.source, counted(len(differing), "structure"), "; ".join(differing[:5])),
         )
 
 

@@ -12,7 +12,7 @@ from gnnzoo.data.splits.duplicates import formula_key, near_copy_groups, structu
 from gnnzoo.data.splits.fingerprints import tightening_for
 from gnnzoo.elements import SYMBOLS
 from gnnzoo.errors import option
-from gnnzoo.progress import log
+from gnnzoo.progress import counted, log
 
 MAX_DRAWS = 20  # of a random split, until one trains on every common element
 COMMON_ELEMENT_ROWS = 3  # an element in so many rows counts as common
@@ -99,10 +99,10 @@ def _report_copies(
 ) -> tuple[list[list[str]], list[dict[str, list[str]]]]:
     """Log and return the structures in several rows, and those on both sides of the split."""
     if _sees_only_formulas(data):
-        noun, formulas = "formulas", [material.reduced_formula for material in data.materials]
+        noun, formulas = "formula", [material.reduced_formula for material in data.materials]
         copies = np.unique(formulas, return_inverse=True)[1]
     else:
-        noun, copies = "structures", structure_groups(data.materials, workers)
+        noun, copies = "structure", structure_groups(data.materials, workers)
     counts = Counter(copies.tolist())
     sides: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     equal_rows: dict[tuple, list[str]] = defaultdict(list)  # by structure and further inputs
@@ -117,13 +117,12 @@ def _report_copies(
     if leaked:
         example = " and ".join(f"{ids[0]} ({name})" for name, ids in leaked[0].items())
         log.warning(
-            "%d %s occur on both sides of the split, which flatters the scores: the first "
-            "is %s. metrics.json lists them all", len(leaked), noun, example,
+            "Both sides of the split hold %s, which flatters the scores: the first is %s. "
+            "metrics.json lists them all", counted(len(leaked), noun), example,
         )  # fmt: skip
     elif duplicates:
-        log.info(
-            "%d %s have duplicate rows; the split keeps each on one side", len(duplicates), noun
-        )
+        repeated = counted(len(duplicates), noun)
+        log.info("There are duplicate rows of %s; the split keeps each on one side", repeated)
     return duplicates, leaked
 
 

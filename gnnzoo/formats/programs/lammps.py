@@ -1,31 +1,36 @@
 """LAMMPS's dumps and data files, which need not state their elements or their units.
 
 ASE alone would take type 1 for hydrogen, any mass for the nearest element, and every file for one
-in metal units. It would also give each frame with forces an energy of 0.
+in metal units. It would also give each frame with forces an energy of 0. A dump's columns must be
+taken apart to check all that, so ASE is left only their units.
 """
 
 import re
 import sys
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from gnnzoo.elements import ATOMIC_NUMBERS, SYMBOLS
 from gnnzoo.errors import StructureError
+from gnnzoo.formats.ase_atoms import material_from_arrays
 from gnnzoo.formats.format import Parser
 from gnnzoo.formats.programs.ase_reader import ase_frames, material_of
-from gnnzoo.formats.symbols import element_of_mass
-from gnnzoo.formats.text import leading_numbers, read_text, split_text
+from gnnzoo.formats.symbols import element_of_mass, standard_masses
+from gnnzoo.formats.text import leading_numbers, read_text, split_text, to_floats
 from gnnzoo.structures.checks import check_site_count
+from gnnzoo.structures.geometry import Geometry
 from gnnzoo.structures.material import Material
 
 _UNIT_STYLES = ("metal", "real", "si", "cgs", "electron", "micro", "nano")
 _NO_UNITS = "it states no units, so its lengths are taken as angstroms"
 _BY_MASS = "its elements are told by their masses"
-_FRAME = re.compile(r"NUMBER OF ATOMS\s+(\d+)\s.*?ITEM: ATOMS([^\n]*)\n(.*?)(?:ITEM:|\Z)", re.S)
+_FRAME = re.compile(
+    r"NUMBER OF ATOMS\s+(\d+)\s+ITEM: BOX BOUNDS(.*)\n((?:.*\n){3})\s*ITEM: ATOMS(.*)\n"
+)
+_POSITIONS = ("", "s", "u", "su")  # after x, y and z; s is scaled, and u unwrapped
 _DUMP_ADVICE = "dump the column element, and name the elements with dump_modify"
 _DATA_ADVICE = "write each element after its mass, as in `1 63.546 # Cu`"
 
@@ -47,22 +52,70 @@ def read_lammps_data(path: Path) -> Iterator[Parser]:
 
 def _parse_frame(text: str, units: str | None) -> Material:
     if not (frame := _FRAME.search(text)):
-        raise StructureError("the frame is cut short: it has no ITEM: ATOMS")
+        raise StructureError("the frame is cut short: it lacks its box or ITEM: ATOMS")
     check_site_count(count := int(frame[1]))
-    names, rows = frame[2].split(), [row.split() for row in frame[3].strip().splitlines()]
-    if len(rows) != count or any(len(row) != len(names) for row in rows):
+    names, body = frame[4].split(), text[frame.end() :].partition("ITEM:")[0]
+    if len(words := body.split()) != count * len(names):
         raise StructureError(f"the frame is cut short: it lacks a whole line for {count} atoms")
-    columns: dict[str, Any] = dict(zip(names, zip(*rows, strict=True), strict=True))
+    columns = {name: words[place :: len(names)] for place, name in enumerate(names)}
+    ids = to_floats(columns["id"]) if "id" in columns else np.arange(count)
+    order = ids.argsort(kind="stable")
 
+    def values(*wanted: str) -> np.ndarray:
+        return np.column_stack([to_floats(columns[name]) for name in wanted])[order]
+
+    def has(*wanted: str) -> bool:
+        return all(name in columns for name in wanted)
+
+    numbers, notes = _dumped_elements(columns, count, units)
+    flags = frame[2].split()[-3:] or ["ff"] * 3
+    cell = _cell(frame[2].split(), to_floats(frame[3].split()).reshape(3, -1))
+    cell *= (length := _scale("distance", units))
+    style = next((end for end in _POSITIONS if has(f"x{end}", f"y{end}", f"z{end}")), None)
+    if style is None:
+        raise StructureError("it has no positions; dump the columns x, y and z")
+    positions = values(f"x{style}", f"y{style}", f"z{style}")
+    positions = positions @ cell if "s" in style else positions * length
+    a, b, c = ("p" in flag for flag in flags)
+    sites = Geometry(numbers[order], positions, cell, (a, b, c))
+
+    arrays = {name: values(name)[:, 0] for name in names if re.fullmatch("[cfv]_.+", name)}
+    info, masses = {}, standard_masses(sites.numbers)
+    if has("mass"):
+        arrays["masses"] = masses = values("mass")[:, 0] * _scale("mass", units)
+    if has("q"):
+        arrays["initial_charges"] = values("q")[:, 0] * _scale("charge", units)
+    if units and has("vx", "vy", "vz"):
+        arrays["momenta"] = masses[:, None] * values("vx", "vy", "vz") * _scale("velocity", units)
+    if has("fx", "fy", "fz"):
+        arrays["forces"] = values("fx", "fy", "fz") * _scale("force", units)
+        # A unit that is not known makes training ask for it: metal has eV/A, and real kcal/mol/A.
+        info = {} if units else {"forces_unit": "the units of the LAMMPS run"}
+    return material_from_arrays(sites, info, arrays, notes if units else (*notes, _NO_UNITS))
+
+
+def _cell(heading: list[str], box: np.ndarray) -> np.ndarray:
+    """Return the cell of a dump's three lines of BOX BOUNDS, whose other words are `heading`."""
+    if "abc" in heading:  # a general triclinic box lists its vectors
+        return box[:, :3]
+    xy, xz, yz = box[:, 2] if box.shape[1] > 2 else (0, 0, 0)
+    # The bounds are those of a rectangular box around the tilted one.
+    x, y, z = box[:, 1] - box[:, 0] - (abs(xy) + abs(xz), abs(yz), 0)
+    return np.array([[x, 0, 0], [xy, y, 0], [xz, yz, z]])
+
+
+def _dumped_elements(
+    columns: Mapping[str, list[str]], count: int, units: str | None
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Return the atomic numbers of a dump's rows, and the notes on how they were found."""
     unknown = [""] * count
-    types, masses = columns.pop("type", unknown), columns.pop("mass", None)
-    labels = columns.pop("typelabel", types)
-    elements = columns.pop("element", ())
+    types, masses = columns.get("type", unknown), columns.get("mass")
+    labels, elements = columns.get("typelabel", types), columns.get("element", [])
     # LAMMPS calls every atom C until it is told otherwise, so anything else counts for more.
     if set(elements) == {"C"} and (masses or labels != types or len(set(types)) > 1):
-        elements = ()
+        elements = []
     kinds = list(zip(types, elements or labels, masses or unknown, strict=True))
-    scale = _mass_scale(units)
+    scale = _scale("mass", units)
     found = {
         kind: _element(kind[0], kind[1], float(kind[2] or "nan") * scale, _DUMP_ADVICE)
         for kind in dict.fromkeys(kinds)
@@ -70,21 +123,7 @@ def _parse_frame(text: str, units: str | None) -> Material:
     notes = () if all(name in ATOMIC_NUMBERS for _, name, _ in found) else (_BY_MASS,)
     if set(elements) == {"C"}:
         notes = ("all its atoms are C, which LAMMPS also writes when it was told no element",)
-
-    # ASE takes the type for the atomic number, and keeps a column whose name begins with v_.
-    columns["type"] = [str(found[kind]) for kind in kinds]
-    columns |= {"v_mass": masses} if masses else {}
-    lines = map(" ".join, [columns, *zip(*columns.values(), strict=True)])
-    text = text[: frame.start(2)] + " " + "\n".join(lines) + "\n"
-    (atoms,) = ase_frames(text, "lammps-dump-text", units=units or "metal")
-    if masses:
-        _set_species(atoms, atoms.numbers, atoms.arrays.pop("v_mass").ravel() * scale)
-    info = {}
-    if atoms.calc:
-        atoms.calc.results.pop("energy", None)
-        # A unit that is not known makes training ask for it: metal has eV/A, and real kcal/mol/A.
-        info = {} if units else {"forces_unit": "the units of the LAMMPS run"}
-    return _material(atoms, info, notes, units)
+    return np.array([found[kind] for kind in kinds]), notes
 
 
 def _parse_data(text: str) -> Material:
@@ -93,7 +132,7 @@ def _parse_data(text: str) -> Material:
     check_site_count(int(count[1]))
     stated = re.match(r".*\bunits *= *(\w+)", text)  # as write_data puts it into the title
     units = stated[1] if stated else None
-    scale = _mass_scale(units)
+    scale = _scale("mass", units)
     # With this mapping, ASE leaves each atom's type in place of its atomic number.
     options = {"Z_of_type": range(sys.maxsize), "sort_by_id": False, "units": units or "metal"}
     (atoms,) = ase_frames(text, "lammps-data", **options)
@@ -108,9 +147,12 @@ def _parse_data(text: str) -> Material:
         found[kind] = _element(kind, name, float(mass) * scale, _DATA_ADVICE)
         if not name:
             notes = [_BY_MASS]
-    numbers = [found[str(kind)] for kind in atoms.numbers]
-    _set_species(atoms, numbers, atoms.arrays.get("masses"))
-    return _material(atoms, {}, tuple(notes), units)
+    velocities = atoms.get_velocities() if atoms.has("momenta") else None
+    atoms.numbers = [found[str(kind)] for kind in atoms.numbers]
+    if velocities is not None:
+        atoms.set_velocities(velocities)  # without Masses, the momenta were those of the types
+    notes += [] if units else [_NO_UNITS]
+    return material_of(atoms, {}, tuple(notes), has_velocities=bool(units))
 
 
 def _section(text: str, title: str) -> list[list[str]]:
@@ -135,27 +177,11 @@ def _element(kind: str, name: str, mass: float, advice: str) -> int:
     raise StructureError(f"the element of type {kind} is not stated: {cause}; {advice}")
 
 
-def _mass_scale(units: str | None) -> float:
-    """Return the factor from a unit style's masses to amu. Reduced units are refused."""
+@cache
+def _scale(quantity: str, units: str | None) -> float:
+    """Return the factor from a unit style to ASE's unit. Reduced units are refused."""
     from ase.calculators.lammps import convert
 
     if units and units not in _UNIT_STYLES:
         raise StructureError(f"its units are {units}, which do not convert to angstroms")
-    return convert(1.0, "mass", units or "metal", "ASE")
-
-
-def _set_species(atoms: Any, numbers: Any, masses: np.ndarray | None) -> None:
-    """Change the elements and the masses, and keep the velocities."""
-    velocities = atoms.get_velocities() if atoms.has("momenta") else None
-    atoms.numbers = numbers
-    if masses is not None:
-        atoms.set_masses(masses)
-    if velocities is not None:
-        atoms.set_velocities(velocities)
-
-
-def _material(
-    atoms: Any, info: dict[str, str], notes: tuple[str, ...], units: str | None
-) -> Material:
-    notes = notes if units else (*notes, _NO_UNITS)
-    return material_of(atoms, info, notes, has_velocities=bool(units))
+    return convert(1.0, quantity, units or "metal", "ASE")

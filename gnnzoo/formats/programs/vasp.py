@@ -23,8 +23,8 @@ _XML_HEADER = re.compile(
     r'<atominfo>.*?</atominfo>|<structure name="initialpos".*?</structure>', re.S
 )
 _XML_SPECIES = re.compile(r"<rc><c> *(\d+)</c><c>[^<]*</c><c>[^<]*</c><c> *([\d.]+)</c>")
-_XML_SCF_STEP = re.compile(r"<scstep>.*?</scstep>", re.S)
 _ITERATION = r"Iteration[ \d*]+\( *(\d+)\)"
+_BANDS = re.compile(r"band No\..*\n(?: +\d+ +[-\d].*\n)*+")  # most of a step's lines
 # Steps that a machine-learned force field made have ML before this heading, and are left out.
 _ENERGIES = re.compile(r"FREE ENERGIE OF THE ION(?<!ML FREE ENERGIE OF THE ION)(?:.*\n){5}")
 
@@ -61,7 +61,7 @@ class _Run(NamedTuple):
 def read_vasprun(path: Path) -> Iterator[Parser]:
     """Yield a parser for each ionic step of a vasprun.xml."""
     # Rows of eigenvalues and densities of states can fill gigabytes.
-    parts = split_text(path, "<calculation>", omit=r"<r>.*\n *")
+    parts = split_text(path, "<calculation>", omit=r"<r>.*\n *(?:<r>.*\n *)*+")
     start = next(parts)
     sections = _XML_HEADER.findall(start)
     if len(sections) != 2:
@@ -93,8 +93,8 @@ def read_outcar(path: Path) -> Iterator[Parser]:
     is_whole = False
     for part in parts:
         if energies := _ENERGIES.search(part):
-            # Without this heading ASE passes over the eigenvalues, which the header cannot explain.
-            step = part[: energies.end()].replace("spin component", "")
+            # At this heading ASE would look for eigenvalues, which the header cannot explain.
+            step = _BANDS.sub("", part[: energies.end()]).replace("spin component", "")
             iterations = re.findall(_ITERATION, part[:40])[0]
             yield partial(run.material, step, "vasp-out", int(iterations))
         is_whole = bool(energies) or "General timing" in part
@@ -126,11 +126,14 @@ def _parse_calculation(run: _Run, text: str) -> Material:
     step, end, _ = text.partition("</calculation>")
     if not end:
         raise StructureError(CUT_SHORT)
+    # The pieces alternate: what lies around the electronic iterations, and an iteration.
+    pieces = re.split("</?scstep>", step)
+    iterations = pieces[1::2]
     # Only the first and last iteration list all terms. Any after those are of a linear response.
-    iterations = _XML_SCF_STEP.findall(step)
     detailed = [index for index, iteration in enumerate(iterations) if "alphaZ" in iteration]
     iterations = iterations[: detailed[-1] + 1] if len(detailed) > 1 else iterations
-    step = "".join([_XML_SCF_STEP.sub("", step), *iterations[-1:], end, "</modeling>"])
+    last = f"<scstep>{iterations[-1]}</scstep>" if iterations else ""
+    step = "".join([*pieces[::2], last, end, "</modeling>"])
     return run.material(step, "vasp-xml", len(iterations))
 
 

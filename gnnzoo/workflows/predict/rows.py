@@ -137,7 +137,7 @@ class RowPredictor:
         """Return the model's answer for each of the structures."""
         materials = [with_values(material, self.given) for material in structures.materials]
         structures = replace(structures, materials=materials)
-        unseen = model.card.why_unseen(structures)
+        unseen = model.why_unseen(structures)
         unusable = list(map(model.card.why_unusable, materials))
         allowed = [row for row, reason in enumerate(unseen) if self.allow_unseen or not reason]
         wanted = [row for row in allowed if not unusable[row]]

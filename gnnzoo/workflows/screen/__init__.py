@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from gnnzoo.data.hull import SUSPICIOUS_DEPTH, stable_phases
 from gnnzoo.data.stream import CHUNK_ITEMS, as_list, list_inputs, read_inputs
 from gnnzoo.errors import GnnzooError, StructureError
 from gnnzoo.files import PathLike, WriteGuard
@@ -24,7 +25,6 @@ from gnnzoo.workflows.screen.candidates import (
     parse_substitutions,
 )
 from gnnzoo.workflows.screen.files import CandidateFiles, PlotFile
-from gnnzoo.workflows.screen.hull import stable_phases
 
 if TYPE_CHECKING:
     from gnnzoo.workflows.relax.pool import Relaxer
@@ -33,7 +33,6 @@ ENERGY_MODEL, ENERGY = "formation-energy", "formation_energy"  # the model, and 
 STABILITY = "e_above_hull"
 _ENDS = ("", "_low", "_high")
 HULL_COLUMNS = (*(STABILITY + end for end in _ENDS), "decomposes_to")
-SUSPICIOUS_DEPTH = 0.15  # eV/atom; ranking many candidates brings the largest errors to the top
 
 
 @cpu_settings()

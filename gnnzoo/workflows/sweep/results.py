@@ -76,7 +76,7 @@ def summarise(problem: Problem, keys: Sequence[str], out: Path) -> SweepResult:
     sign = -1 if problem.criterion.maximise else 1
     best = min(scored, key=lambda point: (sign * point.mean, point.parameters))
 
-    config = problem.config(best.values).with_defaults_for(problem.data.structure_count)
+    config = problem.config(best.values).with_large_set_settings(problem.data.structure_count)
     # A task's validation share, if it were kept, would make `bench` train on fewer rows.
     document = config.model_dump(mode="json", exclude={"split"} if problem.is_task else None)
     write_text(out / BEST_FILE, to_yaml(document))

@@ -23,6 +23,7 @@ TABLE_FILE = Path(__file__).with_name("stable_phases.csv.gz")  # by scripts/make
 # finds the one that is needed sooner.
 MOST_ELEMENTS_FOR_FACETS = 5
 SMALLEST_SHARE = 1e-7  # of a phase in a decomposition; less is rounding
+SUSPICIOUS_DEPTH = 0.15  # eV/atom; ranking many candidates brings the largest errors to the top
 
 
 class Phase(NamedTuple):

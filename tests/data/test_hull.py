@@ -7,8 +7,8 @@ import pytest
 from pymatgen.analysis.phase_diagram import PDEntry, PhaseDiagram
 from pymatgen.core import Composition
 
+from gnnzoo.data.hull import Phase, PhaseTable, stable_phases
 from gnnzoo.errors import StructureError
-from gnnzoo.workflows.screen.hull import Phase, PhaseTable, stable_phases
 from scripts.make_phase_table import on_the_hull
 
 SYSTEMS = ["Cu", "Cs W", "Na Cl", "Sr Ti O", "Li Fe P O", "Na Ca Al Si O", "K Rb Cs Pb Br I"]
