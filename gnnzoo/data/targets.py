@@ -188,6 +188,11 @@ def _default_columns(table: Table, asked: TargetRequest, parent: ParentTargets |
         for name in table.columns
         if name and name.casefold() not in others and not _DESCRIBES_LABELS.fullmatch(name)
     ]
+    if len(candidates) == 1 and has_forces(table):
+        raise GnnzooError(
+            f"{table.source}: it has forces but no energy, with which they are learned; give a "
+            "table of the energies, and name energy and forces as targets"
+        )
     if len(candidates) != 1:
         joined = dict.fromkeys(tensor_of(table, name) or name for name in candidates)
         choices = ", ".join(map(repr, joined)) or "there is none"

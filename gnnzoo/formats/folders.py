@@ -1,7 +1,4 @@
-"""Find the structure files in a folder, and read each run of a program only once.
-
-A run leaves the same structures in several files, such as POSCAR, CONTCAR, OUTCAR and vasprun.xml.
-"""
+"""Find the structure files in a folder and below it."""
 
 import os
 import re
@@ -19,13 +16,9 @@ from gnnzoo.formats.registry import (
     has_structure_suffix,
     has_vague_name,
     is_structure_file,
-    without_suffixes,
 )
+from gnnzoo.formats.run_folders import without_repeats
 from gnnzoo.progress import counted, log
-
-# These programs give each run a folder of its own, and one of these files is always in it.
-_RUN_FOLDER_FILE = re.compile(r"(incar|oszicar|kpoints|potcar|control\.in)(\.gz|\.bz2|\.xz)?", re.I)
-_VASP_WORD = re.compile(r"vasprun|\.xml|outcar|xdatcar|poscar|contcar")
 
 
 def possible_structure_files(folder: Path) -> Iterator[Path]:
@@ -43,7 +36,7 @@ def distinct_structure_files(folder: Path) -> Iterator[Path]:
 
     def choose(home: Path, names: list[str]) -> set[str]:
         keys = {name: key for name in names if (key := format_in_folder(home / name))}
-        chosen = _without_repeats(keys, names)
+        chosen = without_repeats(home, keys, names)
         left_out.extend(home / name for name in keys if name not in chosen)
         return chosen
 
@@ -94,42 +87,3 @@ def _walk(
             yield folder / entry.name
         elif entry.is_dir():
             yield from _walk(folder / entry.name, visited, choose)
-
-
-def _without_repeats(keys: dict[str, str], names: list[str]) -> set[str]:
-    """Return which of one folder's structure files to read.
-
-    `keys` has the format of each structure file, and `names` are those of all the folder's files.
-    """
-    if set(keys.values()) <= FORMATS.keys():
-        return set(keys)
-    formats = {name: get_format(key) for name, key in keys.items() if get_format(key).in_folders}
-    outputs: dict[tuple[str, str], str] = {}
-    for name in sorted(formats, key=lambda name: formats[name].output_rank):
-        if formats[name].output_rank:
-            outputs.setdefault(_run_of(name, formats[name].program), name)
-    if outputs and any(map(_RUN_FOLDER_FILE.fullmatch, names)):
-        return set(outputs.values())
-
-    # Elsewhere, a file repeats an output of its own program, or a better file of the same name.
-    programs = {program for program, _ in outputs}
-    output_stems = set(map(_stem, outputs.values()))
-    exchanged_stems = {_stem(name) for name in formats if keys[name] in FORMATS}
-    return set(outputs.values()) | {
-        name
-        for name, known in formats.items()
-        if known.program not in programs
-        and _stem(name) not in output_stems
-        and (keys[name] in FORMATS or _stem(name) not in exchanged_stems)
-    }
-
-
-def _run_of(name: str, program: str) -> tuple[str, str]:
-    """Return what the outputs of one run share, as `OUTCAR.2` and `vasprun_2.xml` share the 2."""
-    if program == "vasp":
-        return program, _VASP_WORD.sub("", _stem(name)).strip("._-")
-    return program, _stem(name)
-
-
-def _stem(name: str) -> str:
-    return without_suffixes(name).lower().removesuffix("-out")  # CASTEP writes SEED-out.cif

@@ -35,7 +35,7 @@ def find_structure_files(inputs: Iterable[str | Path]) -> Iterator[Path]:
         if os.path.isdir(path):  # noqa: PTH112 (Path's raises for a name that is too long)
             found = distinct_structure_files(path)
             complaint = f"the folder {given} holds no structure file"
-        elif _is_pattern(str(path)):
+        elif is_pattern(str(path)):
             found, complaint = _matches(str(path)), f"no structure file matches {given}"
         else:
             yield path
@@ -75,7 +75,8 @@ def read_frames(path: str, indices: Collection[int]) -> dict[int, Entry]:
     return {k: _entry(f"{path}@{k}", parser) for k, parser in parsers if k in indices}
 
 
-def _is_pattern(text: str) -> bool:
+def is_pattern(text: str) -> bool:
+    """Return whether a text has wildcards, and is not the name of a file that exists."""
     literal = os.path.lexists(text) or os.path.lexists(text.rpartition("@")[0])
     return not literal and bool(re.search(r"[*?]|\[.+\]", text))
 

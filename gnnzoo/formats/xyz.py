@@ -37,6 +37,7 @@ _PAIR = re.compile(rf"({_QUOTED}|[^\s=]+)(?:(?:\s+=\s*|=(?:\s+(?=[^\s=]+(?:\s|$)
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eEdD][+-]?\d+)?|nan|-?inf")
 _INTEGER = re.compile(r"[+-]?\d{1,18}")
 _JMOL_CELL = re.compile(r"\bunitcell\s*(\[[^\]]*\]?)")  # how Chargemol gives a crystal's cell
+_LAMMPS_COMMENT = re.compile(r"\s*Atoms\. Timestep:")
 _NAMING_KEY = re.compile(r"(?:.*[_-])?(?:id|name|formula)", re.I)
 
 
@@ -98,6 +99,11 @@ def _parse_frame(count: int, comment: str, rows: list[str]) -> Material:
     positions = arrays.pop("pos", np.array([]))
     if not symbols or positions.shape != (count, 3):
         raise StructureError("its Properties lack species:S:1 or pos:R:3")
+    if _LAMMPS_COMMENT.match(comment) and symbols[0].isdecimal():
+        raise StructureError(
+            "LAMMPS wrote it with numbered types, which are no atomic numbers; name the elements "
+            "with dump_modify"
+        )
     numbers = np.array([int(name) if name.isdecimal() else element_of(name) for name in symbols])
 
     lattice = info.pop("lattice", None)

@@ -1,5 +1,6 @@
 """Folders of runs, and the data sets of other networks, are read as they are."""
 
+import gzip
 import json
 from functools import cache
 from pathlib import Path
@@ -82,8 +83,9 @@ def test_a_folder_of_vasp_runs_trains_a_potential_on_each_sound_step_once():
 
 def test_each_run_is_read_from_its_best_output():
     atoms, steps = copper()[0], copper()[:2]
-    write(vasp_run("d/a", steps) | {"d/a/OUTCAR.1": outcar(steps), "d/a/OUTCAR.2": outcar(steps)})
-    write({"d/a/vasprun_2.xml": vasprun(steps), "d/b/POSCAR": atoms, "d/b/CONTCAR": atoms})
+    first, second = copper()[2:4], copper()[4:6]
+    write(vasp_run("d/a", steps) | {"d/a/OUTCAR.1": outcar(first), "d/a/OUTCAR.2": outcar(second)})
+    write({"d/a/vasprun_2.xml": vasprun(second), "d/b/POSCAR": atoms, "d/b/CONTCAR": atoms})
     write({"d/c/si.out": espresso_output(steps), "d/c/pw.in": "&SYSTEM\n/\n", "d/c/si.xsf": atoms})
     write(
         {"d/c/other.cif": atoms, "d/c/other.res": atoms, "d/c/x.cube": atoms, "d/c/y.traj": atoms}
@@ -95,6 +97,43 @@ def test_each_run_is_read_from_its_best_output():
     assert found("d") == found("d/**") == expected
     assert found("d/*/CONTCAR", "d/c/*.cube") == ["d/a/CONTCAR", "d/b/CONTCAR", "d/c/x.cube"]
     assert len(gnnzoo.read_structures("d/c")) == 4
+
+
+def test_copies_of_an_output_are_no_further_runs():
+    steps = copper()[:3]
+    copies = {"OUTCAR.bak": outcar(steps), "vasprun (1).xml": vasprun(steps[:2])}
+    copies |= {"XDATCAR_all": steps, "OUTCAR.seed2": outcar([steps[0], *copper()[5:7]])}
+    write(vasp_run("d", steps) | {f"d/{name}": content for name, content in copies.items()})
+    assert found("d") == ["d/OUTCAR.seed2", "d/vasprun.xml"]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("share", [0, 0.1, 0.6, 1])
+def test_a_damaged_vasprun_gives_way_to_the_outcar(pack, share):
+    write(vasp_run("d", copper()[:4]))
+    content = Path("d/vasprun.xml").read_bytes()
+    Path("d/vasprun.xml").write_bytes(pack(content[: int(share * len(content))]))
+    assert found("d") == ["d/vasprun.xml" if share == 1 else "d/OUTCAR"]
+
+
+def test_a_run_that_ase_drove_is_read_from_its_trajectory():
+    write(vasp_run("driven", copper()[3:4]) | {"driven/opt.traj": copper()[:4]})
+    write(vasp_run("converted", copper()[:4]) | {"converted/opt.traj": copper()[:4]})
+    assert found("driven", "converted") == ["driven/opt.traj", "converted/vasprun.xml"]
+
+
+def test_a_pattern_trains_on_the_runs_beside_a_table_of_them(capsys):
+    write(vasp_run("d/r0", copper()[:6]) | vasp_run("d/r1", copper()[6:]))
+    write({"d/summary.csv": "run,minutes\nr0,3\nr1,4\n"})
+    read_source("d")
+    assert f"give '{Path('d/*')}'" in capsys.readouterr().err
+    assert len(labels_of("d/*")["forces"]) == 12
+
+
+def test_forces_without_an_energy_are_refused_with_that_cause():
+    write({"a.lammpstrj": lammps_dump(copper())})
+    with pytest.raises(GnnzooError, match="forces but no energy"):
+        labels_of("a.lammpstrj")
 
 
 def test_a_stray_output_hides_no_other_structure():

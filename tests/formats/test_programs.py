@@ -172,6 +172,47 @@ def test_an_unconverged_espresso_step_has_no_labels(read):
     assert list(map(has_labels, read("a.pwo", text))) == [True, True, False]
 
 
+def test_an_espresso_step_that_only_claims_to_have_converged_has_no_labels(read):
+    text = espresso_output(frames()).replace(
+        "     celldm", " scf convergence threshold = 1.0E-08\n     celldm", 1
+    )
+    for accuracy in ("0.00000001", "0.10065129", "3.9E-11"):
+        text = re.sub(
+            r"(!.*\n)\n", rf"\1 estimated scf accuracy < {accuracy} Ry\n\n", text, count=1
+        )
+    assert list(map(has_labels, read("a.pwo", text))) == [True, False, True]
+
+
+def test_a_restarted_espresso_run_has_no_labels_for_the_geometry_that_it_discarded(read):
+    line = "     Atomic positions from file used, from input discarded\n"
+    text = espresso_output(frames())
+    late, early = text.replace("\n!", f"{line}\n!", 1), text.replace("\n", f"\n{line}", 1)
+    assert list(map(has_labels, read("a.pwo", late))) == [False, True, True]
+    assert_same(read("a.pwo", early), frames())
+
+
+def test_an_espresso_run_that_was_killed_before_its_forces_is_cut_short(read):
+    *whole, last = read("a.pwo", espresso_output(frames()).rpartition("Forces acting")[0])
+    assert all(map(has_labels, whole)) and "cut short" in last.problem
+
+
+def test_lammps_other_dumps_never_get_guessed_elements(read):
+    xyz = "2\nAtoms. Timestep: 0\n1 0 0 0\n2 0 0 1.8\n"
+    assert "numbered types" in read("a.xyz", xyz)[0].problem
+    assert (
+        read("a.xyz", xyz.replace("\n1 ", "\nCu ").replace("\n2 ", "\nO "))[0].formula == "Cu1 O1"
+    )
+    cfg = trajectory_readers.written_by_ase("cfg", frames()[0]).decode()
+    unnamed = re.sub(r"(?m)^(Cu|Au)$", "C", cfg)
+    assert unnamed != cfg and read("a.cfg", unnamed)[0].formula == read("a.cfg", cfg)[0].formula
+    assert "has the mass of" in read("a.cfg", re.sub(r"(?m)^Cu$", "Ni", cfg))[0].problem
+
+
+def test_a_dump_that_is_cut_inside_its_last_number_loses_that_frame(read):
+    *whole, last = read("a.lammpstrj", lammps_dump(frames())[:-9])
+    assert all(entry.material for entry in whole) and "cut short" in last.problem
+
+
 CASTEP = """\
  | Welcome to Academic Release CASTEP version 23.1 |
  ************************************ Title ************************************
@@ -214,6 +255,8 @@ def test_casteps_energy_includes_the_dispersion_that_its_forces_do(read):
     plain = re.sub(r".*ispersion.*\n", "", CASTEP)
     first, second = (entry.material for entry in read("a.castep", CASTEP + plain))
     assert (first.properties["energy"], first.properties["energy_0K"]) == (-101.2, -101.1)
+    spaced = read("a.castep", CASTEP.replace("\n", "  \n"))[0].material
+    assert spaced.properties["energy"] == -101.2
     assert (second.properties["energy"], first.charge) == (-100.2, 1)
     assert first.site_properties["forces"][:, 2].tolist() == [0.25, -0.25]
     np.testing.assert_allclose(first.properties["stress"], 0.01 * np.eye(3), atol=1e-7)
@@ -304,7 +347,7 @@ def dump(columns, first, second, units="metal", length=4):
         ("type mass", "1 22.99", "2 35.453", [11, 17]),
         ("type element mass", "1 C 22.99", "2 C 35.453", [11, 17]),
         ("type", "1", "2", "type 2 is not stated"),
-        ("type element", "1 C", "2 C", "type 2 is not stated"),
+        ("type element", "1 C", "2 C", "or dump the column mass"),
         ("type mass", "1 14.027", "1 14.027", "no element has the mass 14.027"),
         ("type mass", "1 1.0", "1 1.0", "no element has the mass 1"),
         ("type element mass", "1 Na 39.098", "2 Cl 35.45", "has the mass of K"),

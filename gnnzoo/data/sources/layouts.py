@@ -24,7 +24,9 @@ def data_file_in(folder: Path) -> Path:
     # Notes and summaries often lie beside the runs of a program.
     if tables and _holds_runs(folder):
         naming = [table for table in tables if names_structures(table)]
-        if not naming:
+        if naming:
+            log.info("%s has the labels; for those of the runs, give '%s'", naming[0], folder / "*")
+        else:
             log.info("%s names no structure, so the labels are those of the runs", tables[0])
         tables = naming
     if len(tables) > 1:

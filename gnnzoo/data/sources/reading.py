@@ -25,7 +25,7 @@ from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import PathLike
 from gnnzoo.formats.json_table import is_json_table, read_json_table
 from gnnzoo.formats.objects import is_structure_object
-from gnnzoo.formats.paths import find_structure_files, read_entries
+from gnnzoo.formats.paths import find_structure_files, is_pattern, read_entries
 from gnnzoo.formats.registry import detect_format
 from gnnzoo.parallel import map_in_order
 from gnnzoo.progress import log, progress_bar
@@ -33,6 +33,7 @@ from gnnzoo.structures.material import Entry, are_formulas
 from gnnzoo.tables.reading import is_table_file, read_table
 from gnnzoo.tables.source import Source
 from gnnzoo.tables.table import Table
+from gnnzoo.targets.potential.keys import has_forces, is_energy_key
 
 FILES_PER_CHUNK = 128
 STRAY_FILES = 0.1  # if files bear the names of fewer of a table's formulas, they do so by chance
@@ -62,7 +63,7 @@ class Listing(NamedTuple):
 def read_source(
     data: Any, options: DataOptions | None = None, label_columns: Collection[str] = ()
 ) -> Source:
-    """Read a path, a matminer name, a DataFrame, a dict of columns or a list of structures.
+    """Read a path or pattern, a matminer name, a DataFrame, a dict of columns or some structures.
 
     The rows of a table without structures are its formulas.
 
@@ -71,6 +72,8 @@ def read_source(
     """
     options = options or DataOptions()
     id_column = options.id_column
+    if isinstance(data, str) and is_pattern(data):
+        return _from_files("structures", data, id_column)
     if isinstance(data, str | os.PathLike):
         name = Path(data).resolve().name.partition(".")[0]
         return _from_path(name, _path_of(data), options, label_columns)
@@ -120,6 +123,8 @@ def _from_linked_table(
     # A label that the table lacks may be stored with the structures, as per-atom values are.
     stored = Table("", property_columns(entries), table.lines)
     wanted = [stored.find(c) for c in label_columns if stored.has(c) and not table.has(c)]
+    if not label_columns and has_forces(stored) and any(map(is_energy_key, table.columns)):
+        log.info("The structures hold forces; to learn them too, name energy and forces as targets")
     columns = _without(table, used).columns | {key: stored.columns[key] for key in wanted}
     return Source(name, entries, replace(table, columns=columns))
 
@@ -221,8 +226,13 @@ def _from_path(
             index = stored.index or table.lines
             source = _from_structure_column(name, table, options.id_column, index)
         return replace(source, provenance=stored.source)
-    entries = [entry for file in find_structure_files([path]) for entry in read_entries(file)]
-    return _from_labelled_structures(name, str(path), entries, options.id_column)
+    return _from_files(name, str(path), options.id_column)
+
+
+def _from_files(name: str, place: str, id_column: str | None) -> Source:
+    """Return the source of the labelled structures in a file, a folder or a pattern's files."""
+    entries = [entry for file in find_structure_files([place]) for entry in read_entries(file)]
+    return _from_labelled_structures(name, place, entries, id_column)
 
 
 def _table(source: str, named_cells: Iterable[tuple[Any, Any]]) -> Table:

@@ -55,7 +55,7 @@ _OUTPUT = AseReader(
 
 def read_castep_output(path: Path) -> Iterator[Parser]:
     """Yield a parser for each step of each run in a .castep file. CASTEP appends its runs."""
-    runs = split_text(path, "Welcome to .*CASTEP")
+    runs = split_text(path, "Welcome to .*CASTEP", omit=r"(?<=\S) +(?=\n)")
     next(runs)
     for run in runs:
         try:

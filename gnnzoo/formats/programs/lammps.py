@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,11 +28,13 @@ from gnnzoo.structures.material import Material
 _UNIT_STYLES = ("metal", "real", "si", "cgs", "electron", "micro", "nano")
 _NO_UNITS = "it states no units, so its lengths are taken as angstroms"
 _BY_MASS = "its elements are told by their masses"
+_ALL_CARBON = "all its atoms are C, which LAMMPS also writes when it was told no element"
 _FRAME = re.compile(
     r"NUMBER OF ATOMS\s+(\d+)\s+ITEM: BOX BOUNDS(.*)\n((?:.*\n){3})\s*ITEM: ATOMS(.*)\n"
 )
 _POSITIONS = ("", "s", "u", "su")  # after x, y and z; s is scaled, and u unwrapped
 _DUMP_ADVICE = "dump the column element, and name the elements with dump_modify"
+_CFG_ADVICE = "name the elements with dump_modify"
 _DATA_ADVICE = "write each element after its mass, as in `1 63.546 # Cu`"
 
 
@@ -50,6 +53,16 @@ def read_lammps_data(path: Path) -> Iterator[Parser]:
     yield partial(_parse_data, read_text(path))
 
 
+def cfg_elements(frames: list[Any], text: str) -> None:
+    """Check the elements of a CFG file, which LAMMPS may have written, against its masses."""
+    atoms = frames[0]
+    names, masses = list(atoms.symbols), atoms.get_masses().tolist()
+    if set(names) == {"C"} and {round(mass) for mass in masses} - {12, 13}:
+        names = [""] * len(atoms)
+    kinds = zip(names, masses, strict=True)
+    atoms.numbers = [_element(f"{mass:g}", name, mass, _CFG_ADVICE) for name, mass in kinds]
+
+
 def _parse_frame(text: str, units: str | None) -> Material:
     if not (frame := _FRAME.search(text)):
         raise StructureError("the frame is cut short: it lacks its box or ITEM: ATOMS")
@@ -57,6 +70,8 @@ def _parse_frame(text: str, units: str | None) -> Material:
     names, body = frame[4].split(), text[frame.end() :].partition("ITEM:")[0]
     if len(words := body.split()) != count * len(names):
         raise StructureError(f"the frame is cut short: it lacks a whole line for {count} atoms")
+    if not body.rstrip(" ").endswith("\n"):
+        raise StructureError("its last line has no end, so its last number may be cut short")
     columns = {name: words[place :: len(names)] for place, name in enumerate(names)}
     ids = to_floats(columns["id"]) if "id" in columns else np.arange(count)
     order = ids.argsort(kind="stable")
@@ -112,8 +127,10 @@ def _dumped_elements(
     types, masses = columns.get("type", unknown), columns.get("mass")
     labels, elements = columns.get("typelabel", types), columns.get("element", [])
     # LAMMPS calls every atom C until it is told otherwise, so anything else counts for more.
-    if set(elements) == {"C"} and (masses or labels != types or len(set(types)) > 1):
+    if set(elements) == {"C"} and (masses or labels != types):
         elements = []
+    if set(elements) == {"C"} and len(set(types)) > 1:
+        raise StructureError(f"{_ALL_CARBON}; {_DUMP_ADVICE}, or dump the column mass")
     kinds = list(zip(types, elements or labels, masses or unknown, strict=True))
     scale = _scale("mass", units)
     found = {
@@ -122,7 +139,7 @@ def _dumped_elements(
     }
     notes = () if all(name in ATOMIC_NUMBERS for _, name, _ in found) else (_BY_MASS,)
     if set(elements) == {"C"}:
-        notes = ("all its atoms are C, which LAMMPS also writes when it was told no element",)
+        notes = (_ALL_CARBON,)
     return np.array([found[kind] for kind in kinds]), notes
 
 
