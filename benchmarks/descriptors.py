@@ -5,11 +5,11 @@ python -m benchmarks.descriptors matbench_expt_gap.json.gz
 
 import gzip
 import json
-import sys
 import time
 from pathlib import Path
 
 import numpy as np
+import typer
 from matminer.featurizers.composition import ElementProperty
 from pymatgen.core import Composition
 
@@ -34,4 +34,4 @@ def main(file: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    typer.run(main)

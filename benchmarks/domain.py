@@ -4,13 +4,13 @@ python -m benchmarks.domain CRYSTALS.extxyz.gz    # with the key formation_energ
 """
 
 import gzip
-import sys
 import tempfile
 import time
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import typer
 
 import gnnzoo
 from benchmarks.model_tables import RESULTS
@@ -72,8 +72,13 @@ def cost(sample: Path) -> dict:
         return {"predict": time.process_time() - start, "checks": sum(seconds)}
 
 
-if __name__ == "__main__":
+def main(crystals: Path) -> None:
+    """Measure the refusals and their cost, and write the result."""
     with tempfile.TemporaryDirectory() as folder:
-        write_sample(Path(sys.argv[1]), file := Path(folder, "sample.extxyz"))
+        write_sample(crystals, file := Path(folder, "sample.extxyz"))
         results = refusals(file) | {"seconds": cost(file), "hardware": hardware()}
     write_json(RESULTS / "domain.json", results)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -4,9 +4,10 @@ python -m benchmarks.mp_sample DATA/mp-35k OUT 10000
 """
 
 import random
-import sys
 import tarfile
 from pathlib import Path
+
+import typer
 
 
 def write_sample(source: Path, out: Path, count: int) -> None:
@@ -19,4 +20,4 @@ def write_sample(source: Path, out: Path, count: int) -> None:
 
 
 if __name__ == "__main__":
-    write_sample(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))
+    typer.run(write_sample)

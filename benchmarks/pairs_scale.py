@@ -7,11 +7,11 @@ made up. The default network trains for one epoch.
 """
 
 import os
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import typer
 
 from benchmarks.model_tables import RESULTS
 from benchmarks.speed.bench import GNNZOO, measured
@@ -79,4 +79,4 @@ def main(data: str, scratch: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    typer.run(main)

@@ -3,11 +3,11 @@
 python -m benchmarks.rattle DATA_DIR runs/origami
 """
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import typer
 
 import gnnzoo
 from gnnzoo.matbench.loading import load_task
@@ -40,4 +40,4 @@ def main(data_dir: Path, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    typer.run(main)

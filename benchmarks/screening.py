@@ -6,7 +6,6 @@ DATA is the folder that `scripts.pretrain` reads, and PHASES what `scripts.make_
 """
 
 import math
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -14,6 +13,7 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import typer
 from ase.io import read
 
 import gnnzoo
@@ -224,4 +224,4 @@ def main(data: Path, phases_file: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    typer.run(main)

@@ -74,7 +74,7 @@ def is_formula_text(given: Any) -> bool:
     """Return whether `given` is text that can only be meant as a formula, and not as a path."""
     if not isinstance(given, str) or os.path.lexists(given) or has_structure_suffix(given):
         return False
-    return not _PATH_MARKS.search(given)
+    return not _PATH_MARKS.search(given.replace("</sub>", ""))
 
 
 def one_material(structure: Any, formulas: bool = False) -> Material:

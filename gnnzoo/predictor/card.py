@@ -74,6 +74,8 @@ class Card(Settings):
     domain: Domain | None = None  # what else those rows covered; files before format 4 lack it
     fractions: dict[str, tuple[float, float]] = {}  # of atoms: an element's least and most
     insulators_only: bool = False  # whether a crystal that is surely a metal is outside the domain
+    # Groups of elements. The labels of 0 are unsound for what has an element of each group.
+    false_zeros: tuple[tuple[str, ...], ...] = ()
     fingerprint: list[float] = []  # of an outside encoder, to tell if its code has changed
     intervals: dict[str, Calibration] = {}  # by target
     # A number is at its minimum where its gate, a target of False and True, is more likely True.

@@ -40,7 +40,7 @@ def card_text(card: Card) -> str:
         "fine-tuned from": card.parent,
         "elements": _elements_text(card.elements),
         "domain": _domain_text(card.domain) if card.domain else "",
-        "refuses": "crystals that `is-metal` is sure are metals" if card.insulators_only else "",
+        "refuses": _refusal_text(card),
         "fractions": _fractions_text(card.fractions),
         "rows" if card.inputs else "formulas" if card.graph.composition else "structures": counts,
         "data": card.data.get("name"),
@@ -82,6 +82,13 @@ def _domain_text(domain: Domain) -> str:
         f"charge {', '.join(map(str, domain.charges))}" if domain.charges else "",
     ]
     return "; ".join(part for part in parts if part)
+
+
+def _refusal_text(card: Card) -> str:
+    if card.false_zeros:
+        groups = " with ".join("/".join(group) for group in card.false_zeros)
+        return f"compounds of {groups} whose interval reaches 0"
+    return "crystals that `is-metal` is sure are metals" if card.insulators_only else ""
 
 
 def _fractions_text(limits: Mapping[str, tuple[float, float]]) -> str:

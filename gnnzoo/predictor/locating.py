@@ -104,6 +104,7 @@ def _hub_url(name: str, file: _HubFile) -> str:
 def _hash_on_hub(name: str, url: str, revision: str | None) -> str:
     """Return the hash that the hub gives for a file; if it cannot be reached, the last it gave."""
     from huggingface_hub import get_hf_file_metadata
+    from huggingface_hub.errors import OfflineModeIsEnabled
 
     last_hash = cache_folder("models") / f"{hashlib.sha256(url.encode()).hexdigest()}.txt"
     if _COMMIT.fullmatch(revision or "") and last_hash.exists():  # a commit never changes
@@ -116,11 +117,12 @@ def _hash_on_hub(name: str, url: str, revision: str | None) -> str:
         failure = TransferError(error)
         if failure.status in (401, 403, 404):
             raise GnnzooError(
-                f"{name}: the hub answered {failure.status}: there is no such repository or "
-                f"file; if it is private, {_HOW_TO_LOG_IN}"
+                f"{name}: the hub answered {failure.status}: there is no such repository, "
+                f"revision or file; if it is private, {_HOW_TO_LOG_IN}"
             ) from None
         if not last_hash.exists():
-            raise GnnzooError(f"{name}: cannot reach the hub ({failure})") from None
+            cause = "HF_HUB_OFFLINE is set" if isinstance(error, OfflineModeIsEnabled) else failure
+            raise GnnzooError(f"{name}: cannot reach the hub ({cause})") from None
         log.warning("The hub cannot be reached, so %s is the copy that was last fetched", name)
         return last_hash.read_text()
     if not _SHA256.fullmatch(sha256):

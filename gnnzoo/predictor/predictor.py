@@ -19,6 +19,7 @@ from gnnzoo.models.registry import BUILT_IN
 from gnnzoo.models.trial import encoder_fingerprint, same_fingerprint
 from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.domain import UnseenError
+from gnnzoo.predictor.doubts import false_zeros, metals
 from gnnzoo.predictor.inference import NOT_FINITE, infer
 from gnnzoo.predictor.interval import FEWEST_ROWS
 from gnnzoo.predictor.locating import PRETRAINED, find_model_file
@@ -38,7 +39,6 @@ if TYPE_CHECKING:
     from gnnzoo.predictor.calculator import PotentialCalculator
 
 CHUNK = 256  # structures whose graphs are held at once
-SURELY_METAL = 0.9  # the probability above which a model of insulators refuses a crystal
 Inputs = Mapping[str, Any] | None  # the values of further inputs, by name
 
 
@@ -221,17 +221,13 @@ class Predictor(Network):
             For each structure the reason, or "" if it is inside.
         """
         reasons = self.card.why_unseen(structures)
-        if not self.card.insulators_only or all(reasons):
-            return reasons
-        classifier, rows = _metal_classifier(), [k for k, why in enumerate(reasons) if not why]
-        materials = [structures.materials[row] for row in rows]
-        graphs = make_graphs(materials, classifier.card.graph, share=True)
-        for row, prediction in zip(rows, infer(classifier, graphs), strict=True):
-            if (chance := prediction.values["is_metal"][1]) > SURELY_METAL:
-                reasons[row] = (
-                    f"it is a metal by is-metal ({chance:.0%}), and the model knows only insulators"
-                )
-        return reasons
+        inside = [row for row, reason in enumerate(reasons) if not reason]
+        doubts = {}
+        if inside and self.card.insulators_only:
+            doubts |= metals(_metal_classifier(), structures, inside)
+        if self.card.false_zeros:
+            doubts |= false_zeros(self, structures, inside)
+        return [doubts.get(row, reason) for row, reason in enumerate(reasons)]
 
     def _predicted(
         self, structures: Any, inputs: Inputs, allow_unseen: bool

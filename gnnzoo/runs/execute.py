@@ -6,33 +6,29 @@ which therefore holds the data once. Each worker reads that file once.
 
 import os
 import pickle
-import shutil
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import as_completed
-from contextlib import ExitStack
 from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol
-from uuid import uuid4
 
 import torch
 
 from gnnzoo.data.labelled import LabelledData
-from gnnzoo.errors import GnnzooError, option
 from gnnzoo.files import naming_write_errors
 from gnnzoo.models.registry import load_plugin, plugin_files
 from gnnzoo.nn.cpu import operation_threads
 from gnnzoo.parallel import available_cores, process_pool
-from gnnzoo.progress import log, progress_bar
-from gnnzoo.runs.folder import remove_leftovers
+from gnnzoo.progress import progress_bar
+from gnnzoo.runs.folder import RunFolder, remove_leftovers
 from gnnzoo.runs.learner import Learner
+from gnnzoo.runs.slurm import JobArray, job_parameters
 from gnnzoo.train.devices import Devices, visible_gpus
 
 PARALLEL_ROWS = 50_000  # past this, a copy of the data for each core would fill a laptop's memory
 SLURM_FOLDER = "slurm"
-SLURM_DEFAULTS: dict[str, Any] = {"cluster": "slurm", "name": "gnnzoo", "timeout_min": 240}
 
 
 class Runnable(Protocol):
@@ -41,6 +37,10 @@ class Runnable(Protocol):
     @property
     def data(self) -> LabelledData:
         """The rows that it learns from."""
+
+    @property
+    def folder(self) -> RunFolder:
+        """The folder that its results go into."""
 
     def learner(self) -> Learner:
         """Return a learner that needs the same devices and cached inputs."""
@@ -138,75 +138,43 @@ def _take_gpu(worker: int) -> None:
 
 
 def _on_cluster(runs: Iterable[Runnable], given: Mapping[str, Any], logs: Path) -> None:
-    try:
-        import submitit
-    except ImportError:
-        extra = 'the slurm extra: pip install ".[slurm]"'
-        raise GnnzooError(f"{option('slurm')} needs {extra}") from None
-    # The nodes can read the results' folder, but perhaps not this machine's temporary one.
-    scratch = logs / f"data-{uuid4().hex[:8]}"
-    with ExitStack() as unless_submitted:
-        unless_submitted.callback(shutil.rmtree, scratch, ignore_errors=True)
-        calls: list[Callable[[], None]] = []
-        asked: set[Devices] = set()
+    calls: list[Callable[[], None]] = []
+    asked: set[Devices] = set()
+    folders: set[str] = set()
+    with JobArray(logs) as array:
         for number, (_, group) in enumerate(groupby(runs, lambda run: run.data.name)):
             sharing = list(group)
-            calls += _pack(sharing, scratch / f"{number}.pickle")
+            calls += _pack(sharing, array.scratch / f"{number}.pickle", has_node=True)
             asked |= _devices_of(sharing)
-        if not calls:
-            return
-        parameters = job_parameters(asked, given)
-        try:
-            executor = submitit.AutoExecutor(logs, cluster=parameters.pop("cluster"))
-            executor.update_parameters(**parameters)
-            submitted = executor.submit_array(calls)
-        except (RuntimeError, NameError, ValueError, AssertionError) as error:
-            raise GnnzooError(f"{option('slurm')}: {error}") from None
-        unless_submitted.pop_all()
-    log.info("Waiting for %d jobs; their logs are in %s", len(submitted), logs)
-    failed = [job for job in submitted if job.exception()]
-    shutil.rmtree(scratch)  # not if the waiting is interrupted: the jobs go on, and need it
-    if failed:
-        raise GnnzooError(
-            f"{len(failed)} of {len(submitted)} jobs failed; see {failed[0].paths.stderr}. "
-            "The same command resumes them"
-        )
-
-
-def job_parameters(asked: Collection[Devices], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return submitit's parameters for runs on these devices, overridden by the user's `given`."""
-    largest = max(asked, key=lambda devices: devices.per_node * devices.nodes)
-    parameters = SLURM_DEFAULTS | {"nodes": largest.nodes, "tasks_per_node": largest.per_node}
-    if largest.is_distributed:  # or the other tasks would wait for one that has failed
-        parameters["slurm_srun_args"] = ["--kill-on-bad-exit=1"]
-    # Under "auto", the GPUs of the machine that submits say nothing about the job.
-    needs_gpus = any(each.accelerator == "cuda" and not each.is_automatic for each in asked)
-    names = [*given, *given.get("slurm_additional_parameters", ())]
-    names_gpus = any("gpu" in name or "gres" in name for name in names)
-    if needs_gpus and not names_gpus:
-        parameters["gpus_per_node"] = largest.per_node
-    return parameters | dict(given)
+            folders |= {str(run.folder.path.resolve()) for run in sharing}
+        if calls:
+            array.run(calls, folders, job_parameters(asked, given))
 
 
 def _pack(
-    runs: Sequence[Runnable], file: Path, threads: int | None = None
+    runs: Sequence[Runnable], file: Path, threads: int | None = None, has_node: bool = False
 ) -> list[Callable[[], None]]:
-    """Write the runs to `file`, and return for each a small call that performs it anywhere."""
+    """Write the runs to `file`, and return for each a small call that performs it anywhere.
+
+    With `has_node`, each call may use all the cores that it finds to build its graphs.
+    """
     with naming_write_errors(file):
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("wb") as stream:
             pickle.dump(runs, stream, pickle.HIGHEST_PROTOCOL)
-    perform = partial(_perform_packed, file.resolve(), plugin_files(), threads)
+    perform = partial(_perform_packed, file.resolve(), plugin_files(), threads, has_node)
     return [partial(perform, index) for index in range(len(runs))]
 
 
-def _perform_packed(file: Path, plugins: Iterable[Path], threads: int | None, index: int) -> None:
+def _perform_packed(
+    file: Path, plugins: Iterable[Path], threads: int | None, has_node: bool, index: int
+) -> None:
     if threads:
         torch.set_num_threads(threads)
         os.environ["OMP_NUM_THREADS"] = str(threads)
     for plugin in plugins:  # first, or a parent of such an architecture could not be unpickled
         load_plugin(plugin)
-    _unpack(file)[index].perform()
+    _unpack(file)[index].perform(available_cores() if has_node else 1)
 
 
 @lru_cache(maxsize=1)

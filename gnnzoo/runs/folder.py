@@ -109,7 +109,7 @@ class RunFolder:
             try:
                 lock.acquire()
             except Timeout:
-                raise GnnzooError(f"{self} is in use by a run that is still going") from None
+                raise GnnzooError(f"{self} is in use by {_lock_holder()}") from None
         try:
             for leftover in self.path.glob(PART_FILES):
                 leftover.unlink(missing_ok=True)
@@ -224,3 +224,14 @@ def _in_todays_form(stored: dict[str, Any], schema: type[Settings]) -> dict[str,
 def _same(stored: Any, given: Any) -> bool:
     is_fingerprint = isinstance(stored, list) and isinstance(given, list)
     return same_fingerprint(stored, given) if is_fingerprint else stored == given
+
+
+def _lock_holder() -> str:
+    """Return who probably holds a folder that is locked, and what to do if that is a mistake."""
+    tasks = os.environ.get("SLURM_STEP_NUM_TASKS", "1")
+    if tasks == "1":
+        return "a run that is still going"
+    return (
+        f"a run that is still going: srun started this command {tasks} times. Leave srun out, or "
+        "set train.devices and train.nodes so that its tasks train together"
+    )

@@ -65,7 +65,9 @@ def calibrate(
     numbers = [target for target in model.card.outputs if target.kind.has_interval]
     wanted = [target for target in numbers if counts.get(target.name, 0) >= FEWEST_ROWS]
     if len(held_out) and (names := [target.name for target in numbers if target not in wanted]):
-        needed = f"{FEWEST_ROWS} validation {'structures' if model.card.inputs else 'rows'}"
+        needed = (
+            f"{FEWEST_ROWS} validation {'rows' if model.card.graph.composition else 'structures'}"
+        )
         log.info("No interval for %s: that takes %s", ", ".join(names), needed)
     forget_calibration(model)
     if not wanted:

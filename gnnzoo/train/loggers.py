@@ -42,7 +42,8 @@ def open_logger(recipe: TrainConfig, folder: Path) -> Iterator[loggers.Logger | 
     else:
         place = folder.resolve() / LOG_FOLDER
         place.mkdir(exist_ok=True)
-        name = "/".join(place.parts[-4:-1])
+        is_inside = place.is_relative_to(Path.cwd())
+        name = (place.relative_to(Path.cwd()) if is_inside else place).parent.as_posix()
         with ExitStack() as session:
             try:
                 logger = session.enter_context(_SERVICES[recipe.logger](name, place))

@@ -2,14 +2,17 @@
 
 import logging
 import signal
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from types import FrameType
+from typing import Any
 
 import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch import Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lightning.pytorch.utilities.rank_zero import rank_zero_only
@@ -66,8 +69,12 @@ def train_model(
         open_logger(recipe, folder) if is_first else nullcontext() as logger,
         progress_bar(f"Training {folder}", recipe.epochs, is_first) as advance,
     ):
+        if logger and recipe.logger != "csv":  # beside which config.yaml lies
+            logger.log_hyperparams(_settings_of(model, recipe))
         recorder = Recorder(folder, recipe, advance, write_history, on_epoch)
-        trainer = make_trainer(recipe, [recorder], len(validation_set) > 0, logger or False)
+        trainer = make_trainer(
+            recipe, [recorder, _OwnSigterm()], len(validation_set) > 0, logger or False
+        )
         resume_from = usable_checkpoint(folder)
         try:
             with _signals_raised(trainer):
@@ -81,6 +88,12 @@ def train_model(
         module.load_state_dict(recorder.best_weights)
     model.to(trainer.strategy.root_device).eval()
     return recorder.history
+
+
+def _settings_of(model: Predictor, recipe: TrainConfig) -> dict[str, Any]:
+    """Return a run's settings by section, by which a logger's user compares runs."""
+    card = model.card.model_dump(mode="json", include={"architecture", "graph", "readout"})
+    return card | {"model": model.card.arguments, "train": recipe.model_dump(mode="json")}
 
 
 def make_trainer(
@@ -109,6 +122,27 @@ def make_trainer(
         )
     except (MisconfigurationException, TypeError, ValueError) as error:
         raise GnnzooError(f"train.accelerator and train.devices: {error}") from None
+
+
+class _OwnSigterm(Callback):
+    """Under DDP, stops at once on SIGTERM, in place of Lightning's handler.
+
+    Lightning's sends a message to the other processes, which fails if they have stopped already.
+    """
+
+    def __init__(self) -> None:
+        self.handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        def stop(number: int, frame: FrameType | None) -> None:
+            if trainer.strategy.launcher:
+                trainer.strategy.launcher.kill(number)  # the processes that this one started
+            if callable(self.handler):
+                self.handler(number, frame)
+            raise Stopped(128 + number)
+
+        if trainer.world_size > 1 and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, stop)
 
 
 @contextmanager

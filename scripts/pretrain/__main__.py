@@ -140,6 +140,7 @@ def ship(model: gnnzoo.Predictor, name: str, trained_on: str) -> None:
         "data": kept.card.data | {"name": run["data"]},
         "matbench_tasks": tuple(sorted({*kept.card.matbench_tasks, *run.get("tells", ())})),
         "insulators_only": recipe.get("insulators_only", False),
+        "false_zeros": tuple(map(tuple, recipe.get("false_zeros", ()))),
         "about": about,
     }
     kept.card = kept.card.model_copy(update=changes)

@@ -106,6 +106,15 @@ def test_measured_gaps_follow_from_formulas():
     assert model.predict("Ni3Al") == {"expt_band_gap": 0}
 
 
+def test_no_gap_of_zero_is_given_where_the_data_have_false_metals():
+    table = gnnzoo.predict_table(
+        "expt-band-gap", ["NiO", "Fe<sub>2</sub>O<sub>3</sub>", "LiFePO4", "Ni"]
+    )
+    assert table["expt_band_gap"].isna().tolist() == [True, False, True, False]
+    assert "Ni and O" in table["note"][0]
+    assert table["expt_band_gap"][1] == pytest.approx(2.2, abs=0.3)
+
+
 def test_a_heat_capacity_rises_to_that_of_dulong_and_petit():
     model, temperatures = gnnzoo.load("heat-capacity"), {"T_K": [25, 100, 300, 800]}
     salt, magnesia = (

@@ -12,6 +12,7 @@ from gnnzoo.data.labelled import LabelledData
 from gnnzoo.runs import execute
 from gnnzoo.runs.folder import RunFolder
 from gnnzoo.runs.run import Run
+from gnnzoo.runs.slurm import job_parameters
 from gnnzoo.train.devices import Devices
 from tests.samples import TINY, TINY_ARGUMENTS, read_csv, salt_table, write_salt_folder, write_task
 
@@ -100,7 +101,7 @@ def test_a_failed_job_is_named_and_a_bad_parameter_is_a_plain_error():
 
 def test_a_worker_reads_the_data_once_for_all_its_runs(monkeypatch):
     runs, file, performed = made_up_runs(3, rows=10_000), Path("runs.pickle"), []
-    monkeypatch.setattr(Run, "perform", lambda run: performed.append(run))
+    monkeypatch.setattr(Run, "perform", lambda run, workers: performed.append(run))
     sent = [pickle.dumps(call) for call in execute._pack(runs, file)]
     assert max(map(len, sent)) < 1000
     assert file.stat().st_size < 1.1 * len(pickle.dumps(runs[0].data))
@@ -148,7 +149,7 @@ def test_parallel_runs_take_a_gpu_each_unless_one_is_named(monkeypatch):
 
 def test_a_job_asks_for_the_gpus_that_its_run_needs():
     def gpus(devices, **given):
-        return execute.job_parameters({devices}, given).get("gpus_per_node")
+        return job_parameters({devices}, given).get("gpus_per_node")
 
     assert gpus(Devices("cuda", 4, 2)) == 4
     assert gpus(Devices("cuda", 4, 2), gpus_per_node=8) == 8

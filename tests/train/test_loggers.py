@@ -69,7 +69,7 @@ def test_each_run_is_a_finished_run_of_wandb():
         for folder, errors in two_runs("wandb").items():
             (file,) = folder.glob("logs/wandb/offline-run-*/run-*.wandb")
             records = file.read_bytes()
-            assert f"/{folder}".encode() in records and METRIC.encode() in records
+            assert b"learning_rate" in records and METRIC.encode() in records
             assert all(str(error)[:6].encode() in records for error in errors)
         assert wandb.run is None
     finally:
@@ -88,7 +88,8 @@ def test_each_run_has_a_database_of_mlflow_unless_a_store_is_named(monkeypatch):
         client, (run,) = runs_in(folder)
         logged = client.get_metric_history(run.info.run_id, METRIC)
         assert [metric.value for metric in logged] == pytest.approx(errors, rel=1e-4)
-        assert run.info.status == "FINISHED"
+        assert (run.info.status, run.info.run_name) == ("FINISHED", str(folder))
+        assert (run.data.params["architecture"], run.data.params["model/width"]) == ("cgcnn", "8")
     assert sorted(path.name for path in Path().iterdir()) == ["first", "second"]
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)

@@ -76,7 +76,6 @@ def link_rows(
         raise GnnzooError(f"{structures}: no such file or folder, for {option('structures')}")
     find = _folder_finder(place, home) if place.is_dir() else _file_finder(place)
     column = table.find(id_column) if id_column else _naming_column(table, find, skip, place)
-    log.info("%s: the column %r names the structures", table.source, column)
     links: list[Link] = []
     for cell in table.text(column):
         found = find(cell) if cell else []

@@ -154,6 +154,7 @@ def _rows_of(
         formulas = formula_column(table, options.id_column, skip)
         if formulas == column or (formulas and not found):
             return _formula_rows(table, formulas, options.id_column)
+    log.info("%s: the column %r names the structures", table.source, column)
     return [column], links
 
 

@@ -205,6 +205,10 @@ class Trial:
         """The rows that it learns from."""
         return self.search.problem.data
 
+    @property
+    def folder(self) -> RunFolder:
+        return self.search.out
+
     def learner(self) -> Learner:
         """Return the learner of the search's first corner, as the trial's own is not yet known."""
         return make_learner(self.search.first_config)
