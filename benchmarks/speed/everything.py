@@ -77,6 +77,21 @@ def _works(size: str) -> Iterator[Work]:
         lambda: gnnzoo.predict(energy, "cifs", "out.csv", allow_unseen=True),
     )
     yield Work(
+        "`screen`",
+        "screen cifs --allow-unseen --out out.csv",
+        lambda: gnnzoo.screen("cifs", allow_unseen=True),
+    )
+    yield Work(
+        "`predict` from formulas",
+        "predict expt-band-gap formulas.csv --allow-unseen --out out.csv",
+        lambda: gnnzoo.predict("expt-band-gap", "formulas.csv", "out.csv", allow_unseen=True),
+    )
+    yield Work(
+        "`train` on formulas, in full",
+        "train formulas.csv --out out",
+        lambda: gnnzoo.fit("formulas.csv", out="out"),
+    )
+    yield Work(
         "`train`, one epoch; `fit`",
         f"train {table} --out out {BRIEFLY}",
         lambda: gnnzoo.fit("labels.csv", **data),
@@ -169,6 +184,8 @@ def _write_inputs(bench: Bench, crystals: list[ase.Atoms], size: str) -> None:
     ase.io.write("all.extxyz", crystals)
     lines = [f"{index}.cif,{atoms.info['y']}\n" for index, atoms in enumerate(crystals)]
     Path("labels.csv").write_text("".join(["file,y\n", *lines]))
+    lines = [f"{atoms.get_chemical_formula()},{atoms.info['y']}\n" for atoms in crystals]
+    Path("formulas.csv").write_text("".join(["formula,y\n", *lines]))
     silicon = bulk("Si", cubic=True) * REPEATS[size]
     silicon.rattle(0.05, seed=1)
     silicon.write("Si.cif")
