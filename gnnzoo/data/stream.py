@@ -172,7 +172,7 @@ def graph_chunk(entries: list[Entry], kinds: Collection[GraphKind], share: bool 
         if not rest:
             continue
         try:
-            chunk.graphs[kind] = make_graphs(rest.values(), *kind, share=share)
+            chunk.graphs[kind] = make_graphs(list(rest.values()), *kind, share=share)
         except Exception:  # whatever one structure does, the others still get their graphs
             problems |= {k: why for k, each in rest.items() if (why := _why_no_graph(each, kind))}
             if usable := [each for place, each in rest.items() if place not in problems]:
