@@ -43,7 +43,7 @@ from gnnzoo.targets.scores import Prediction, score_rows
 from gnnzoo.targets.target import Target, outputs_of
 from gnnzoo.train import CHECKPOINT_FILE
 from gnnzoo.train.config import RunConfig
-from gnnzoo.train.trees.config import TreesConfig
+from gnnzoo.train.trees_config import TreesConfig
 
 LearnerConfig = RunConfig | ForestConfig
 Predictions = dict[str, dict[int, Prediction]]  # by part of the split, then by row

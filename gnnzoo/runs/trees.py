@@ -18,7 +18,7 @@ from gnnzoo.targets.target import Target
 from gnnzoo.train.devices import Devices
 from gnnzoo.train.recorder import EpochHook
 from gnnzoo.train.trees import grow
-from gnnzoo.train.trees.config import TreesConfig
+from gnnzoo.train.trees_config import TreesConfig
 
 
 class TreesLearner(NetworkLearner):

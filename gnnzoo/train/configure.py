@@ -20,7 +20,7 @@ from gnnzoo.targets.kind import Purpose
 from gnnzoo.targets.target import PURPOSE_SETTINGS, TargetConfig
 from gnnzoo.train.config import RunConfig, TrainConfig
 from gnnzoo.train.config_files import flatten, read_config_file
-from gnnzoo.train.trees.config import (
+from gnnzoo.train.trees_config import (
     FORMULA_GRAPH,
     STRUCTURE_GRAPH,
     TreesConfig,

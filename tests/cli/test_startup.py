@@ -40,7 +40,8 @@ def test_listing_and_scoring_import_no_pyg():
     )
     program = (
         "import sys, gnnzoo.cli; gnnzoo.cli.models.list_architectures(); "
-        "gnnzoo.evaluate('silicon-potential', 'a.xyz'); print('torch_geometric' in sys.modules)"
+        "gnnzoo.evaluate('silicon-potential', 'a.xyz'); gnnzoo.show('a.xyz@0'); "
+        "print('torch_geometric' in sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert "graphconv" in output and output.split()[-1] == "False"

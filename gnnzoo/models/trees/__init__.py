@@ -20,7 +20,7 @@ from gnnzoo.models.trees.structure import describe_structures
 class Trees(Encoder):
     """Extra trees and boosted trees on matminer's descriptors; the default for formulas.
 
-    They read any graph. `train/trees/config.py` has the two that they get by default.
+    They read any graph. `train/trees_config.py` has the two that they get by default.
 
     Args:
         trees: The number of extra trees. None means a million over the number of training rows,

@@ -1,4 +1,4 @@
-"""The settings of a run that grows trees."""
+"""The settings of a run that grows trees. They stand outside `trees/`, which is slow to import."""
 
 from collections.abc import Mapping
 from typing import Any, Self
