@@ -222,7 +222,7 @@ class Predictor(Network):
         """
         reasons = self.card.why_unseen(structures)
         inside = [row for row, reason in enumerate(reasons) if not reason]
-        doubts = {}
+        doubts: dict[int, str] = {}
         if inside and self.card.insulators_only:
             doubts |= metals(_metal_classifier(), structures, inside)
         if self.card.false_zeros:

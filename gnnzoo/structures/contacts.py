@@ -75,7 +75,7 @@ def _pairs_from_table(
 ) -> Contacts:
     """Find the pairs by the minimum-image convention. `inverse` has the reciprocal vectors."""
     fractional = inverse @ positions.T
-    # Whole numbers rule out nearly all pairs, twenty times as fast as their distances would.
+    # Whole numbers rule out nearly all pairs, far faster than their distances would.
     steps = (fractional * _STEPS).astype(np.int64).astype(np.uint16)
     reaches = [int(math.hypot(*row) * cutoff * _STEPS) + 2 for row in inverse.tolist()]
     reach = np.uint16(min(max(reaches), _STEPS // 2 - 1))
@@ -87,7 +87,7 @@ def _pairs_from_table(
     shifts = fractional[:, first] - fractional[:, second]
     distances = np.sqrt(np.square(cell.T @ (shifts - np.rint(shifts))).sum(axis=0))
     close = (distances <= cutoff) & (first < second)
-    _check_crowding(2 * np.count_nonzero(close), len(positions))
+    _check_crowding(2 * int(close.sum()), len(positions))
     return Contacts(first[close], second[close], distances[close])
 
 

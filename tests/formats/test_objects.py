@@ -15,6 +15,7 @@ from gnnzoo.data.sources.reading import read_source
 from gnnzoo.errors import StructureError
 from gnnzoo.formats.objects import as_material
 from gnnzoo.structures.contacts import close_pairs
+from gnnzoo.structures.geometry import Geometry
 
 pytestmark = pytest.mark.filterwarnings("ignore:Not all sites have")
 
@@ -101,6 +102,17 @@ def test_close_pairs_agree_with_ase(pbc, shear, cutoff):
     found = close_pairs(as_material(atoms).sites, cutoff).distances
     assert len(found)
     np.testing.assert_allclose(np.sort(found), np.sort(distances[first <= second]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_close_pairs_of_unwrapped_atoms_in_a_large_cell_agree_with_ase(seed):
+    rng = np.random.default_rng(seed)
+    cell = np.diag(rng.uniform(5, 25, 3)) + rng.uniform(-1, 1, (3, 3))
+    atoms = Atoms("C400", rng.uniform(-3, 3, (400, 3)) @ cell, cell=cell, pbc=True)
+    first, second, distances = neighbor_list("ijd", atoms, 0.8)
+    found = close_pairs(Geometry(atoms.numbers, atoms.positions, cell), 0.8).distances
+    assert len(found)
+    np.testing.assert_allclose(np.sort(found), np.sort(distances[first < second]))
 
 
 def salt_data(**changes):
