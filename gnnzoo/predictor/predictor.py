@@ -19,7 +19,7 @@ from gnnzoo.models.registry import BUILT_IN
 from gnnzoo.models.trial import encoder_fingerprint, same_fingerprint
 from gnnzoo.predictor.card import Card
 from gnnzoo.predictor.domain import UnseenError
-from gnnzoo.predictor.doubts import false_zeros, metals
+from gnnzoo.predictor.doubts import refused_metals, refused_zeros
 from gnnzoo.predictor.inference import NOT_FINITE, infer
 from gnnzoo.predictor.interval import FEWEST_ROWS
 from gnnzoo.predictor.locating import PRETRAINED, find_model_file
@@ -224,9 +224,9 @@ class Predictor(Network):
         inside = [row for row, reason in enumerate(reasons) if not reason]
         doubts: dict[int, str] = {}
         if inside and self.card.insulators_only:
-            doubts |= metals(_metal_classifier(), structures, inside)
+            doubts |= refused_metals(_metal_classifier(), self.card.graph, structures, inside)
         if self.card.false_zeros:
-            doubts |= false_zeros(self, structures, inside)
+            doubts |= refused_zeros(self, structures, inside)
         return [doubts.get(row, reason) for row, reason in enumerate(reasons)]
 
     def _predicted(

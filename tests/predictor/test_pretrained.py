@@ -14,6 +14,7 @@ from benchmarks.tables import ROOT
 from gnnzoo.data.graphed import make_graphs
 from gnnzoo.formats.objects import as_material
 from gnnzoo.predictor.domain import Measures
+from gnnzoo.predictor.inference import infer
 from gnnzoo.predictor.locating import PRETRAINED
 from gnnzoo.predictor.predictor import read_card
 from scripts.pretrain import __main__ as pretrain
@@ -155,6 +156,20 @@ def test_a_model_of_insulators_refuses_a_metal():
     with pytest.raises(gnnzoo.GnnzooError, match="knows only insulators"):
         value("dielectric-tensor", oxide)
     assert gnnzoo.load("phonon-peak").predict(nitride, allow_unseen=True)["phonon_peak"] > 0
+
+
+@pytest.mark.parametrize("name", ["refractive-index", "phonon-dos"])
+def test_a_structure_that_is_metal_fails_on_costs_a_model_of_insulators_one_row(name, monkeypatch):
+    def fails_on_sodium(network, structures, graphs):
+        rows = structures.graph_rows[graphs]
+        if any(11 in structures.materials[row].sites.numbers for row in rows):
+            raise MemoryError
+        return infer(network, structures, graphs)
+
+    monkeypatch.setattr("gnnzoo.predictor.answers.infer", fails_on_sodium)
+    crystals = [SALT, bulk("TiN", "rocksalt", a=4.25), bulk("MgO", "rocksalt", a=4.25)]
+    failed, metal, sound = gnnzoo.predict_table(name, crystals)["note"]
+    assert "too large" in failed and metal.startswith("it is a metal") and sound == ""
 
 
 def test_a_formula_in_place_of_a_file_is_told_what_the_model_needs():

@@ -145,7 +145,7 @@ def test_a_structure_too_large_for_the_memory_costs_one_row(cli, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "stage", ["gnnzoo.data.stream.make_graphs", "gnnzoo.workflows.predict.rows.infer"]
+    "stage", ["gnnzoo.data.stream.make_graphs", "gnnzoo.predictor.answers.infer"]
 )
 def test_any_failure_of_one_structure_costs_one_row(cli, trained, monkeypatch, stage):
     write("five.xyz", salts(5))

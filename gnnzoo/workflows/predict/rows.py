@@ -4,17 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gnnzoo.data.graphed import GraphedStructures
 from gnnzoo.data.inputs import values_for_all, with_values
-from gnnzoo.data.stream import Chunk, GraphKind, reason_for
+from gnnzoo.data.stream import Chunk, GraphKind
 from gnnzoo.errors import GnnzooError, StructureError, option
 from gnnzoo.files import PathLike
-from gnnzoo.predictor.inference import NOT_FINITE, check_device, infer
-from gnnzoo.predictor.memory import check_memory
+from gnnzoo.predictor.answers import Answer, infer_rows
+from gnnzoo.predictor.inference import check_device
 from gnnzoo.predictor.predictor import Predictor, load
 from gnnzoo.structures.material import Material
 from gnnzoo.tables.writing import check_unique
@@ -22,13 +22,6 @@ from gnnzoo.targets.columns import target_cells, target_columns
 from gnnzoo.targets.scores import Prediction
 from gnnzoo.targets.target import Target
 from gnnzoo.workflows.output import Row
-
-
-class Answer(NamedTuple):
-    """What one model says of one structure."""
-
-    prediction: Prediction | None
-    note: str  # why there is no prediction, or why it lies outside the model's domain
 
 
 @dataclass(frozen=True)
@@ -175,25 +168,6 @@ class RowPredictor:
         if material.charge and "charge" not in unseen:
             notes.append(f"it has a charge of {material.charge:+g}, which no model sees")
         return cells | {"note": "; ".join(filter(None, notes))}
-
-
-def infer_rows(model: Predictor, structures: GraphedStructures, rows: list[int]) -> list[Answer]:
-    """Return an answer for each of these ascending rows, without regard to the model's domain.
-
-    After an error the rows are halved again and again, until the one that caused it stands alone.
-    """
-    if not rows:
-        return []
-    try:
-        graphs = np.flatnonzero(np.isin(structures.graph_rows, rows))
-        check_memory(model, structures, graphs)
-        predictions = infer(model, structures, graphs)
-        return [Answer(p, "") if p.finite else Answer(None, NOT_FINITE) for p in predictions]
-    except Exception as error:  # whatever one structure does, the others are still predicted
-        if len(rows) == 1:
-            return [Answer(None, reason_for(error))]
-    half = len(rows) // 2
-    return infer_rows(model, structures, rows[:half]) + infer_rows(model, structures, rows[half:])
 
 
 def _graph_kind(model: Predictor) -> GraphKind:
